@@ -1,0 +1,3 @@
+from cct.cli import app
+
+app(prog_name="cct")

@@ -1,0 +1,1 @@
+"""From records to the winner, the verdicts and the answer."""

@@ -1,0 +1,145 @@
+"""Where a sweep stands after tuning: the reruns that it still needs, and then its answer.
+
+All here is a function of the records, so an interrupted sweep goes on by asking again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cct.analysis.candidates import Candidate
+from cct.analysis.winner import WinnerRule
+from cct.config import Config
+from cct.planning.space import Space
+from cct.records.record import Phase, Record
+
+FINALIST_ROUNDS = 3
+"""If no finalist holds its constraints on fresh seeds, the next best trials get a turn."""
+
+
+@dataclass(frozen=True)
+class Rerun:
+    phase: Phase
+    baseline: str | None
+    config: Config
+    replicate: int
+
+    @property
+    def identity(self) -> tuple[str | None, Config, int]:
+        return self.baseline, self.config.model(), self.replicate
+
+
+@dataclass
+class Standing:
+    rule: WinnerRule
+    space: Space
+    finalist_count: int
+    rerun_count: int
+    missing: list[Rerun] = field(default_factory=list)
+    """What the questions asked so far could not be answered without."""
+    _tuned: dict[str | None, list[Candidate]] = field(default_factory=dict)
+    _ranked: dict[str | None, list[Candidate]] = field(default_factory=dict)
+    _reruns: dict[tuple[str | None, Config, int], Record] = field(default_factory=dict)
+
+    def add(self, record: Record) -> None:
+        job = record.job
+        if job.replicate:
+            self._reruns[job.baseline, job.config.model(), job.replicate] = record
+        elif record.status == "ok":
+            self.tuned(job.baseline).append(Candidate((record,)))
+            self._ranked.pop(job.baseline, None)
+
+    def tuned(self, baseline: str | None) -> list[Candidate]:
+        return self._tuned.setdefault(baseline, [])
+
+    def _rerun(self, phase: Phase, baseline: str | None, config: Config) -> Candidate | None:
+        """None while a run is missing, and if one failed."""
+        wanted = [
+            Rerun(phase, baseline, config, replicate)
+            for replicate in range(1, self.rerun_count + 1)
+        ]
+        self.missing += [rerun for rerun in wanted if rerun.identity not in self._reruns]
+        runs = [self._reruns[rerun.identity] for rerun in wanted if rerun.identity in self._reruns]
+        complete = len(runs) == len(wanted) and all(run.status == "ok" for run in runs)
+        return Candidate(tuple(runs)) if complete else None
+
+    def rule_for(self, baseline: str | None) -> WinnerRule:
+        return self.rule.for_baselines() if baseline else self.rule
+
+    def shortlist(self, baseline: str | None) -> list[Candidate]:
+        if baseline not in self._ranked:
+            trials = self.tuned(baseline)
+            ranked = self.rule_for(baseline).ranked(trials, self.finalist_count * FINALIST_ROUNDS)
+            # A baseline is reported even if it always collapses.
+            self._ranked[baseline] = ranked or (trials[:1] if baseline else [])
+        return self._ranked[baseline]
+
+    def finalists(self, baseline: str | None) -> list[Candidate]:
+        rule, shortlist = self.rule_for(baseline), self.shortlist(baseline)
+        finalists: list[Candidate] = []
+        waiting = len(self.missing)
+        for start in range(0, len(shortlist), self.finalist_count):
+            batch = shortlist[start : start + self.finalist_count]
+            reruns = [
+                self._rerun("baseline" if baseline else "finalist", baseline, c.config)
+                for c in batch
+            ]
+            finalists += [rerun for rerun in reruns if rerun is not None]
+            if len(self.missing) > waiting or any(map(rule.is_feasible, finalists)):
+                break
+        return finalists
+
+    def best_baseline(self, baseline: str) -> Candidate | None:
+        finalists = self.finalists(baseline)
+        return self.rule.for_baselines().choose(finalists) or next(iter(finalists), None)
+
+    def winner(self) -> Candidate | None:
+        """A flip that suppresses less has run on the finalists' seeds, so it competes with them."""
+        waiting = len(self.missing)
+        pool = self.finalists(None)
+        if self.space.concepts == self.space.searched:
+            pool += self.finalists("no_edit")
+        while len(self.missing) == waiting:
+            leader = self.rule.choose(pool, self.tuned(None))
+            if leader is None:
+                return None
+            known = {candidate.config.model() for candidate in pool}
+            flips = self.flips(leader)
+            simpler = [
+                f
+                for name, f in flips.items()
+                if name in leader.suppress and f and f.config.model() not in known
+            ]
+            if not simpler and len(self.missing) == waiting:
+                return leader
+            pool += simpler
+        return None
+
+    def flips(self, centre: Candidate) -> dict[str, Candidate | None]:
+        """`centre` with each searched concept alone turned the other way, on the same seeds."""
+        flips = {}
+        for name in self.space.searched:
+            mask = tuple(c for c in self.space.concepts if (c in centre.suppress) != (c == name))
+            edit = (
+                centre.config
+                if centre.suppress
+                else self._best_edit(centre.config, self.tuned(None))
+            )
+            flips[name] = self._rerun(
+                "confirm", None, replace(edit.with_mask(mask), selection="mask", gate_loss=None)
+            )
+        return flips
+
+    def _best_edit(self, unedited: Config, trials: Sequence[Candidate]) -> Config:
+        """`unedited` with the method, size and prototype that did best at its layer."""
+        here = [
+            trial for trial in trials if trial.suppress and trial.config.layer == unedited.layer
+        ]
+        if not here:
+            return self.space.first_edit(unedited)
+        best = max(here, key=lambda trial: trial.score(self.rule.objectives[0])).config
+        return replace(unedited, method=best.method, zb=best.zb, prototype=best.prototype)
+
+    def representative_run(self, candidate: Candidate, baseline: str | None = None) -> Record:
+        """The one of a candidate's reruns that is scored on test and exported."""
+        runs = [Candidate((run,)) for run in candidate.runs]
+        return (self.rule_for(baseline).choose(runs, self.tuned(None)) or runs[0]).runs[0]

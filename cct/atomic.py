@@ -1,0 +1,36 @@
+"""Writes that readers see whole or not at all."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def scratch_beside(path: Path) -> Path:
+    # TensorBoard would read any file with "tfevents" in its name.
+    return path.with_name(f".{path.name.replace('tfevents', '')}.{uuid.uuid4().hex}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which is flushed to disk and renamed to `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = scratch_beside(path)
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: object, indent: int | None = 2) -> None:
+    write_text(path, json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")

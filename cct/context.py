@@ -1,0 +1,73 @@
+"""What every stage is handed: a device, a seed and a callback for each epoch."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from cct.checkpoint import Checkpoint, Stateful
+
+EpochCallback = Callable[[str, int, Mapping[str, float]], None]
+"""Called with the stage's name, the epoch (from 1) and that epoch's figures. It may raise."""
+
+
+class DivergedError(ArithmeticError):
+    """A fit produced NaN or infinity."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    seed: int = 0
+    on_epoch: EpochCallback | None = None
+    checkpoint: Checkpoint | None = None
+
+    def for_stage(self, stage: str, seed: int, replicate: int = 0) -> "Context":
+        """The seed ignores a stage's arguments, so that two settings share their random draws."""
+        digest = hashlib.sha256(f"{stage}/{seed}/{replicate}".encode()).digest()
+        return replace(self, seed=int.from_bytes(digest[:4], "big"))
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        """Seed torch's generators for the block, and give the caller's state back afterwards."""
+        cards = [self.device] if self.device.type == "cuda" else []
+        with torch.random.fork_rng(devices=cards), torch.enable_grad():
+            torch.default_generator.manual_seed(self.seed)
+            for card in cards:
+                with torch.cuda.device(card):
+                    torch.cuda.manual_seed(self.seed)
+            yield
+
+    def epochs(self, count: int, *parts: Stateful) -> Iterator[int]:
+        """Epochs 1 to `count`. In a sweep, `parts` are saved now and then, and a fit resumes."""
+        if self.checkpoint is None:
+            return iter(range(1, count + 1))
+        return self.checkpoint.epochs(count, parts, self.device)
+
+    def end_epoch(self, stage: str, epoch: int, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            if not math.isfinite(value):
+                raise DivergedError(
+                    f"{stage} diverged: {name} is {value} in epoch {epoch}. "
+                    "Lower its learning rate."
+                )
+        if self.on_epoch is not None:
+            self.on_epoch(stage, epoch, figures)
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def threads(cpus: float) -> Iterator[None]:
+    """Compute as a trial with this many CPUs does: sums depend on how they are divided."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, int(cpus)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

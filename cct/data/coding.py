@@ -1,0 +1,110 @@
+"""Turning label columns into codes. The values are learned once, and then applied to any rows."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cct.data.cells import Dialect
+from cct.labels import MISSING, Codes, Value
+
+UNSEEN = -2
+JOINER = " & "
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The distinct values in some rows, in order, and each row's position among them."""
+
+    codes: Codes
+    keys: list[str]
+    values: list[Value]
+    merged: list[list[Value]]
+    """Spellings that were taken for one value."""
+
+    def occurring(self, rows: NDArray[np.bool_]) -> list[int]:
+        return [int(code) for code in np.unique(self.codes[rows]) if code != MISSING]
+
+    def recoded(self, keys: list[str]) -> Codes:
+        """Positions in `keys`, with `UNSEEN` for a value that is not there."""
+        position = {key: index for index, key in enumerate(keys)}
+        return np.array([*(position.get(key, UNSEEN) for key in self.keys), MISSING])[self.codes]
+
+
+def bin_names(edges: list[float]) -> list[str]:
+    inner = [f"{low:g} to <{high:g}" for low, high in pairwise(edges)]
+    return [f"<{edges[0]:g}", *inner, f">={edges[-1]:g}"]
+
+
+def _usual(spellings: Counter[Value]) -> Value:
+    return max(
+        spellings, key=lambda spelling: (spellings[spelling], -len(str(spelling)), str(spelling))
+    )
+
+
+def read_column(column: pd.Series, edges: list[float] | None, dialect: Dialect) -> Reading:
+    if edges is not None:
+        numbers = dialect.numbers(column)
+        codes = np.where(np.isnan(numbers), MISSING, np.digitize(numbers, edges))
+        return Reading(
+            codes, [str(index) for index in range(len(edges) + 1)], list(bin_names(edges)), []
+        )
+    codes, spellings = dialect.categories(column)
+    keys, values = list(spellings), [_usual(each) for each in spellings.values()]
+    are_numbers = not any(isinstance(value, str) for value in values)
+    if not are_numbers:
+        values = [str(value) for value in values]
+    order = sorted(
+        range(len(keys)), key=lambda index: values[index] if are_numbers else keys[index]
+    )
+    return Reading(
+        np.array([*np.argsort(order), MISSING], dtype=np.int64)[codes],
+        [keys[index] for index in order],
+        [values[index] for index in order],
+        [list(each) for each in spellings.values() if len(each) > 1],
+    )
+
+
+def intersect(readings: list[Reading]) -> Reading:
+    """A row that lacks any part has no value."""
+    if len(readings) == 1:
+        return readings[0]
+    parts = np.stack([reading.codes for reading in readings], axis=1)
+    known = (parts != MISSING).all(1)
+    combinations, found = np.unique(parts[known], axis=0, return_inverse=True)
+    codes = np.full(len(parts), MISSING)
+    codes[known] = found.ravel()
+    pairs = [list(zip(readings, combination, strict=True)) for combination in combinations]
+    return Reading(
+        codes,
+        ["\x1f".join(reading.keys[code] for reading, code in pair) for pair in pairs],
+        [JOINER.join(str(reading.values[code]) for reading, code in pair) for pair in pairs],
+        [spellings for reading in readings for spellings in reading.merged],
+    )
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How the target or one concept is read from a table."""
+
+    columns: dict[str, list[float] | None]
+    """Each column's bin edges, or None for categories."""
+    keys: list[str]
+
+
+def read_columns(
+    frame: pd.DataFrame, columns: dict[str, list[float] | None], dialect: Dialect
+) -> Reading:
+    return intersect([read_column(frame[name], edges, dialect) for name, edges in columns.items()])
+
+
+def read_units(frame: pd.DataFrame, group: str | None) -> Codes:
+    """Rows without a group stand alone. Identifiers are compared exactly: `aB` is not `Ab`."""
+    alone = np.arange(len(frame))
+    if group is None:
+        return alone
+    codes, _ = Dialect(exact_labels=True).categories(frame[group])
+    return np.where(codes == MISSING, alone + codes.max() + 1, codes)

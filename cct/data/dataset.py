@@ -1,0 +1,63 @@
+"""The one type that all data ends in."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cct.data.cells import ColumnType
+from cct.data.coding import Coding
+from cct.data.layout import Layout
+from cct.data.reading import Inputs
+from cct.labels import Concept, Labels, Schema
+
+
+@dataclass(frozen=True)
+class Split:
+    inputs: Inputs
+    labels: Labels
+    row_hashes: NDArray[np.uint64]
+    """Of each row's input."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Codebook:
+    """All that is needed to read more rows like the ones that a model was made from."""
+
+    layout: Layout
+    schema: Schema
+    target: Coding
+    concepts: dict[str, Coding]
+    input_columns: dict[str, ColumnType]
+    """Empty unless the data is a table."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Codebook":
+        schema = stored["schema"]
+        concepts = [Concept(**{**c, "values": tuple(c["values"])}) for c in schema["concepts"]]
+        return cls(
+            layout=Layout.from_json(stored["layout"]),
+            schema=Schema(
+                classes=tuple(schema["classes"]),
+                positive=schema["positive"],
+                concepts=tuple(concepts),
+            ),
+            target=Coding(**stored["target"]),
+            concepts={name: Coding(**coding) for name, coding in stored["concepts"].items()},
+            input_columns=stored["input_columns"],
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    codebook: Codebook
+    splits: dict[str, Split]
+    warnings: list[str]
+
+    @property
+    def schema(self) -> Schema:
+        return self.codebook.schema

@@ -1,0 +1,171 @@
+"""Reading all of a spec's files into one table, with its columns named as the spec names them."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cct.data.cells import Dialect
+from cct.data.digits import paint_digits
+from cct.data.image_sets import NUMBERED_SPLITS
+from cct.data.layout import Layout, find_column, require_column
+from cct.data.reading import FILE_COLUMN, IMAGE_KINDS, guess_input, image_paths, read_rows
+from cct.data.splitting import TRAIN, splits_from_column
+from cct.errors import InputError, listing
+from cct.labels import Codes
+from cct.spec.schema import SPLITS, DataSpec, Spec
+
+_PRESETS: dict[str, dict[str, object]] = {
+    "digits": {"target": "digit", "input": "image", "group": "original", "split": "split"},
+    "celeba": {"input": FILE_COLUMN, "split_values": NUMBERED_SPLITS},
+    "waterbirds": {"target": "y", "input": "img_filename", "split_values": NUMBERED_SPLITS},
+}
+
+
+@dataclass(frozen=True)
+class Gathered:
+    data: DataSpec
+    """With what the files settled filled in."""
+    layout: Layout
+    frame: pd.DataFrame
+    given_split: Codes
+
+
+def layout_of(data: DataSpec) -> Layout:
+    file = data.path or data.train
+    return Layout(
+        kind=data.kind,
+        target=str(data.target),
+        input=data.input,
+        group=data.group,
+        columns=data.columns,
+        separator=data.separator,
+        encoding=data.encoding,
+        sheet=data.sheet,
+        root=os.path.relpath(data.root, file.parent) if data.root and file else None,
+        dialect=Dialect(
+            missing=tuple(data.missing),
+            not_missing=tuple(data.not_missing),
+            exact_labels=data.exact_labels,
+            decimal=data.decimal,
+            day_first=data.day_first,
+        ),
+    )
+
+
+def _with_presets(data: DataSpec) -> DataSpec:
+    presets = _PRESETS.get(data.kind, {})
+    if data.kind == "images" and Path(str(data.path or data.train)).is_dir():
+        presets = {"target": "class", "input": FILE_COLUMN}
+    data = data.model_copy(update={k: v for k, v in presets.items() if not getattr(data, k)})
+    if data.target is None:
+        raise InputError("data.target is required. Name the column to predict.")
+    return data
+
+
+def _named_columns(spec: Spec, data: DataSpec) -> dict[str, str]:
+    """Each column that the spec names, and the key that names it."""
+    named = {getattr(data, key): f"data.{key}" for key in ("target", "input", "split", "group")}
+    for name, concept in spec.concepts.items():
+        named = dict.fromkeys(concept.columns or [name], f"concepts.{name}") | named
+    for key in ("drop", "categorical"):
+        named = dict.fromkeys(getattr(data, key), f"data.{key}") | named
+    named.pop(None, None)
+    return dict(sorted(named.items(), key=lambda item: item[1] != "data.target"))
+
+
+def _renamed(frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    found = {find_column(frame.columns, name): name for name in names if name not in frame}
+    return frame.rename(columns={old: new for old, new in found.items() if old not in names})
+
+
+def _require(frame: pd.DataFrame, named: dict[str, str], path: object) -> None:
+    for name, key in named.items():
+        try:
+            require_column(frame, name, f"{key}, in {path}")
+        except InputError as error:
+            if any(other in frame for other in named):
+                raise
+            raise InputError(
+                f"{error} If the file has no header, list its columns in `data.columns`."
+            ) from None
+
+
+def gather(spec: Spec) -> Gathered:
+    data = _with_presets(spec.data)
+    layout, named = layout_of(data), _named_columns(spec, data)
+    if data.kind == "digits":
+        frame = _renamed(paint_digits(data.seed), list(named))
+        _require(frame, named, "the digits set")
+        return Gathered(data, layout, frame, splits_from_column(frame["split"], {}, layout.dialect))
+
+    paths = {part: path for part, name in enumerate(SPLITS) if (path := getattr(data, name))}
+    frames: dict[int, pd.DataFrame] = {}
+    for part, path in ({TRAIN: data.path} | paths).items():
+        assert path is not None
+        needed = [name for name in named if SPLITS[part] != "representative" or name != data.target]
+        frame, folder = read_rows(path, layout, needed, data.labels)
+        frame = _renamed(frame, [*named, *map(str, frames.get(TRAIN, ()))])
+        if part == TRAIN:
+            # The representative split alone needs concept labels, but some split must have them.
+            _require(
+                frame,
+                {
+                    n: k
+                    for n, k in named.items()
+                    if not (len(paths) > 1 and k.startswith("concepts"))
+                },
+                path,
+            )
+            data = _with_input(data, frame, named, path)
+            layout = replace(layout, input=data.input)
+        else:
+            wanted = [] if SPLITS[part] == "representative" else [data.target]
+            wanted += [data.input] if data.input else input_columns(spec, data, frames[TRAIN])
+            for name in wanted:
+                require_column(frame, str(name), f"data.{SPLITS[part]}, in {path}")
+        if data.kind in IMAGE_KINDS:
+            frame[data.input] = image_paths(frame[data.input], data.root or folder)
+        frames[part] = frame
+
+    whole = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN]
+    _require(whole, named, data.path or data.train)
+    if data.kind == "table":
+        # A column that only another split's file has is no input.
+        whole = whole[[name for name in whole if name in frames[TRAIN] or name in named]]
+    has_own_splits = data.kind != "images" or Path(str(data.path)).is_dir()
+    if data.kind in IMAGE_KINDS and has_own_splits and not paths and "split" in whole:
+        data = data.model_copy(update={"split": data.split or "split"})
+    dialect = layout.dialect.learned_from(frames[TRAIN].drop(columns=data.input or []))
+    data = data.model_copy(update={"decimal": dialect.decimal, "day_first": dialect.day_first})
+    if data.split is None:
+        given = np.repeat(list(frames), [len(frame) for frame in frames.values()])
+    else:
+        given = splits_from_column(whole[data.split], data.split_values, dialect)
+    return Gathered(data, replace(layout, dialect=dialect), whole, given)
+
+
+def _with_input(data: DataSpec, frame: pd.DataFrame, named: dict[str, str], path: Path) -> DataSpec:
+    if data.kind == "table":
+        if data.input is not None:
+            raise InputError(
+                "data.input: a table's inputs are all its columns. Use `data.drop`, or another `data.kind`."
+            )
+        return data
+    found = data.input or guess_input(frame, data.kind, list(named))
+    if found is None:
+        raise InputError(
+            f"data.input is required for {path}. Name the column of {data.kind}: {listing(frame.columns)}."
+        )
+    return data.model_copy(update={"input": found})
+
+
+def input_columns(spec: Spec, data: DataSpec, frame: pd.DataFrame) -> list[str]:
+    """A table's inputs, in an order that does not depend on the file's."""
+    left_out = {data.target, data.split, data.group, *data.drop}
+    for name, concept in spec.concepts.items():
+        if concept.role == "suppress" or concept.input is False:
+            left_out.update(concept.columns or [name])
+    return sorted((str(name) for name in frame if name not in left_out), key=str.casefold)

@@ -1,0 +1,117 @@
+"""From rows of cells, as a text file or a sheet has them, to a table with named columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import pandas as pd
+import pyarrow as pa
+
+from cct import limits
+from cct.data.cells import fold
+from cct.data.layout import Layout
+from cct.errors import InputError, listing
+
+Line = tuple[int, list[str]]
+
+TOP_LINES = 100
+CELLS_AT_ONCE = 500_000
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _find_header(top: list[Line], expected: Sequence[str]) -> int | None:
+    """The line that names the most expected columns; titles and notes may stand above it."""
+    wanted = set(map(fold, expected))
+    scores = [(len(wanted & set(map(fold, cells))), _filled(cells) > 1) for _, cells in top]
+    return scores.index(max(scores)) if max(scores)[0] else None
+
+
+def _first_full_line(top: list[Line]) -> int:
+    usual = Counter(_filled(cells) for _, cells in top).most_common(1)[0][0]
+    return next(index for index, (_, cells) in enumerate(top) if _filled(cells) >= usual)
+
+
+def _given_names(
+    top: list[Line], layout: Layout, expected: Sequence[str], where: str
+) -> tuple[list[str], int]:
+    """The names for a file without a header, and the position of its first row."""
+    assert layout.columns is not None
+    header = _find_header(top, layout.columns)
+    if header is not None:
+        cells = top[header][1]
+        if 2 * len(set(map(fold, cells)) & set(map(fold, layout.columns))) > len(cells):
+            return layout.columns if len(cells) == len(layout.columns) and len(
+                set(map(fold, cells))
+            ) < len(cells) else cells, header + 1
+    # New rows may come without the target, or with nothing but the columns that are needed.
+    shapes = [
+        layout.columns,
+        [name for name in layout.columns if fold(name) != fold(layout.target)],
+        [name for name in layout.columns if fold(name) in set(map(fold, expected))],
+    ]
+    widths = Counter(len(cells) for _, cells in top)
+    width = max(widths, key=lambda each: (widths[each], each))
+    for names in shapes:
+        if len(names) == width and set(map(fold, expected)) & set(map(fold, layout.columns)) <= set(
+            map(fold, names)
+        ):
+            return names, next(index for index, (_, cells) in enumerate(top) if len(cells) == width)
+    raise InputError(
+        f"{where} has {width} columns, but `data.columns` names {len(layout.columns)}. "
+        "Give one name for each column."
+    )
+
+
+def _regular(lines: Iterable[Line], names: list[str], where: str) -> Iterator[Line]:
+    width = len(names)
+    named = max((index + 1 for index, name in enumerate(names) if name.strip()), default=0)
+    for number, cells in lines:
+        if len(cells) != width:
+            if len(cells) < named or _filled(cells[width:]):
+                raise InputError(
+                    f"{where} {number} has {len(cells)} cells, but the table has {width} columns: "
+                    f"{listing(cells, 4):.80}. Complete or remove that line, and put quotes "
+                    "around any cell that holds the separator."
+                )
+            cells = (cells + [""] * width)[:width]  # noqa: PLW2901
+        yield number, cells
+
+
+def frame_from_lines(
+    lines: Iterable[Line], layout: Layout, expected: Sequence[str], file: str, unit: str
+) -> pd.DataFrame:
+    """Columns of text, indexed by line number. `unit` is what the user calls a line."""
+    remaining = (line for line in lines if any(map(str.strip, line[1])))
+    top = list(islice(remaining, TOP_LINES))
+    if not top:
+        raise InputError(f"{file} is empty. Export it again.")
+    if layout.columns is not None:
+        names, start = _given_names(top, layout, expected, file)
+    else:
+        header = _find_header(top, expected)
+        header = _first_full_line(top) if header is None else header
+        names, start = top[header][1], header + 1
+    if len(names) > limits.COLUMNS:
+        raise InputError(
+            f"{file} has {len(names):,} columns, past the limit of {limits.COLUMNS:,}. "
+            "Give wide vectors as `data.kind: features`."
+        )
+    rows = _regular(chain(top[start:], remaining), names, f"{file}, {unit}")
+    numbers: list[int] = []
+    chunks: list[list[pa.Array]] = [[] for _ in names]
+    while batch := list(islice(rows, max(1, CELLS_AT_ONCE // len(names)))):
+        numbers += [number for number, _ in batch]
+        for column, cells in zip(
+            chunks, zip(*(cells for _, cells in batch), strict=True), strict=True
+        ):
+            column.append(pa.array(cells, pa.large_string()))
+    columns = [
+        pd.array(pa.chunked_array(c, pa.large_string()), dtype="string[pyarrow]") for c in chunks
+    ]
+    frame = pd.DataFrame(
+        dict(enumerate(columns)), index=pd.Index(numbers, dtype="int64"), copy=False
+    )
+    return frame.set_axis(names, axis="columns")

@@ -1,0 +1,77 @@
+"""Assigning rows to the four splits."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cct.data.cells import Dialect, place
+from cct.errors import InputError
+from cct.labels import MISSING, Codes
+
+SHARES = {"train": 0.50, "representative": 0.20, "validation": 0.15, "test": 0.15}
+TRAIN, REPRESENTATIVE, VALIDATION, TEST = range(4)
+_SPLIT_WORDS = {name: name for name in SHARES} | {
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "dev": "validation",
+    "testing": "test",
+}
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def carve(units: Codes, strata: Sequence[Codes], shares: Sequence[float], seed: int) -> Codes:
+    """For each row, a position in `shares`. A unit's rows stay together.
+
+    Units are sorted by `strata`, the first one foremost, and dealt out along a golden-ratio
+    sequence. Any run of that sequence is spread evenly, so every stratum large enough gets
+    its share of each part, and small ones need no special case.
+    """
+    _, first_row, unit_of_row, sizes = np.unique(
+        units, return_index=True, return_inverse=True, return_counts=True
+    )
+    generator = np.random.default_rng(seed)
+    keys = [generator.permutation(len(sizes)), *(column[first_row] for column in reversed(strata))]
+    spread = (np.arange(len(sizes)) * _GOLDEN_RATIO + generator.random()) % 1
+    dealt = np.lexsort(keys)[np.argsort(spread)]
+    middles = (np.cumsum(sizes[dealt]) - sizes[dealt] / 2) / len(units)
+    part_of_unit = np.empty(len(sizes), dtype=np.int64)
+    part_of_unit[dealt] = np.searchsorted(np.cumsum(shares)[:-1] / sum(shares), middles)
+    return np.asarray(part_of_unit[unit_of_row])
+
+
+def fill_splits(
+    given: Codes, units: Codes, target: Codes, strata: Sequence[Codes], seed: int
+) -> Codes:
+    """Carve each split that no row was given to out of train."""
+    split = given.copy()
+    parts = np.array([TRAIN, *(part for part in range(1, 4) if not (given == part).any())])
+    pool = given == TRAIN
+    # Only the suppressor can learn from rows without a task label.
+    unlabelled = pool & ~np.isin(units, units[target != MISSING])
+    pool &= ~unlabelled
+    if pool.any():
+        shares = np.array(list(SHARES.values()))[parts]
+        columns = [column[pool] for column in (target, *strata)]
+        split[pool] = parts[carve(units[pool], columns, shares.tolist(), seed)]
+    split[unlabelled] = REPRESENTATIVE
+    return split
+
+
+def split_word(word: str) -> str | None:
+    return _SPLIT_WORDS.get(word.casefold())
+
+
+def splits_from_column(column: pd.Series, meanings: Mapping[str, str], dialect: Dialect) -> Codes:
+    codes, spellings = dialect.categories(column)
+    words = _SPLIT_WORDS | {str(dialect.key(word)): name for word, name in meanings.items()}
+    parts = [list(SHARES).index(words[key]) if key in words else MISSING for key in spellings]
+    split = np.array([*parts, MISSING])[codes]
+    if (split == MISSING).any():
+        row = int((split == MISSING).argmax())
+        raise InputError(
+            f"{place(column, row)}: '{column.iloc[row]}' names no split. Use {', '.join(SHARES)}, "
+            "or say what it means in `data.split_values`."
+        )
+    return split

@@ -1,0 +1,1 @@
+"""Invertible layers and the flows made of them."""

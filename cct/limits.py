@@ -1,0 +1,12 @@
+"""Sizes past which input is refused at once. docs/data.md lists them."""
+
+CLASSES = 1_000
+CONCEPTS = 256
+CONCEPT_VALUES = 100
+COLUMNS = 20_000
+FEATURE_WIDTH = 65_536
+IMAGE_PIXELS = 80_000_000
+IMAGE_SIDE = 2_048
+SPEC_BYTES = 1_000_000
+SPEC_DEPTH = 20
+SPEC_VALUES = 100_000

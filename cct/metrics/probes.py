@@ -1,0 +1,121 @@
+"""Fresh probes that try to read concepts from features, always on rows that they did not see."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cct.context import Context
+from cct.labels import MISSING, Codes, unit_folds
+from cct.optimising import adam, warm_then_cosine
+from cct.scaling import Standardiser, principal_axes
+
+PROBES = ("linear", "mlp")
+FOLDS = 3
+HIDDEN = 128
+BATCH_SIZE = 128
+LEARNING_RATE = 2e-2
+WEIGHT_DECAY = 1e-3
+PASSES = 20
+STEP_RANGE = (100, 1000)
+RIDGE = 0.05
+"""Relative to the mean live variance. Whitening lifts faint directions, where leaks hide."""
+
+
+def _conditioned(features: Tensor) -> Tensor:
+    standardised = Standardiser(features.shape[1]).fit(features)(features)
+    variances, axes = principal_axes(standardised)
+    live = max(1, int((variances > 1e-8 * variances[0]).sum()))
+    variances = variances[:live].clamp_min(1e-12)
+    return standardised @ axes[:, :live] / (variances + RIDGE * variances.mean()).sqrt()
+
+
+class _FoldLinear(nn.Module):
+    """One linear layer for each fold, run as one batched product."""
+
+    def __init__(self, inputs: int, outputs: int, gain: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(gain * torch.randn(FOLDS, inputs, outputs) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(FOLDS, 1, outputs))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, rows, self.weight)
+
+
+def _balancing_weights(codes: Codes, strata: Codes) -> np.ndarray:
+    """Weights that give each value, within each stratum, the same total; 0 without a label."""
+    _, cell, size = np.unique(
+        strata * (codes.max() + 2) + codes, return_inverse=True, return_counts=True
+    )
+    weights = np.where(codes == MISSING, 0.0, 1 / size[cell])
+    return weights * len(codes) / max(weights.sum(), 1e-12)
+
+
+def cross_fitted_guesses(
+    features: Tensor,
+    codes: Sequence[Codes],
+    units: Codes,
+    context: Context,
+    within: Codes | None = None,
+) -> Codes:
+    """Each probe's guess at each concept for each row, as (probes, concepts, rows).
+
+    A row is guessed by probes that trained on other units. With `within`, the probes are also
+    told each row's class, and gain nothing from the class's tie to the concept.
+    """
+    device = context.device
+    inputs = _conditioned(features.to(device))
+    strata = np.zeros_like(units) if within is None else within
+    if within is not None:
+        told = nn.functional.one_hot(torch.from_numpy(within).to(device))
+        inputs = torch.cat([inputs, told.to(inputs.dtype)], dim=1)
+    sizes = [max(1, int(column.max()) + 1) for column in codes]
+    fold = unit_folds(units, FOLDS, context.seed)
+    # Balancing within each fold's own training rows keeps a constant guess at chance.
+    weights = np.stack(
+        [
+            [_balancing_weights(np.where(fold == f, MISSING, column), strata) for column in codes]
+            for f in range(FOLDS)
+        ]
+    )
+    weight = torch.from_numpy(weights).float().to(device).transpose(1, 2)
+    truth = torch.from_numpy(np.stack(codes, axis=1)).clamp_min(0).to(device)
+    pools = [
+        np.flatnonzero(fold != f) if (fold != f).any() else np.arange(len(fold))
+        for f in range(FOLDS)
+    ]
+    steps = int(np.clip(PASSES * len(pools[0]) / BATCH_SIZE, *STEP_RANGE))
+    generator = np.random.default_rng(context.seed)
+    batches = np.stack([generator.choice(pool, (steps, BATCH_SIZE)) for pool in pools], axis=1)
+    folds = torch.arange(FOLDS, device=device)[:, None]
+
+    with context.seeded():
+        width, outputs = inputs.shape[1], sum(sizes)
+        mlp = nn.Sequential(
+            _FoldLinear(width, HIDDEN, 1), nn.ReLU(), _FoldLinear(HIDDEN, outputs, 0)
+        )
+        probes = nn.ModuleList([_FoldLinear(width, outputs, 0), mlp]).to(device)
+
+        def logits_by_concept(rows: Tensor) -> tuple[Tensor, ...]:
+            """One tensor of (probes, folds, values, rows) for each concept."""
+            return torch.stack([probe(rows) for probe in probes]).transpose(2, 3).split(sizes, 2)
+
+        optimiser = adam(probes.parameters(), LEARNING_RATE, WEIGHT_DECAY)
+        schedule = warm_then_cosine(optimiser, steps)
+        for batch in torch.from_numpy(batches).to(device):
+            right, counted = truth[batch], weight[folds, batch]
+            loss = inputs.new_zeros(())
+            for k, logits in enumerate(logits_by_concept(inputs[batch])):
+                chosen = right[None, :, None, :, k].expand(len(PROBES), -1, -1, -1)
+                log_likelihood = logits.log_softmax(2).gather(2, chosen).squeeze(2)
+                loss = loss - (log_likelihood * counted[..., k]).sum() / BATCH_SIZE
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+
+    with torch.no_grad():
+        every = logits_by_concept(inputs.expand(FOLDS, -1, -1))
+        guesses = torch.stack([logits.argmax(2) for logits in every], dim=1).cpu().numpy()
+    return guesses[:, :, fold, np.arange(len(fold))]

@@ -1,0 +1,64 @@
+"""Every metric of one model on one set of rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cct.context import Context
+from cct.labels import Codes, Labels, Schema
+from cct.metric_names import ABOUT_A_CONCEPT, all_metrics
+from cct.metrics.leakage import leakage_metrics, probed_rows
+from cct.metrics.predictions import prediction_metrics
+from cct.metrics.resampling import Draws, Resampler, mean_of_known
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effort:
+    resamples: int
+    probed_rows: int
+    within_class: bool
+
+
+FOR_THE_ANSWER = Effort(resamples=1000, probed_rows=20_000, within_class=True)
+
+
+def score_leakage(
+    head_input: Callable[[Tensor], Tensor],
+    labels: Labels,
+    schema: Schema,
+    effort: Effort,
+    context: Context,
+) -> dict[str, Draws]:
+    """`head_input` gives all that the head sees for the rows at these positions."""
+    rows = probed_rows(labels, effort.probed_rows)
+    with torch.no_grad():
+        seen = head_input(torch.from_numpy(rows))
+    metrics: dict[str, Draws] = {}
+    for within_class in (False, True) if effort.within_class else (False,):
+        metrics |= leakage_metrics(
+            seen, labels.take(rows), schema, effort.resamples, context, within_class=within_class
+        )
+    return metrics
+
+
+def all_scores(
+    predicted: Codes, leakage: dict[str, Draws], labels: Labels, schema: Schema, resamples: int
+) -> dict[str, Draws]:
+    """Every name in `all_metrics`, with NaN for what cannot be scored."""
+    metrics = prediction_metrics(predicted, labels, schema, Resampler(labels.units, resamples))
+    metrics |= leakage
+    unscored = np.full(1 + resamples, np.nan)
+
+    def over(name: str, concepts: tuple[str, ...]) -> Draws:
+        return np.stack([metrics.get(f"{name}/{concept}", unscored) for concept in concepts])
+
+    every, must_go = schema.names(), schema.names("suppress")
+    metrics["group_balanced_accuracy"] = mean_of_known(over("group_balanced_accuracy", every), 0)
+    metrics["worst_group_accuracy"] = np.fmin.reduce(over("worst_group_accuracy", every))
+    if must_go:
+        metrics |= {name: np.fmax.reduce(over(name, must_go)) for name in ABOUT_A_CONCEPT}
+    names = all_metrics(every, any_must_go=bool(must_go))
+    return {name: metrics.get(name, unscored) for name in names}

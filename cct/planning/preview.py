@@ -1,0 +1,77 @@
+"""What `--dry-run` shows."""
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+from cct.data.checks import group_sizes
+from cct.errors import listing
+from cct.labels import MISSING
+from cct.planning.problem import Problem
+from cct.spec.yaml_text import to_yaml
+
+MOST_GROUPS_IN_A_TABLE = 144
+
+
+def _splits(problem: Problem) -> Table:
+    table = Table(
+        "split",
+        "rows",
+        "independent",
+        "with a target",
+        title="Splits",
+        title_justify="left",
+        box=None,
+    )
+    for name, split in problem.dataset.splits.items():
+        counts = (
+            len(split.labels),
+            len(np.unique(split.labels.units)),
+            (split.labels.target != MISSING).sum(),
+        )
+        table.add_row(name, *(f"{count:,}" for count in counts))
+    return table
+
+
+def _groups(problem: Problem, split: str, console: Console) -> None:
+    schema = problem.dataset.schema
+    every = group_sizes(problem.dataset.splits[split].labels, schema)
+    for concept, sizes in zip(schema.concepts, every.values(), strict=True):
+        console.print(f"\nGroups of {concept.name} ({concept.role}) in {split}")
+        if sizes.size > MOST_GROUPS_IN_A_TABLE:
+            console.print(f" {sizes.size:,} groups of {sizes.min():,} to {sizes.max():,} rows")
+            continue
+        table = Table("", *map(str, schema.classes), box=None)
+        for value, row in zip(concept.values, sizes.T, strict=True):
+            table.add_row(str(value), *(f"{count:,}" for count in row))
+        console.print(table)
+
+
+def show_preview(problem: Problem, console: Console) -> None:
+    spec, search = problem.spec, problem.spec.search
+    console.print(_splits(problem))
+    for split in ("train", "validation"):
+        _groups(problem, split, console)
+    console.print()
+    for kind in ("number", "date", "category"):
+        if names := [
+            n for n, each in problem.dataset.codebook.input_columns.items() if each == kind
+        ]:
+            console.print(f"Inputs read as {kind}: {listing(names, 100)}")
+    console.print(f"Source: {spec.source.name}")
+    console.print(
+        f"Layers: {listing(f'{layer} ({width} wide)' for layer, width in problem.widths.items())}"
+    )
+    console.print(f"Objectives: {listing(spec.objectives or ())}\n\nSpace")
+    for name, entry in spec.space.model_dump().items():
+        console.print(f" {name}: {to_yaml(entry, inline=True)}")
+    console.print("\nFits ahead")
+    for layer, method, count in problem.space.fits():
+        console.print(f" {method} at {layer}: at most {min(count, search.trials)}")
+    console.print(
+        f" target models: {search.trials} in the search, {search.baseline_trials or search.trials} for each baseline\n"
+        f" reruns: {search.finalists} finalists on {search.reruns} fresh seeds, suppressor included"
+    )
+    for warning in problem.warnings:
+        console.print(f"\nWarning: {warning}")
+    console.print("\nThis was a dry run: nothing was trained or written.")

@@ -1,0 +1,81 @@
+"""A spec with its data read, its source opened and every default filled in. Nothing is trained."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cct.data.assembling import load_dataset
+from cct.data.checks import check_groups, column_warnings, overlap_warnings
+from cct.data.dataset import Dataset, Split
+from cct.data.reading import take
+from cct.data.splitting import carve
+from cct.errors import InputError
+from cct.planning.defaults import build_space, resolve_methods, resolve_objectives
+from cct.planning.opening import open_source
+from cct.planning.space import Space
+from cct.sources.source import Source
+from cct.spec.schema import Spec
+from cct.suppressors.methods import Method
+
+GATE_SPLIT = "gate_validation"
+GATE_SHARE = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    spec: Spec
+    dataset: Dataset
+    """Its splits include `GATE_SPLIT` where gates learn on held-out rows."""
+    source: Source
+    widths: dict[str, int]
+    methods: dict[str, Method]
+    space: Space
+    warnings: list[str]
+
+
+def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
+    whole = dataset.splits["validation"]
+    strata = [whole.labels.target, *whole.labels.concepts.values()]
+    part = carve(whole.labels.units, strata, [1 - GATE_SHARE, GATE_SHARE], seed)
+    parts = {
+        name: Split(take(whole.inputs, rows), whole.labels.take(rows), whole.row_hashes[rows])
+        for index, name in enumerate(("validation", GATE_SPLIT))
+        for rows in [np.flatnonzero(part == index)]
+    }
+    if not len(parts[GATE_SPLIT].labels):
+        raise InputError(
+            "The validation split has too few groups to spare some for gates. Set `space.selection: mask`."
+        )
+    return replace(dataset, splits=dataset.splits | parts)
+
+
+def plan_problem(spec: Spec) -> Problem:
+    methods = resolve_methods(spec)
+    dataset, spec = load_dataset(spec)
+    check_groups(dataset.splits["validation"].labels, dataset.schema)
+    resolve_objectives(spec, dataset.schema, dataset.splits["validation"].labels)
+    warnings = [*dataset.warnings, *overlap_warnings(dataset), *column_warnings(dataset)]
+    layers = spec.space.layer if isinstance(spec.space.layer, list) else None
+    opened = open_source(spec.source, layers, dataset)
+    spec = spec.model_copy(update={"source": opened.spec})
+    space, left_out = build_space(spec, dataset, opened.widths, methods)
+    if "gumbel" in space.entries.choices("selection") and "held_out" in space.entries.choices(
+        "gate_loss"
+    ):
+        dataset = _with_gate_split(dataset, spec.data.seed)
+    scored = dataset.splits["validation"].labels
+    warnings += [*check_groups(scored, dataset.schema), *left_out]
+    filled = {
+        "space": space.entries,
+        "methods": {name: method.options for name, method in methods.items()},
+        "objectives": resolve_objectives(spec, dataset.schema, scored),
+    }
+    return Problem(
+        spec=spec.model_copy(update=filled),
+        dataset=dataset,
+        source=opened.source,
+        widths=opened.widths,
+        methods=methods,
+        space=space,
+        warnings=warnings,
+    )

@@ -1,0 +1,127 @@
+"""The conditional search space. Combinations that cannot work are not in it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cct.config import HEAD_PARAMETERS, Config
+from cct.spec.space import Domain, Range, SpaceSpec
+
+Choose = Callable[[str, Domain], Any]
+"""Picks a value for a named parameter. One name always comes with the same domain."""
+
+BASELINES = ("no_edit", "target_only")
+
+
+@dataclass(frozen=True)
+class Option:
+    """A method that works at some layer."""
+
+    gated: bool
+    zb: Domain | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space:
+    entries: SpaceSpec
+    options: dict[str, dict[str, Option]]
+    """By layer, then by method."""
+    concepts: tuple[str, ...]
+    """Those that may be suppressed."""
+    searched: tuple[str, ...]
+    baseline: str | None = None
+
+    def for_baseline(self, baseline: str | None) -> "Space":
+        return replace(self, baseline=baseline)
+
+    def draw(self, choose: Choose) -> Config:
+        def pick(name: str, domain: Domain | None = None) -> Any:
+            whole = self.entries.domain(name)
+            domain = whole if domain is None else domain
+            if isinstance(domain, list) and len(domain) == 1:
+                return domain[0]
+            # A narrowed domain needs a name of its own.
+            return choose(name if domain == whole else f"{name} in {domain}", domain)
+
+        config = Config(**{name: pick(name) for name in HEAD_PARAMETERS})
+        if self.baseline == "target_only":
+            return config
+        if self.baseline == "no_edit":
+            return replace(config, layer=pick("layer"), transfer=pick("transfer"))
+        layer = pick("layer", list(self.options))
+        options = self.options[layer]
+        gated = [name for name, option in options.items() if option.gated]
+        selection = pick(
+            "selection", [s for s in self.entries.choices("selection") if s == "mask" or gated]
+        )
+        config = replace(config, layer=layer, transfer=pick("transfer"), selection=selection)
+        if selection == "gumbel":
+            config = replace(
+                config, suppress=None, gate_loss=pick("gate_loss"), method=pick("method", gated)
+            )
+        else:
+            mask = tuple(
+                name
+                for name in self.concepts
+                if name not in self.searched or choose(f"suppress/{name}", [False, True])
+            )
+            if not mask:
+                return config
+            config = replace(config, suppress=mask, method=pick("method", list(options)))
+        option = options[str(config.method)]
+        return replace(
+            config,
+            prototype=pick("prototype") if option.gated else None,
+            zb=None if option.zb is None else pick("zb", option.zb),
+        )
+
+    def walk(self) -> Iterator[dict[str, Any]]:
+        """The choices behind every configuration, one by one. A continuous range gives its low end."""
+        path: list[int] = []
+        while True:
+            chosen: dict[str, Any] = {}
+            sizes: list[int] = []
+
+            def choose(
+                name: str, domain: Domain, chosen: dict[str, Any] = chosen, sizes: list[int] = sizes
+            ) -> Any:
+                values = _values(domain)
+                if len(path) == len(sizes):
+                    path.append(0)
+                chosen[name] = values[path[len(sizes)]]
+                sizes.append(len(values))
+                return chosen[name]
+
+            self.draw(choose)
+            yield chosen
+            while path and path[-1] + 1 == sizes[len(path) - 1]:
+                path.pop()
+            if not path:
+                return
+            path[-1] += 1
+
+    def first_edit(self, onto: Config) -> Config:
+        """`onto` with the first method, size and prototype that the space offers."""
+        layer = str(onto.layer) if onto.layer in self.options else next(iter(self.options))
+        method, option = next(iter(self.options[layer].items()))
+        return replace(
+            onto,
+            layer=layer,
+            method=method,
+            prototype=self.entries.choices("prototype")[0] if option.gated else None,
+            zb=None if option.zb is None else _values(option.zb)[0],
+        )
+
+    def fits(self) -> Iterator[tuple[str, str, int]]:
+        """The most fits that the search can need, by layer and method."""
+        masks = 2 ** len(self.searched) - (len(self.searched) == len(self.concepts))
+        for layer, options in self.options.items():
+            for method, option in options.items():
+                sizes = 1 if option.zb is None else len(_values(option.zb))
+                yield layer, method, sizes * (1 if option.gated else masks)
+
+
+def _values(domain: Domain) -> list[Any] | range:
+    if isinstance(domain, Range):
+        return range(int(domain.low), int(domain.high) + 1) if domain.whole else [domain.low]
+    return domain

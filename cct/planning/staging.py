@@ -1,0 +1,139 @@
+"""The stages that come before any trial: the source, and each split's features and labels."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from cct.config import INPUT_LAYER
+from cct.context import Context
+from cct.data.dataset import Split
+from cct.data.hashing import digest, labels_digest
+from cct.planning.defaults import protects_target
+from cct.planning.opening import model_revision
+from cct.planning.problem import GATE_SPLIT, Problem
+from cct.progress import console, progress_bar
+from cct.records.manifest import library_versions
+from cct.saving.storable import pack, unpack
+from cct.sources.autoencoder import Autoencoder, train_autoencoder
+from cct.sources.source import Extract, Source
+from cct.store import Artifact, Key, Store, tensor_bytes
+from cct.task import StoredSplit, Task, pack_labels
+from cct.transfer.gates import GateSettings
+
+AUTOENCODER_SPLITS = ("train", "representative")
+
+
+@dataclass(frozen=True)
+class Staged:
+    task: Task
+    source: Key
+    test_features: Key
+
+
+def source_key(problem: Problem) -> Key:
+    source, splits = problem.source, problem.dataset.splits
+    arguments: dict[str, object] = {"source": source.describe()}
+    if isinstance(source.backbone, Autoencoder):
+        arguments["images"] = [digest(splits[name].row_hashes) for name in AUTOENCODER_SPLITS]
+        arguments["seed"] = problem.spec.data.seed
+    else:
+        weights = source.state_dict().values()
+        arguments["weights"] = digest(*(np.asarray(tensor_bytes(tensor)) for tensor in weights))
+    return Key.of("source", 1, arguments)
+
+
+def _trained_source(problem: Problem, context: Context) -> Source:
+    source = problem.source
+    if not isinstance(source.backbone, Autoencoder):
+        return source
+    console.print("Training the source autoencoder, without labels")
+    images = torch.cat(
+        [source.view(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
+    )
+    # The source stands for a pretrained model, so the search's seed does not change it.
+    context = context.for_stage("source", problem.spec.data.seed)
+    return Source(
+        source.view, train_autoencoder(images, source.backbone.pooling, context), source.batch_size
+    )
+
+
+def stage_inputs(
+    problem: Problem,
+    key_of_source: Key,
+    store: Store,
+    context: Context,
+    extract_elsewhere: Extract | None = None,
+) -> Staged:
+    spec, splits = problem.spec, problem.dataset.splits
+    stored_source = store.get_or_compute(
+        key_of_source, lambda: pack(_trained_source(problem, context))
+    )
+    layers = sorted({INPUT_LAYER, *problem.widths})
+
+    @cache
+    def source() -> Source:
+        return unpack(stored_source, Source).to(context.device)
+
+    def features(name: str, split: Split) -> Key:
+        def extract() -> Artifact:
+            with progress_bar(f"Extracting {name:<15}", len(split.labels)) as advance:
+                return Artifact(
+                    (extract_elsewhere or source().extract)(split.inputs, layers, advance)
+                )
+
+        key = Key.of(
+            "features", 1, {"layers": layers, "rows": digest(split.row_hashes)}, [key_of_source]
+        )
+        store.get_or_compute(key, extract)
+        return key
+
+    def stored(name: str) -> StoredSplit:
+        labels = splits[name].labels
+        key = Key.of(
+            "labels", 1, {"labels": labels_digest(labels), "concepts": list(labels.concepts)}
+        )
+        store.get_or_compute(key, lambda: pack_labels(labels))
+        return StoredSplit(features(name, splits[name]), key)
+
+    task = Task(
+        schema=problem.dataset.schema,
+        train=stored("train"),
+        representative=stored("representative"),
+        validation=stored("validation"),
+        gate_validation=stored(GATE_SPLIT) if GATE_SPLIT in splits else None,
+        protect_target=protects_target(problem.dataset),
+        methods=problem.methods,
+        gates=GateSettings(**spec.gates.model_dump()),
+        judged_on=spec.judged_on,
+        seed=spec.search.seed,
+        checkpoint_seconds=spec.search.checkpoint_seconds,
+    )
+    return Staged(task, key_of_source, features("test", splits["test"]))
+
+
+def describe_sweep(problem: Problem, key_of_source: Key) -> dict[str, Any]:
+    """The manifest: what identifies this sweep, and what exporting a trial needs."""
+    hashes = {
+        f"the {name} split": f"{digest(split.row_hashes)}-{labels_digest(split.labels)}"
+        for name, split in problem.dataset.splits.items()
+    }
+    hashes["the source"] = key_of_source.digest
+    hashes |= {
+        f"the method {m.name}": Key.of("code", 1, m.code).digest
+        for m in problem.methods.values()
+        if m.code
+    }
+    provenance = {
+        "versions": library_versions(),
+        "hashes": hashes,
+        "source_revision": model_revision(str(problem.spec.source.name)),
+    }
+    return {
+        "spec": problem.spec.model_copy(update={"provenance": provenance}).model_dump(mode="json"),
+        "hashes": hashes,
+        "codebook": problem.dataset.codebook.to_json(),
+        "source": key_of_source.digest,
+    }

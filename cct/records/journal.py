@@ -1,0 +1,76 @@
+"""The journal: one JSON file for each event, written whole and never changed.
+
+Files rather than lines, because object stores cannot append.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cct.atomic import write_json
+from cct.errors import InputError, check_format
+from cct.records.folder import JOURNAL, Folder, default_store
+from cct.records.record import Record
+from cct.remote import local_copy, shown
+
+JOURNAL_FORMAT = 1
+MANIFEST = "sweep"
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        check_format(stored.pop("format", None), newest, path)
+    except (json.JSONDecodeError, UnicodeDecodeError, AttributeError, TypeError):
+        raise InputError(
+            f"{path} is damaged. Restore it, or delete it and run the sweep again."
+        ) from None
+    return dict(stored)
+
+
+class Journal:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._path = folder.path / JOURNAL
+
+    def _write(self, name: str, event: dict[str, Any]) -> None:
+        path = self._path / f"{name}.json"
+        write_json(path, {"format": JOURNAL_FORMAT, **event}, indent=None)
+        self._folder.publish(path)
+
+    def manifest(self) -> dict[str, Any] | None:
+        path = self._path / f"{MANIFEST}.json"
+        return read_versioned(path, JOURNAL_FORMAT) if path.exists() else None
+
+    def require_manifest(self) -> dict[str, Any]:
+        manifest = self.manifest()
+        if manifest is None:
+            raise InputError(
+                f"{self._folder.shown} holds no sweep. Name a folder that was given as --out."
+            )
+        return manifest
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        self._write(MANIFEST, manifest)
+
+    def records(self) -> list[Record]:
+        paths = sorted(
+            self._path.glob("trial-*.json"), key=lambda path: (len(path.name), path.name)
+        )
+        return [Record.from_json(read_versioned(path, JOURNAL_FORMAT)) for path in paths]
+
+    def add(self, record: Record) -> None:
+        self._write(f"trial-{record.job.trial_id}", record.to_json())
+
+    def count_test_read(self, records: int) -> int:
+        """Call before test is read. Returns how often it has been read, this time included."""
+        reads = len(list(self._path.glob("test-read-*.json"))) + 1
+        self._write(f"test-read-{reads}", {"records": records})
+        return reads
+
+
+def store_of(location: str) -> Path:
+    """The stage store that the sweep at `location` uses."""
+    with local_copy(location, f"{JOURNAL}/{MANIFEST}.json") as path:
+        manifest = Journal(Folder(path, shown(location))).require_manifest()
+    return Path(manifest["spec"]["store"]["path"] or default_store(location))

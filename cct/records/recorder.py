@@ -1,0 +1,42 @@
+"""Writing each finished trial to the journal, and keeping the table and TensorBoard up with it."""
+
+import time
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from cct.labels import Schema
+from cct.records.board import Board, Point
+from cct.records.folder import TRIALS, Folder
+from cct.records.journal import Journal
+from cct.records.record import Record
+from cct.records.table import to_table, write_parquet
+
+TABLE_SECONDS = 3.0
+
+
+class Recorder:
+    def __init__(self, folder: Folder, schema: Schema, records: list[Record]) -> None:
+        self._folder = folder
+        self._schema = schema
+        self._journal = Journal(folder)
+        self._board = Board(folder)
+        self._table = to_table(records, schema)
+        self._waiting: list[Record] = []
+        self._write_table()
+
+    def add(self, record: Record, curves: Iterable[Point]) -> None:
+        self._journal.add(record)
+        self._waiting.append(record)
+        self._board.add_trial(record, curves)
+
+    def refresh(self, *, at_once: bool = False) -> None:
+        if self._waiting and (at_once or time.monotonic() - self._written >= TABLE_SECONDS):
+            self._write_table()
+
+    def _write_table(self) -> None:
+        joined = pa.concat_tables([self._table, to_table(self._waiting, self._schema)])
+        self._table, self._waiting = joined.combine_chunks(), []
+        write_parquet(self._table.sort_by("trial_id"), self._folder.path / TRIALS)
+        self._folder.publish(self._folder.path / TRIALS)
+        self._written = time.monotonic()

@@ -1,0 +1,53 @@
+"""Reading a sweep's folder. This needs neither torch nor Ray."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cct.errors import InputError, check_format
+from cct.records.folder import SPEC, SUMMARY, TRIALS
+from cct.records.journal import read_versioned
+from cct.records.table import TABLE_FORMAT
+from cct.remote import local_copy, shown
+from cct.spec.schema import SPEC_FORMAT
+from cct.spec.yaml_text import parse_yaml
+
+SUMMARY_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Results:
+    trials: pd.DataFrame
+    """`trials.parquet`."""
+    summary: dict[str, Any] | None
+    """`summary.json`; None until the sweep has an answer."""
+    spec: dict[str, Any]
+    """`spec.yaml`."""
+
+
+def load_results(folder: str | os.PathLike[str]) -> Results:
+    """Open a finished, running or interrupted sweep, in a folder or at a URI."""
+    location = os.fspath(folder)
+    with local_copy(location, TRIALS, SUMMARY, SPEC) as path:
+        if not ((path / TRIALS).is_file() and (path / SPEC).is_file()):
+            raise InputError(
+                f"{shown(location)} holds no sweep. Name a folder that was given as --out."
+            )
+        spec = parse_yaml((path / SPEC).read_bytes(), SPEC)
+        check_format(spec.get("format"), SPEC_FORMAT, path / SPEC)
+        try:
+            table = pq.read_table(pa.BufferReader((path / TRIALS).read_bytes()))
+        except (pa.ArrowException, OSError):
+            raise InputError(
+                f"{path / TRIALS} is damaged. Run the sweep again to rebuild it from the journal."
+            ) from None
+        found = (table.schema.metadata or {}).get(b"cct_format")
+        check_format(found and int(found), TABLE_FORMAT, path / TRIALS)
+        summary = None
+        if (path / SUMMARY).exists():
+            summary = {"format": SUMMARY_FORMAT, **read_versioned(path / SUMMARY, SUMMARY_FORMAT)}
+    return Results(table.to_pandas(), summary, spec)

@@ -1,0 +1,1 @@
+"""Modules to JSON and tensors, and back, without pickle."""

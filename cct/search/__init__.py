@@ -1,0 +1,1 @@
+"""Running a sweep. This is the only package that imports Ray or Optuna."""

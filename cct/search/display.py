@@ -1,0 +1,57 @@
+"""The live progress display. Without a terminal, it prints a line now and then."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from cct.analysis.wording import describe_edit
+from cct.progress import console, new_progress
+from cct.search.plan import Plan
+
+SECONDS_BETWEEN_LINES = 15.0
+SECONDS_BETWEEN_UPDATES = 0.5
+
+
+def _best_so_far(plan: Plan) -> str:
+    rule = plan.standing.rule
+    best = next(iter(plan.standing.shortlist(None)), None)
+    if best is None:
+        return "Best so far: none yet"
+    figures = ", ".join(f"{metric} {best.value(metric):.3f}" for metric in rule.objectives)
+    return f"Best so far: validation {figures}, suppressing {describe_edit(list(best.suppress), best.config.params)}"
+
+
+@contextmanager
+def live_display(plan: Plan) -> Iterator[Callable[[], None]]:
+    """Yields a function that brings the display up to date, and is cheap to call often."""
+    bars, best = new_progress(), Text()
+    rows = {name: bars.add_task(name) for name in plan.progress()}
+    interval = SECONDS_BETWEEN_UPDATES if console.is_terminal else SECONDS_BETWEEN_LINES
+    shown = time.monotonic()
+
+    def show() -> None:
+        counts = plan.progress()
+        best.plain = _best_so_far(plan)
+        for name, (done, total) in counts.items():
+            bars.update(rows[name], completed=done, total=total)
+        if not console.is_terminal:
+            console.print(
+                ", ".join(f"{name} {done}/{total}" for name, (done, total) in counts.items())
+                + f". {best.plain}"
+            )
+
+    def update() -> None:
+        nonlocal shown
+        if time.monotonic() - shown >= interval:
+            show()
+            shown = time.monotonic()
+
+    live = Live(Group(bars, best), console=console, redirect_stdout=False, refresh_per_second=2)
+    with live if console.is_terminal else nullcontext():
+        show()
+        yield update
+        show()

@@ -1,0 +1,48 @@
+"""Tune's scheduler: which pending trial gets a free worker, and which trials stop early."""
+
+from typing import Any
+
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import ASHAScheduler, FIFOScheduler, TrialScheduler
+
+from cct.search.attempt import RUNGS, Report
+
+REDUCTION = 3
+
+
+class Scheduler(FIFOScheduler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._pending: list[Trial] = []
+        self._halving: dict[str | None, ASHAScheduler] = {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._pending.append(trial)
+        if trial.config["order"].may_stop_early:
+            self._halving_of(trial).on_trial_add(tune_controller, trial)
+
+    def _halving_of(self, trial: Trial) -> ASHAScheduler:
+        """A baseline's trials compete with each other only."""
+        baseline = trial.config["order"].job.baseline
+        if baseline not in self._halving:
+            self._halving[baseline] = ASHAScheduler(
+                time_attr="effort",
+                metric="score",
+                mode="max",
+                grace_period=1,
+                reduction_factor=REDUCTION,
+                max_t=REDUCTION ** len(RUNGS),
+            )
+        return self._halving[baseline]
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        report: Report = result["report"]
+        if report.kind != "rung":
+            return TrialScheduler.CONTINUE
+        progress = {"effort": REDUCTION ** (report.rung - 1), "score": report.rung_score}
+        return self._halving_of(trial).on_trial_result(tune_controller, trial, progress)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """The newest. Giving a free worker to an older one would cancel the worker starting for it."""
+        self._pending = [trial for trial in self._pending if trial.status == Trial.PENDING]
+        return self._pending[-1] if self._pending else None

@@ -1,0 +1,151 @@
+"""One Ray Tune run for the whole sweep, so that workers stay warm from phase to phase."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
+
+from cct.errors import first_line
+from cct.search.cluster_store import StoreAccess
+from cct.search.dispatch import Dispatcher
+from cct.search.scheduler import Scheduler
+from cct.search.signals import handling_signals
+from cct.search.worker import StuckError, TrialWorker
+from cct.task import Task
+
+
+class _Halt(tune.Stopper):
+    """Ends the run in good order, and keeps the reason to raise afterwards."""
+
+    def __init__(self) -> None:
+        self.reason: BaseException | None = None
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.reason is not None
+
+    @contextmanager
+    def on_error(self) -> Iterator[None]:
+        """Tune would take an error of ours for the trial's, and carry on."""
+        try:
+            yield
+        except Exception as error:
+            self.reason = self.reason or error
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """The first signal stops the run between two steps; a second does so at once."""
+
+        def handle(_number: int, _frame: object) -> None:
+            if self.reason is not None:
+                raise KeyboardInterrupt
+            self.reason = KeyboardInterrupt()
+
+        with handling_signals(handle):
+            yield
+
+
+class _Unsaved:
+    """Tune pickles its searcher and callbacks now and then. Ours are rebuilt from the journal."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Orders(_Unsaved, Searcher):
+    def __init__(self, dispatcher: Dispatcher, halt: _Halt) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+        self._halt = halt
+
+    def suggest(self, trial_id: str) -> Any:
+        with self._halt.on_error():
+            if self._halt.reason is None and (order := self._dispatcher.next_order()):
+                return {"order": order}
+        return Searcher.FINISHED if self._dispatcher.finished or self._halt.reason else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Reports` hears of this, with more to go on."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """The journal is the checkpoint."""
+
+
+class _Reports(_Unsaved, tune.Callback):
+    def __init__(self, dispatcher: Dispatcher, halt: _Halt, tick: Callable[[], None]) -> None:
+        self._dispatcher = dispatcher
+        self._halt = halt
+        self._tick = tick
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        # Tune keeps every trial's last result, which would add up over thousands.
+        report = trial.last_result.pop("report")
+        with self._halt.on_error():
+            self._dispatcher.reported(report)
+
+    def on_trial_error(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        error = trial.get_pickled_error() or trial.get_error()
+        cause = getattr(error, "cause", None) or error
+        is_stuck = isinstance(cause, StuckError)
+        with self._halt.on_error():
+            if self._halt.reason is None:
+                described = (
+                    str(cause) if is_stuck else first_line(cause) if cause else "no cause given"
+                )
+                self._dispatcher.lost(trial.config["order"], described, is_final=is_stuck)
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        with self._halt.on_error():
+            self._tick()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.air", "ray.train")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="ray")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def run_trials(
+    dispatcher: Dispatcher, task: Task, access: StoreAccess, tick: Callable[[], None]
+) -> None:
+    """Returns when the plan is finished. `tick` is called several times a second."""
+    halt = _Halt()
+    with TemporaryDirectory(prefix="cct-tune-") as scratch, halt.on_signals(), _quiet():
+        tune.run(
+            tune.with_parameters(TrialWorker, task=task, access=access),
+            name="cct",
+            search_alg=_Orders(dispatcher, halt),
+            scheduler=Scheduler(),
+            callbacks=[_Reports(dispatcher, halt, tick)],
+            stop=halt,
+            num_samples=-1,
+            reuse_actors=True,
+            raise_on_failed_trial=False,
+            storage_path=scratch,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        )
+    if halt.reason is not None:
+        raise halt.reason

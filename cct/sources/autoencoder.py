@@ -1,0 +1,72 @@
+"""The digits example's source: a small convolutional autoencoder, trained without any label."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cct.context import Context
+from cct.optimising import adam, shuffled_batches, warm_then_cosine
+from cct.sources.backbone import Backbone
+
+LAYER_SHAPES = {"conv1": (16, 8, 8), "conv2": (32, 4, 4), "conv3": (32, 2, 2), "code": (64,)}
+EPOCHS = 12
+BATCH_SIZE = 64
+LEARNING_RATE = 6e-3
+
+
+class Autoencoder(Backbone, kind="digits_autoencoder"):
+    """For images of shape (3, 8, 8)."""
+
+    def __init__(self, pooling: str) -> None:
+        super().__init__()
+        self.pooling = pooling
+        self.encoder = nn.Sequential(
+            OrderedDict(
+                conv1=nn.Sequential(nn.Conv2d(3, 16, 3, 1, 1), nn.GELU()),
+                conv2=nn.Sequential(nn.Conv2d(16, 32, 4, 2, 1), nn.GELU()),
+                conv3=nn.Sequential(nn.Conv2d(32, 32, 4, 2, 1), nn.GELU()),
+                code=nn.Sequential(nn.Flatten(), nn.Linear(128, 64)),
+            )
+        )
+        self.decoder = nn.Sequential(
+            *(nn.Linear(64, 128), nn.GELU(), nn.Unflatten(1, LAYER_SHAPES["conv3"])),
+            *(nn.ConvTranspose2d(32, 32, 4, 2, 1), nn.GELU()),
+            *(nn.ConvTranspose2d(32, 16, 4, 2, 1), nn.GELU()),
+            nn.Conv2d(16, 3, 3, 1, 1),
+        )
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return dict(self.encoder.named_children())
+
+    def run(self, items: Any, viewed: Tensor) -> tuple[Callable[[], Any], None]:
+        return lambda: self.encoder(viewed), None
+
+    def decode(self, layer: str, features: Tensor) -> Tensor:
+        """The pictures that a layer's flattened features stand for."""
+        later = self.encoder[list(LAYER_SHAPES).index(layer) + 1 :]
+        return self.decoder(later(features.reshape(-1, *LAYER_SHAPES[layer]))).clamp(0, 1)
+
+
+def train_autoencoder(images: Tensor, pooling: str, context: Context) -> Autoencoder:
+    images = images.to(context.device)
+    with context.seeded():
+        model = Autoencoder(pooling).to(context.device)
+        optimiser = adam(model.parameters(), LEARNING_RATE)
+        schedule = warm_then_cosine(optimiser, EPOCHS * math.ceil(len(images) / BATCH_SIZE))
+        for epoch in range(1, EPOCHS + 1):
+            losses = []
+            for batch in shuffled_batches(len(images), BATCH_SIZE, context.device):
+                loss = nn.functional.mse_loss(
+                    model.decoder(model.encoder(images[batch])), images[batch]
+                )
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                schedule.step()
+                losses.append(loss.detach())
+            context.end_epoch("source", epoch, {"loss": torch.stack(losses).mean().item()})
+    return model.freeze()

@@ -1,0 +1,148 @@
+"""timm's and torchvision's image models, each with its own preprocessing."""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from cct.errors import InputError, not_one_of
+from cct.extras import require
+from cct.sources.backbone import Backbone
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    if not path.is_file():
+        raise InputError(f"source.weights: {path} is no file. Correct the path.")
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    weights: dict[str, Tensor] = torch.load(path, map_location="cpu", weights_only=True)
+    return weights
+
+
+class _TransformedImages(Backbone):
+    model: nn.Module
+    transform: Callable[[Any], Tensor]
+
+    def network(self) -> nn.Module:
+        return self.model
+
+    def run(self, items: Any, viewed: Tensor) -> tuple[Callable[[], Any], None]:
+        pixels = torch.stack([self.transform(image) for image in items]).to(viewed.device)
+        return lambda: self.model(pixels), None
+
+
+class TimmBackbone(_TransformedImages, kind="timm"):
+    def __init__(
+        self,
+        architecture: str,
+        arguments: dict[str, Any],
+        preprocessing: dict[str, Any],
+        pooling: str,
+    ) -> None:
+        super().__init__()
+        self.pooling = pooling
+        self.model = require("timm").create_model(architecture, num_classes=0, **arguments)
+        self.transform = require("timm.data").create_transform(**preprocessing)
+
+    @classmethod
+    def load(
+        cls, name: str, weights: Path | None, image_size: int | None, pooling: str
+    ) -> "TimmBackbone":
+        timm = require("timm")
+        arguments: dict[str, Any] = {}
+        if Path(name).is_dir():
+            arguments = json.loads((Path(name) / "config.json").read_bytes()).get("model_args", {})
+            name = f"local-dir:{name}"
+        elif not timm.is_model(name):
+            raise not_one_of("source", "timm model", name, timm.list_models(pretrained=True))
+        overlay = None if weights is None else {"state_dict": read_weights(weights)}
+        loaded = timm.create_model(
+            name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
+        )
+        described = loaded.pretrained_cfg
+        preprocessing = timm.data.resolve_model_data_config(loaded)
+        if image_size is not None:
+            preprocessing["input_size"] = (3, image_size, image_size)
+        if described.get("fixed_input_size"):
+            arguments["img_size"] = preprocessing["input_size"][-1]
+            loaded = timm.create_model(
+                name,
+                pretrained=True,
+                num_classes=0,
+                pretrained_cfg_overlay=overlay,
+                img_size=arguments["img_size"],
+            )
+        backbone = cls(described["architecture"], arguments, preprocessing, pooling)
+        backbone.model.load_state_dict(loaded.state_dict())
+        return backbone
+
+
+class TorchvisionBackbone(_TransformedImages, kind="torchvision"):
+    def __init__(
+        self,
+        architecture: str,
+        arguments: dict[str, Any],
+        preprocessing: dict[str, Any],
+        pooling: str,
+    ) -> None:
+        super().__init__()
+        transforms = require("torchvision.transforms")
+        self.pooling = pooling
+        self.model = require("torchvision.models").get_model(
+            architecture, weights=None, **arguments
+        )
+        interpolation = transforms.InterpolationMode(preprocessing["interpolation"])
+        self.transform = transforms.Compose(
+            [
+                transforms.Resize(preprocessing["resize"], interpolation),
+                transforms.CenterCrop(preprocessing["crop"]),
+                transforms.ToTensor(),
+                transforms.Normalize(preprocessing["mean"], preprocessing["std"]),
+            ]
+        )
+
+    @classmethod
+    def load(
+        cls, name: str, weights: Path | None, image_size: int | None, pooling: str
+    ) -> "TorchvisionBackbone":
+        models = require("torchvision.models")
+        architecture, _, tag = name.partition(".")
+        if architecture not in (known := models.list_models(module=models)):
+            raise not_one_of("source", "torchvision model", architecture, known)
+        published = models.get_model_weights(architecture).__members__
+        if (tag or "DEFAULT") not in published:
+            raise not_one_of("source", "weights", tag, published)
+        chosen = published[tag or "DEFAULT"]
+        state = (
+            chosen.get_state_dict(progress=False, weights_only=True)
+            if weights is None
+            else read_weights(weights)
+        )
+        preset = chosen.transforms()
+        crop = image_size or preset.crop_size[0]
+        preprocessing = {
+            "resize": round(preset.resize_size[0] * crop / preset.crop_size[0]),
+            "crop": crop,
+            "mean": preset.mean,
+            "std": preset.std,
+            "interpolation": preset.interpolation.value,
+        }
+        # torchvision's builders set these themselves only when they download the weights.
+        arguments: dict[str, Any] = {}
+        if architecture in ("googlenet", "inception_v3"):
+            arguments = {"transform_input": True, "init_weights": False}
+        elif architecture.startswith("vit_"):
+            arguments = {"image_size": preset.crop_size[0]}
+        if architecture.startswith("densenet"):
+            state = {
+                re.sub(r"(norm|relu|conv)\.([12])\.", r"\1\2.", key): value
+                for key, value in state.items()
+            }
+        backbone = cls(architecture, arguments, preprocessing, pooling)
+        backbone.model.load_state_dict(state)
+        return backbone

@@ -1,0 +1,1 @@
+"""The spec: its schema, and reading it from YAML."""

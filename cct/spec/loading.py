@@ -1,0 +1,170 @@
+"""From a file, a built-in name or a mapping, with overrides, to a validated `Spec`."""
+
+import copy
+import os
+import typing
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from cct import limits
+from cct.errors import InputError, check_format, did_you_mean, listing
+from cct.spec.schema import SPEC_FORMAT, SPLITS, Spec
+from cct.spec.yaml_text import parse_yaml
+
+EXAMPLE = "digits"
+PYTHON_PREFIX = "python:"
+_PATH_KEYS = {
+    "data": ("path", *SPLITS, "root", "labels"),
+    "source": ("weights",),
+    "store": ("path",),
+}
+
+SpecLike = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def built_in_specs() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel holds the folder inside the package, and a checkout beside it.
+    folder = next(f for p in (package, package.parent) if (f := p / "search_spaces").is_dir())
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_spec(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Spec:
+    """`overrides` maps dotted keys to values, whose paths start at the working folder."""
+    if isinstance(spec, Mapping):
+        where, raw = "the spec", _anchored(dict(spec), Path.cwd())
+    else:
+        where, raw = _read(str(spec or EXAMPLE))
+    for key, value in (overrides or {}).items():
+        _override(raw, key.split("."), value)
+    raw = _anchored(raw, Path.cwd())
+    check_format(raw.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
+    try:
+        return Spec.model_validate(raw)
+    except ValidationError as error:
+        raise InputError(f"{where}: {explain(error, Spec)}") from None
+
+
+def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (equals and key.strip()):
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, like search.seed=1.")
+        section, _, last = key.strip().partition(".")
+        is_path = last in _PATH_KEYS.get(section, ()) and text != "null"
+        overrides[key.strip()] = text if is_path else parse_yaml(text, f"--set {key}")
+    return overrides
+
+
+def _read(name: str) -> tuple[str, dict[str, Any]]:
+    path = Path(name).expanduser()
+    folder = path.absolute().parent
+    if not path.is_file():
+        if name not in built_in_specs():
+            raise InputError(
+                f"There is no spec file '{name}'. Give the path of a YAML file, or a built-in "
+                f"spec: {listing(built_in_specs())}."
+            )
+        path, folder = built_in_specs()[name], Path.cwd()
+    if path.stat().st_size > limits.SPEC_BYTES:
+        raise InputError(
+            f"{name} is past the limit of {limits.SPEC_BYTES:,} bytes for a spec. "
+            "If it is a data file, make a spec for it with `cct init`."
+        )
+    raw = parse_yaml(path.read_bytes(), name)
+    if not isinstance(raw, dict):
+        raise InputError(
+            f"{name} is not a spec, which needs `data` and `concepts`. See `cct init`."
+        )
+    return name, _anchored({"name": path.stem, **raw}, folder)
+
+
+def _override(raw: dict[str, Any], keys: list[str], value: Any) -> None:
+    section = raw
+    for depth, key in enumerate(keys[:-1]):
+        current = section.get(key)
+        if not isinstance(current, dict):
+            short_form = {("source", 0): "name", ("concepts", 1): "role"}.get((keys[0], depth))
+            section[key] = {short_form: current} if short_form and current else {}
+        section = section[key]
+    section[keys[-1]] = copy.deepcopy(value)
+
+
+def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A copy in which relative paths start at `folder`."""
+
+    def absolute(path: str | os.PathLike[str]) -> str:
+        return os.path.normpath(folder / Path(path).expanduser())
+
+    def reference(name: Any) -> Any:
+        if not isinstance(name, str):
+            return name
+        library, _, rest = name.partition(":")
+        if name.startswith(PYTHON_PREFIX) and ":" in rest:
+            file, _, member = rest.rpartition(":")
+            return f"{library}:{absolute(file)}:{member}"
+        is_folder = library in ("hf", "timm") and rest and os.path.isdir(absolute(rest))
+        return f"{library}:{absolute(rest)}" if is_folder else name
+
+    raw = copy.deepcopy(raw)
+    for name, keys in _PATH_KEYS.items():
+        if isinstance(section := raw.get(name), dict):
+            paths = [key for key in keys if isinstance(section.get(key), str | os.PathLike)]
+            section.update({key: absolute(section[key]) for key in paths})
+    if isinstance(source := raw.get("source"), dict):
+        source["name"] = reference(source.get("name"))
+    elif source is not None:
+        raw["source"] = reference(source)
+    if isinstance(space := raw.get("space"), dict) and "method" in space:
+        methods = space["method"]
+        space["method"] = (
+            list(map(reference, methods)) if isinstance(methods, list) else reference(methods)
+        )
+    if isinstance(options := raw.get("methods"), dict):
+        raw["methods"] = {reference(name): given for name, given in options.items()}
+    # A section whose lines are all commented out reads as null.
+    return {
+        key: value
+        for key, value in raw.items()
+        if value is not None or key not in Spec.model_fields
+    }
+
+
+def _section_at(model: type[BaseModel], location: Sequence[str | int]) -> tuple[Any, list[str]]:
+    """The type at `location`, and the part of `location` that the user wrote."""
+    current: Any = model
+    written = []
+    for key in location:
+        if isinstance(current, type) and issubclass(current, BaseModel):
+            field = current.model_fields.get(str(key))
+            current = field.annotation if field else None
+        elif typing.get_origin(current) is dict:
+            current = typing.get_args(current)[1]
+        else:
+            break
+        written.append(str(key))
+    return current, written
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """One problem, in one line. An unknown key goes first, since it often causes the others."""
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    location, given = problem["loc"], problem["input"]
+    expected, written = _section_at(model, location)
+    key = ".".join(written)
+    if problem["type"] == "extra_forbidden":
+        section, _ = _section_at(model, location[:-1])
+        return f"{key}: {did_you_mean('key', location[-1], section.model_fields)}"
+    if problem["type"] == "missing":
+        return f"{key} is required. Add it."
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}"
+    if typing.get_origin(expected) is typing.Literal:
+        return f"{key}: {did_you_mean('value', given, typing.get_args(expected))}"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{key}: {given!r:.80} is not a section. Write it as `key: value` lines."
+    return f"{key}: {problem['msg']}, but it is {given!r:.80}."

@@ -1,0 +1,135 @@
+"""The interface that every method implements."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from cct.context import Context
+from cct.errors import InputError, not_one_of
+from cct.labels import MISSING
+from cct.saving.storable import Storable
+from cct.suppressors.prototypes import PROTOTYPE_ROWS, PROTOTYPES, make_prototypes
+
+
+class Suppressor:
+    """A way to remove concepts from features. The constructor takes the method's options."""
+
+    gated: ClassVar[bool] = False
+    """True if `fit` returns a `Factorisation`, so that one fit serves every mask."""
+    sized: ClassVar[bool] = False
+    """True if the constructor takes `zb`, the size of each concept's partition."""
+
+    def fit(
+        self,
+        features: Tensor,
+        concepts: Mapping[str, Tensor],
+        *,
+        keep: Mapping[str, Tensor] | None = None,
+        reference: Mapping[str, int] | None = None,
+        context: Context | None = None,
+    ) -> nn.Module:
+        """Return a module that takes features, and no labels, and removes `concepts` from them.
+
+        `features` has the shape (rows, width). `concepts` and `keep` hold one integer code a
+        row, -1 where the label is missing. `reference` gives the code that each concept is
+        set to, for methods that set one.
+        """
+        raise NotImplementedError
+
+
+class Factorisation(Storable):
+    """An invertible map whose first factors each hold one concept, in `zb` dimensions.
+
+    Called on features, it suppresses all of `concepts`; `select` gives any other edit.
+    """
+
+    prototypes: Tensor
+
+    def __init__(self, concepts: Sequence[str], zb: int) -> None:
+        super().__init__()
+        self.concepts = tuple(concepts)
+        self.zb = zb
+        self.register_buffer("prototypes", torch.zeros(len(PROTOTYPES), len(concepts) * zb))
+
+    def encode(self, features: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def decode(self, factors: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def fit_prototypes(
+        self, features: Tensor, codes: Mapping[str, Tensor], reference: Mapping[str, int]
+    ) -> None:
+        for position, name in enumerate(self.concepts):
+            partition = slice(position * self.zb, (position + 1) * self.zb)
+            labelled = codes[name][codes[name] != MISSING]
+            value = reference.get(name, int(labelled.mode().values))
+            rows = (codes[name] == value).nonzero().squeeze(1)
+            if not len(rows):
+                raise InputError(
+                    f"No row has the reference code {value} of '{name}'. Pick another."
+                )
+            chosen = rows[torch.randperm(len(rows))[:PROTOTYPE_ROWS]]
+            factors = self.encode(features[chosen])
+            self.prototypes[:, partition] = make_prototypes(factors[:, partition])
+
+    def replace(self, factors: Tensor, gates: Tensor, prototype: str) -> Tensor:
+        """Move each concept's factor to its prototype by its gate, from 0 (pass) to 1."""
+        weight = gates.repeat_interleave(self.zb, dim=-1)
+        held, rest = factors.tensor_split([weight.shape[-1]], dim=1)
+        values = self.prototypes[PROTOTYPES.index(prototype)]
+        return torch.cat([held * (1 - weight) + values * weight, rest], dim=1)
+
+    def edit(self, features: Tensor, suppress: Sequence[str], prototype: str) -> Tensor:
+        if not suppress:
+            return features
+        gates = features.new_tensor([name in suppress for name in self.concepts])
+        return self.decode(self.replace(self.encode(features), gates, prototype))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.edit(features, self.concepts, "mean")
+
+    def select(self, suppress: Sequence[str], prototype: str = "mean") -> "PrototypeEdit":
+        """The edit that suppresses only these concepts. Nothing is fitted again."""
+        for name in suppress:
+            if name not in self.concepts:
+                raise not_one_of("suppress", "concept", name, self.concepts)
+        if prototype not in PROTOTYPES:
+            raise not_one_of("prototype", "prototype", prototype, PROTOTYPES)
+        return PrototypeEdit(self, list(suppress), prototype).freeze()
+
+
+class PrototypeEdit(Storable, kind="prototype_edit"):
+    def __init__(self, factorisation: Factorisation, suppress: list[str], prototype: str) -> None:
+        super().__init__()
+        self.factorisation = factorisation
+        self.suppress = suppress
+        self.prototype = prototype
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.factorisation.edit(features, self.suppress, self.prototype)
+
+
+class NoEdit(Storable, kind="no_edit"):
+    def __init__(self) -> None:
+        super().__init__()
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features
+
+
+def check_fit_inputs(features: Tensor, codes: Mapping[str, Tensor]) -> None:
+    if features.ndim != 2:
+        raise InputError(f"features has the shape {tuple(features.shape)}; give (rows, width).")
+    if not features.isfinite().all():
+        raise InputError("features holds NaN or infinity. Fill or drop those rows.")
+    if not codes:
+        raise InputError("concepts is empty. Give at least one, as {name: codes}.")
+    for name, column in codes.items():
+        if column.shape != features.shape[:1] or column.is_floating_point():
+            raise InputError(f"'{name}' needs one integer code for each of {len(features)} rows.")
+        if len(column[column != MISSING].unique()) < 2:
+            raise InputError(f"'{name}' has fewer than two values. Give rows with another value.")

@@ -1,0 +1,170 @@
+"""The factorising flow of "A Disentangling Invertible Interpretation Network" (Esser et al. 2020).
+
+A flow T splits features into one factor for each concept and a residual. For a pair (a, b) that
+shares concept k, with u = T(a) and v = T(b), it minimises
+
+    |u|²/2 + |v outside k|²/2 + |v_k - rho u_k|² / (2 (1 - rho²)) - log|det T'(a)| - log|det T'(b)|
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from cct.context import Context
+from cct.errors import InputError
+from cct.flows.layers import Chain, dense_flow
+from cct.flows.whitening import Whitening
+from cct.optimising import adam, warm_then_cosine
+from cct.scaling import spaced_sample
+from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
+from cct.suppressors.pairs import PairSampler
+
+STEPS_IN_EPOCH = 50
+
+
+class FlowFactorisation(Factorisation, kind="iin"):
+    def __init__(
+        self,
+        concepts: list[str],
+        zb: int,
+        width: int,
+        components: int | None,
+        blocks: int,
+        hidden: int,
+    ) -> None:
+        """`components` is None for the plain form, which neither whitens nor learns its mixing."""
+        super().__init__(concepts, zb)
+        self.whitening = None if components is None else Whitening(width, components)
+        self.flow = dense_flow(
+            components or width, blocks, hidden, learned_mixing=components is not None
+        )
+
+    def whiten(self, features: Tensor) -> Tensor:
+        return features if self.whitening is None else self.whitening(features)
+
+    def encode(self, features: Tensor) -> Tensor:
+        return self.flow(self.whiten(features))[0]
+
+    def decode(self, factors: Tensor) -> Tensor:
+        whitened = self.flow.inverse(factors)
+        return whitened if self.whitening is None else self.whitening.inverse(whitened)
+
+
+def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -> Tensor:
+    """The loss of each pair; `correlation` is rho inside the shared factor and 0 elsewhere."""
+    factors, log_det = flow(torch.cat([first, second]))
+    u, v = factors.chunk(2)
+    energy = u.square() + (v - correlation * u).square() / (1 - correlation.square())
+    return 0.5 * energy.sum(1) - log_det.view(2, -1).sum(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class IIN(Suppressor):
+    """Fits once for any mask.
+
+    >>> flow = IIN(zb=4).fit(features, {"colour": colour, "loop": loop})
+    >>> flow(features)                        # both suppressed
+    >>> flow.select(["colour"])(features)     # only colour, with no new fit
+    """
+
+    gated: ClassVar[bool] = True
+    sized: ClassVar[bool] = True
+
+    zb: int = 4
+    components: int = 64
+    blocks: int = 4
+    hidden: int = 64
+    steps: int = 800
+    batch_size: int = 128
+    learning_rate: float = 6e-3
+    noise: float = 0.2
+    rho: float = 0.975
+    plain: bool = False
+    """The published form: no whitening, shuffles instead of learned mixing, and no noise."""
+
+    def __post_init__(self) -> None:
+        sizes = ("zb", "components", "blocks", "hidden", "steps", "batch_size", "learning_rate")
+        for name in sizes:
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} is {getattr(self, name)}; it must be above 0.")
+        if not 0 < self.rho < 1:
+            raise InputError(f"rho is {self.rho}; it must lie between 0 and 1.")
+        if not self.noise >= 0:
+            raise InputError(f"noise is {self.noise}; it must be 0 or more.")
+
+    def fit(
+        self,
+        features: Tensor,
+        concepts: Mapping[str, Tensor],
+        *,
+        keep: Mapping[str, Tensor] | None = None,
+        reference: Mapping[str, int] | None = None,
+        context: Context | None = None,
+    ) -> FlowFactorisation:
+        context = context or Context(device=features.device)
+        # A kept concept gets a factor of its own, which keeps it out of the others.
+        codes = {name: column.long() for name, column in {**concepts, **(keep or {})}.items()}
+        check_fit_inputs(features, codes)
+        features = features.detach().float().to(context.device)
+        with context.seeded():
+            module = self._untrained(features, list(concepts), len(codes))
+            self._train(module.flow, module.whiten(features), list(codes.values()), context)
+            module.fit_prototypes(features, codes, reference or {})
+        return module.freeze()
+
+    def _untrained(self, features: Tensor, concepts: list[str], factors: int) -> FlowFactorisation:
+        width, taken = features.shape[1], factors * self.zb
+        if taken >= width:
+            raise InputError(
+                f"{factors} partitions of zb={self.zb} leave nothing of the {width} dimensions. "
+                "Lower zb."
+            )
+        whitening = None
+        if not self.plain:
+            whitening = Whitening.fit(
+                features, most=max(self.components, 2 * taken), least=taken + 1
+            )
+        components = None if whitening is None else len(whitening.spread)
+        module = FlowFactorisation(concepts, self.zb, width, components, self.blocks, self.hidden)
+        module.whitening = whitening
+        return module.to(features.device)
+
+    def _train(self, flow: Chain, inputs: Tensor, codes: list[Tensor], context: Context) -> None:
+        noise = 0.0 if self.plain else self.noise
+        width, device = inputs.shape[1], inputs.device
+        factor_of_dimension = torch.arange(width, device=device) // self.zb
+        correlation = self.rho * (
+            factor_of_dimension == torch.arange(len(codes), device=device)[:, None]
+        )
+        pairs = PairSampler(codes)
+
+        def noisy(rows: Tensor) -> Tensor:
+            return rows + noise * torch.randn_like(rows)
+
+        flow.initialise(noisy(spaced_sample(inputs, 4096)))
+        parameters = list(flow.parameters())
+        optimiser = adam(parameters, self.learning_rate)
+        schedule = warm_then_cosine(optimiser, self.steps)
+        for epoch in context.epochs(
+            math.ceil(self.steps / STEPS_IN_EPOCH), flow, optimiser, schedule
+        ):
+            losses = []
+            for _ in range(min(STEPS_IN_EPOCH, self.steps - (epoch - 1) * STEPS_IN_EPOCH)):
+                first, second, shared = (t.to(device) for t in pairs.draw(self.batch_size))
+                loss = (
+                    pair_loss(
+                        flow, noisy(inputs[first]), noisy(inputs[second]), correlation[shared]
+                    ).mean()
+                    / width
+                )
+                optimiser.zero_grad()
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+                optimiser.step()
+                schedule.step()
+                losses.append(loss.detach())
+            context.end_epoch("suppressor", epoch, {"loss": torch.stack(losses).mean().item()})

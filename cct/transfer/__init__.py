@@ -1,0 +1,1 @@
+"""Target models, and how they and the Gumbel gates are trained."""

@@ -1,0 +1,18 @@
+# The built-in example. It needs no download.
+data:
+  kind: digits
+concepts:
+  colour: {role: search, reference: yellow}   # equals the digit in training, and is random elsewhere
+  marker: {role: search, reference: absent}   # a corner patch, random everywhere
+  loop: {role: search, reference: open}       # whether the digit has a closed loop
+source: autoencoder
+space:                                        # 3 layers and 2 sizes make 6 flow fits
+  method: iin
+  layer: [conv2, conv3, code]
+  zb: [4, 8]
+  selection: [mask, gumbel]
+  prototype: [mean, median, mode, zero]
+  transfer: [source, concat]
+methods:
+  iin: {components: 48}
+search: {sampler: tpe, trials: 40, seed: 0}
