@@ -116,7 +116,8 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     unknown = target == len(codebook.target.keys)
     if not (~unknown & (target != MISSING)).any():
         raise InputError(
-            f"{path}: no row has one of the model's classes in '{layout.target}': {listing(codebook.schema.classes)}."
+            f"{path}: no row has one of the model's classes in '{layout.target}': "
+            f"{listing(codebook.schema.classes)}."
         )
     for rows, fate in (
         (unknown, "a class that the model does not know, and count as errors"),

@@ -12,7 +12,7 @@ from cct.store import Artifact, Key, Store
 
 
 class Stateful(Protocol):
-    """A module, an optimiser or a schedule."""
+    """A module or an optimiser."""
 
     def state_dict(self) -> Mapping[str, Any]: ...
     def load_state_dict(self, state: Any, /) -> Any: ...

@@ -51,7 +51,8 @@ def _find_trial(folder: Folder, trial: str) -> Record:
         raise not_one_of("--trial", "trial", trial, [*named, *records])
     if record.status != "ok":
         raise InputError(
-            f"--trial: {trial} has the status {record.status}, so it has no model. Name one that is ok."
+            f"--trial: {trial} has the status {record.status}, so it has no model. Name one that "
+            "is ok."
         )
     return record
 

@@ -1,31 +1,102 @@
-"""The optimiser, schedule and batching that all training loops share."""
+"""The optimiser and batching that all training loops share."""
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.adam import adam
 
 WARM_UP_SHARE = 0.1
 INFERENCE_ROWS = 4096
 
 
-def adam(
-    parameters: Iterable[Tensor], learning_rate: float, weight_decay: float = 0.0
-) -> torch.optim.Adam:
-    return torch.optim.Adam(parameters, lr=learning_rate, weight_decay=weight_decay, fused=True)
+class Adam:
+    """torch's fused Adam. Given `steps`, its rate warms up and then falls along a cosine.
+
+    `torch.optim.Adam` would import the compiler: two seconds and 150 MB in every process.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        learning_rate: float,
+        *,
+        steps: int | None = None,
+        weight_decay: float = 0.0,
+        clip_norm: float | None = None,
+    ) -> None:
+        self._parameters = list(parameters)
+        self._learning_rate = learning_rate
+        self._steps = steps
+        self._weight_decay = weight_decay
+        self._clip_norm = clip_norm
+        self._taken = 0
+        self._state = {
+            "exp_avgs": [torch.zeros_like(p) for p in self._parameters],
+            "exp_avg_sqs": [torch.zeros_like(p) for p in self._parameters],
+            "state_steps": [p.new_zeros((), dtype=torch.float32) for p in self._parameters],
+        }
+
+    @property
+    def rate(self) -> float:
+        if self._steps is None:
+            return self._learning_rate
+        warm = max(1, round(self._steps * WARM_UP_SHARE))
+        if self._taken < warm:
+            return self._learning_rate * (self._taken + 1) / warm
+        angle = math.pi * (self._taken - warm) / max(1, self._steps - warm)
+        return self._learning_rate * (1 + math.cos(angle)) / 2
+
+    def descend(self, loss: Tensor) -> Tensor:
+        """Take one step down `loss`, and return it detached."""
+        # The fused kernel walks memory, so each gradient must be laid out as its parameter is.
+        gradients = [
+            found if found.stride() == own.stride() else torch.empty_like(own).copy_(found)
+            for own, found in zip(
+                self._parameters, torch.autograd.grad(loss, self._parameters), strict=True
+            )
+        ]
+        with torch.no_grad():
+            shrinkage = None
+            if self._clip_norm is not None:
+                shrinkage = (
+                    torch.nn.utils.get_total_norm(gradients, foreach=True) / self._clip_norm
+                ).clamp_min(1)
+            adam(
+                self._parameters,
+                gradients,
+                exp_avgs=self._state["exp_avgs"],
+                exp_avg_sqs=self._state["exp_avg_sqs"],
+                max_exp_avg_sqs=[],
+                state_steps=self._state["state_steps"],
+                fused=True,
+                grad_scale=shrinkage,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.rate,
+                weight_decay=self._weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
+        self._taken += 1
+        return loss.detach()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"taken": self._taken, **self._state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._taken = state["taken"]
+        for name, tensors in self._state.items():
+            for own, stored in zip(tensors, state[name], strict=True):
+                own.copy_(stored)
 
 
-def warm_then_cosine(optimiser: torch.optim.Optimizer, steps: int) -> LambdaLR:
-    warm = max(1, round(steps * WARM_UP_SHARE))
-
-    def factor(step: int) -> float:
-        if step < warm:
-            return (step + 1) / warm
-        return 0.5 + 0.5 * math.cos(math.pi * (step - warm) / max(1, steps - warm))
-
-    return LambdaLR(optimiser, factor)
+def mean_loss(losses: Iterable[Tensor]) -> float:
+    """One transfer from the device for a whole epoch."""
+    return torch.stack(list(losses)).mean().item()
 
 
 def shuffled_batches(rows: int, size: int, device: torch.device) -> tuple[Tensor, ...]:

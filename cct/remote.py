@@ -45,7 +45,8 @@ class Remote:
         except (OSError, pa.ArrowException) as error:
             cause = re.sub(r"://[^@\s]*@", "://", first_line(error))
             raise InputError(
-                f"{self.shown} cannot be used ({cause}). Check the URI, the bucket and the credentials."
+                f"{self.shown} cannot be used ({cause}). Check the URI, the bucket and the "
+                "credentials."
             ) from None
 
     def files(self, under: str) -> list[str]:

@@ -77,7 +77,7 @@ def write_tensors(
 
 
 class Store:
-    """A folder of safetensors files that many processes may share. A damaged one counts as absent."""
+    """A folder of files that many processes may share. A damaged file counts as absent."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

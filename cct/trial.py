@@ -1,4 +1,4 @@
-"""One trial: features, suppressor, edit, target model, metrics. Each stage goes through the store."""
+"""One trial: features, suppressor, edit, target model, metrics. Every stage is stored."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace

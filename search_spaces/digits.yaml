@@ -9,7 +9,7 @@ source: autoencoder
 space:                                        # 3 layers and 2 sizes make 6 flow fits
   method: iin
   layer: [conv2, conv3, code]
-  zb: [4, 8]
+  zb: [2, 4]
   selection: [mask, gumbel]
   prototype: [mean, median, mode, zero]
   transfer: [source, concat]

@@ -155,12 +155,14 @@ class Answering:
             on_test = described["test"].get(f"leakage/{name}", {}).get("mean", 0)
             if name in rule.still_there(winner):
                 warnings.append(
-                    f"'{name}' is still there: no finalist brought its leakage down to {most:g}. The winner is "
-                    f"the best compromise found, and leaves {winner.value(f'leakage/{name}'):.2f} on validation."
+                    f"'{name}' is still there: no finalist brought its leakage down to {most:g}. "
+                    "The winner is the best compromise found, and leaves "
+                    f"{winner.value(f'leakage/{name}'):.2f} on validation."
                 )
             elif on_test > most:
                 warnings.append(
-                    f"'{name}' may still be there: on test its leakage is {on_test:.2f}, above {most:g}."
+                    f"'{name}' may still be there: on test its leakage is {on_test:.2f}, above "
+                    f"{most:g}."
                 )
         for name, bound in rule.constraints.items():
             if (
@@ -176,11 +178,12 @@ class Answering:
         warnings = []
         if failed := [record for record in self.records if record.status == "failed"]:
             warnings.append(
-                f"{len(failed)} trials failed. The first was {failed[0].job.trial_id}: {failed[0].error}"
+                f"{len(failed)} trials failed. The first was {failed[0].job.trial_id}: "
+                f"{failed[0].error}"
             )
         if nodes := {str(r.node) for r in self.records if r.gpu_share and r.device == "cpu"}:
             warnings.append(
-                f"Trials were given a GPU on {', '.join(sorted(nodes))}, but torch found none and used the CPU. "
-                "Check the driver and torch's build there."
+                f"Trials were given a GPU on {', '.join(sorted(nodes))}, but torch found none and "
+                "used the CPU. Check the driver and torch's build there."
             )
         return warnings

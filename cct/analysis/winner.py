@@ -11,7 +11,7 @@ from cct.spec.schema import Bound, Spec
 
 
 def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> list[Candidate]:
-    """Those that no other beats on one metric while matching on the rest, best on the first first."""
+    """Those that no other dominates, in falling order of the first metric."""
     front: list[tuple[list[float], Candidate]] = []
     scored = [
         ([candidate.score(metric) for metric in metrics], candidate) for candidate in candidates
@@ -109,7 +109,7 @@ class WinnerRule:
     def choose(
         self, finalists: Sequence[Candidate], trials: Sequence[Candidate] = ()
     ) -> Candidate | None:
-        """None if no finalist is feasible. `trials` give the front its scale, should the knee decide."""
+        """None if no finalist is feasible. `trials` set the scale, should the knee decide."""
         feasible = [finalist for finalist in finalists if self.is_feasible(finalist)]
         if not feasible:
             return None

@@ -24,7 +24,8 @@ def describe_edit(suppress: list[str], params: dict[str, Any]) -> str:
         for name in ("zb", "prototype", "transfer")
         if params[name] is not None
     ]
-    return f"{listing(suppress)} at layer {params['layer']} ({', '.join([params['method'], *details])})"
+    how = listing([params["method"], *details])
+    return f"{listing(suppress)} at layer {params['layer']} ({how})"
 
 
 def _test_table(summary: dict[str, Any]) -> Table:

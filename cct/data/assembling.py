@@ -66,7 +66,7 @@ class _Assembly:
         labels = Labels(code_target(target, target_coding), codes, units)
         types = self._column_types(split == TRAIN)
         inputs, hashes = self._inputs(types)
-        splits = {
+        splits: dict[str, Split] = {
             name: Split(take(inputs, rows), labels.take(rows), hashes[rows])
             for part, name in enumerate(SPLITS)
             for rows in [np.flatnonzero(split == part)]
@@ -143,11 +143,13 @@ class _Assembly:
                 else "Give it `bins`, like {bins: 4}"
             )
             raise InputError(
-                f"{key}: '{listing(columns)}' holds {len(values):,} different numbers (the limit is {most:,} values). {fix}."
+                f"{key}: '{listing(columns)}' holds {len(values):,} different numbers (the limit "
+                f"is {most:,} values). {fix}."
             )
         if len(values) > most:
             raise InputError(
-                f"{key}: '{listing(columns)}' has {len(values):,} values, past the limit of {most:,}. Merge rare ones."
+                f"{key}: '{listing(columns)}' has {len(values):,} values, past the limit of "
+                f"{most:,}. Merge rare ones."
             )
         if len(values) < 2:
             found = f"only one value, '{values[0]}'" if values else "no values"
@@ -157,7 +159,8 @@ class _Assembly:
         if reading.merged:
             spellings = listing((" = ".join(map(repr, each)) for each in reading.merged), 5)
             self.warnings.append(
-                f"{key}: read as one value each: {spellings}. If they differ, set `data.exact_labels: true`."
+                f"{key}: read as one value each: {spellings}. If they differ, set "
+                "`data.exact_labels: true`."
             )
         return reading
 
@@ -166,18 +169,21 @@ class _Assembly:
         moved = unlabelled & (split == REPRESENTATIVE) & (self.rows.given_split == TRAIN)
         if moved.any():
             self.warnings.append(
-                f"{moved.sum():,} rows have no target value. They serve in the representative split only."
+                f"{moved.sum():,} rows have no target value. They serve in the representative "
+                "split only."
             )
         if (dropped := unlabelled & (split != REPRESENTATIVE)).any():
             first = place(self.rows.frame[self.rows.data.target], int(dropped.argmax()))
             self.warnings.append(
-                f"{dropped.sum():,} rows have no target value and are left out. The first is {first}."
+                f"{dropped.sum():,} rows have no target value and are left out. The first is "
+                f"{first}."
             )
         split = np.where(dropped, MISSING, split)
         for part, name in enumerate(SPLITS):
             if not (split == part).any():
                 raise InputError(
-                    f"The {name} split has no usable rows. Give more rows, or more groups, with a target value."
+                    f"The {name} split has no usable rows. Give more rows, or more groups, with a "
+                    "target value."
                 )
         return split
 
@@ -191,7 +197,8 @@ class _Assembly:
     def _positive(self, target: Reading, classes: list[int], split: Codes) -> int | None:
         if len(trained := target.occurring(split == TRAIN)) < 2:
             raise InputError(
-                f"data.target: the training rows have only one value, '{target.values[trained[0]]}'. Add rows of another class."
+                "data.target: the training rows have only one value, "
+                f"'{target.values[trained[0]]}'. Add rows of another class."
             )
         if untrained := sorted(set(target.occurring(split != MISSING)) - set(trained)):
             names = listing((target.values[code] for code in untrained), 5)
@@ -202,7 +209,8 @@ class _Assembly:
         if len(classes) > 2:
             if given is not None:
                 raise InputError(
-                    f"data.positive needs two classes, and there are {len(classes)}: {listing((target.values[c] for c in classes), 8)}. Remove it."
+                    f"data.positive needs two classes, and there are {len(classes)}: "
+                    f"{listing((target.values[c] for c in classes), 8)}. Remove it."
                 )
             return None
         return 1 if given is None else self._position("data.positive", given, target, classes)
@@ -215,8 +223,8 @@ class _Assembly:
         if len(taught) < 2:
             found = f"only the value '{reading.values[taught[0]]}'" if taught else "no labels"
             raise InputError(
-                f"concepts.{name} has {found} in the representative split, which teaches the suppressor. "
-                "Label rows there with two values or more."
+                f"concepts.{name} has {found} in the representative split, which teaches the "
+                "suppressor. Label rows there with two values or more."
             )
         given = self.spec.concepts[name].reference
         if given is None:
@@ -228,7 +236,8 @@ class _Assembly:
             ((reading.codes == MISSING) & (split != MISSING) & (split != TEST)).sum()
         ):
             self.warnings.append(
-                f"{unlabelled:,} rows outside test have no label for '{name}'. They are in none of its groups."
+                f"{unlabelled:,} rows outside test have no label for '{name}'. They are in none of "
+                "its groups."
             )
         concept = Concept(
             name=name,

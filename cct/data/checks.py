@@ -79,13 +79,14 @@ def overlap_warnings(dataset: Dataset) -> list[str]:
             continue  # Both only teach, so an overlap flatters no figure.
         if repeats := int(np.isin(b.row_hashes, a.row_hashes).sum()):
             warnings.append(
-                f"{repeats:,} of {len(b.labels):,} {second} rows repeat an input of the {first} split. If they "
-                "are copies, scores will be too high: remove them, or name a `data.group` column."
+                f"{repeats:,} of {len(b.labels):,} {second} rows repeat an input of the {first} "
+                "split. If they are copies, scores will be too high: remove them, or name a "
+                "`data.group` column."
             )
         if shared := len(np.intersect1d(a.labels.units, b.labels.units)):
             warnings.append(
-                f"{shared:,} groups of '{dataset.codebook.layout.group}' have rows in both {first} and "
-                f"{second}, so scores may be too high. Keep each group in one split."
+                f"{shared:,} groups of '{dataset.codebook.layout.group}' have rows in both {first} "
+                f"and {second}, so scores may be too high. Keep each group in one split."
             )
     return warnings
 
@@ -105,7 +106,7 @@ def is_identifier(column: pd.Series) -> bool:
 
 
 def _area_under_curve(column: pd.Series, target: Codes) -> float:
-    """How well the column alone ranks the rows of each class: learned on half, scored on the rest."""
+    """How well the column alone tells each class: learned on half, scored on the rest."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.int64) + 1
     else:
@@ -152,13 +153,15 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
         elif stands_out:
             suspects.setdefault(
                 name,
-                f"may give the target away (alone, it has an AUC of {area:.2f}; no other is above {runner_up:.2f})",
+                f"may give the target away (alone, it has an AUC of {area:.2f}; no other is above "
+                f"{runner_up:.2f})",
             )
     return suspects
 
 
 def column_warnings(dataset: Dataset) -> list[str]:
     return [
-        f"The column '{name}' {reason}. Unless it is a real input, known at prediction time, list it in `data.drop`."
+        f"The column '{name}' {reason}. Unless it is a real input, known at prediction time, list "
+        "it in `data.drop`."
         for name, reason in suspect_columns(dataset).items()
     ]

@@ -1,4 +1,4 @@
-"""Reading a table from CSV, TSV, Parquet, JSON Lines, xlsx or npz. Cells are not interpreted here."""
+"""Reading a table from CSV, TSV, Parquet, JSON Lines, xlsx or npz. Cells stay as written."""
 
 import csv
 import io
@@ -135,7 +135,7 @@ def _sheet(path: Path, layout: Layout, expected: Sequence[str]) -> pd.DataFrame:
             width = max(map(len, rows), default=0)
             return [(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1)]
 
-        chosen = [layout.sheet] if layout.sheet in sheets else list(sheets)
+        chosen = [title for title in sheets if layout.sheet == title or layout.sheet not in sheets]
         grids = {title: lines(sheets[title]) for title in chosen}
     wanted = set(map(fold, expected))
     named = {
@@ -147,7 +147,8 @@ def _sheet(path: Path, layout: Layout, expected: Sequence[str]) -> pd.DataFrame:
     best = [title for title, count in named.items() if count == max(named.values())]
     if len(best) > 1:
         raise InputError(
-            f"{path} has several sheets that could hold the data: {', '.join(best)}. Set `data.sheet`."
+            f"{path} has several sheets that could hold the data: {', '.join(best)}. Set "
+            "`data.sheet`."
         )
     return frame_from_lines(grids[best[0]], layout, expected, str(path), "row")
 
@@ -192,7 +193,8 @@ def _arrays(path: Path, *_: object) -> pd.DataFrame:
             arrays = {name: archive[name] for name in archive.files}
         except ValueError:
             raise InputError(
-                f"{path} holds Python objects, which cct never unpickles. Save text with `.astype(str)`."
+                f"{path} holds Python objects, which cct never unpickles. Save text with "
+                "`.astype(str)`."
             ) from None
     arrays = {name: array for name, array in arrays.items() if array.ndim}
     lengths = {name: len(array) for name, array in arrays.items()}
@@ -269,7 +271,8 @@ def read_table(path: Path, layout: Layout, expected: Sequence[str]) -> pd.DataFr
         TypeError,
     ) as error:
         raise InputError(
-            f"{path} is damaged, or is no {path.suffix} file ({first_line(error)}). Export it again."
+            f"{path} is damaged, or is no {path.suffix} file ({first_line(error)}). Export it "
+            "again."
         ) from None
     if frame.empty:
         raise InputError(f"{path} has no rows of data. Export it again.")

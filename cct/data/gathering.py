@@ -151,13 +151,15 @@ def _with_input(data: DataSpec, frame: pd.DataFrame, named: dict[str, str], path
     if data.kind == "table":
         if data.input is not None:
             raise InputError(
-                "data.input: a table's inputs are all its columns. Use `data.drop`, or another `data.kind`."
+                "data.input: a table's inputs are all its columns. Use `data.drop`, or another "
+                "`data.kind`."
             )
         return data
     found = data.input or guess_input(frame, data.kind, list(named))
     if found is None:
         raise InputError(
-            f"data.input is required for {path}. Name the column of {data.kind}: {listing(frame.columns)}."
+            f"data.input is required for {path}. Name the column of {data.kind}: "
+            f"{listing(frame.columns)}."
         )
     return data.model_copy(update={"input": found})
 

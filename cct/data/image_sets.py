@@ -67,7 +67,8 @@ def join_labels(
                 else "does not single out one image"
             )
             raise InputError(
-                f"{place(named, position)}: '{cell}' {problem}. Give each image's path inside the folder, once."
+                f"{place(named, position)}: '{cell}' {problem}. Give each image's path inside the "
+                "folder, once."
             )
         labels_of_image[row_of_ending[ending]] = position
     added = table.drop(columns=named.name).reset_index(drop=True).reindex(labels_of_image)
@@ -95,13 +96,15 @@ def read_celeba(root: Path, layout: Layout) -> pd.DataFrame:
     lines = _spaced_lines(attributes)
     if len(lines) < 3 or lines[0][1] != [str(len(lines) - 2)]:
         raise InputError(
-            f"{attributes} does not have the number of rows that its first line gives. Download it again."
+            f"{attributes} does not have the number of rows that its first line gives. Download it "
+            "again."
         )
     names = [str(layout.input), *lines[1][1]]
     for number, cells in lines[2:]:
         if len(cells) != len(names):
             raise InputError(
-                f"{attributes}, line {number} has {len(cells) - 1} values, not {len(names) - 1}. Download it again."
+                f"{attributes}, line {number} has {len(cells) - 1} values, not {len(names) - 1}. "
+                "Download it again."
             )
     frame = pd.DataFrame([cells for _, cells in lines[2:]], [n for n, _ in lines[2:]], names)
     if (partition := root / "list_eval_partition.txt").exists():

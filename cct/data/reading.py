@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from cct.data.image_sets import join_labels, read_celeba, read_class_folders
 from cct.data.layout import Layout, find_column
 from cct.errors import InputError
 
-Inputs = pd.DataFrame | NDArray[Any]
+Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
 """A table's input columns; or an array of image paths, of texts, or of numbers."""
 
 IMAGE_KINDS = ("images", "celeba", "waterbirds")
@@ -67,23 +67,26 @@ def vectors(column: pd.Series) -> NDArray[np.float32]:
     if np.prod(shape) > limits.FEATURE_WIDTH:
         raise refuse(
             0,
-            f"has {np.prod(shape):,} numbers, past the limit of {limits.FEATURE_WIDTH:,}. Pool or project them.",
+            f"has {np.prod(shape):,} numbers, past the limit of {limits.FEATURE_WIDTH:,}. Pool or "
+            "project them.",
         )
     stacked = np.empty((len(column), *shape), dtype=np.float32)
     for row, cell in enumerate(column):
         try:
             vector = np.asarray(cell, dtype=np.float32)
         except (TypeError, ValueError):
-            vector = np.empty(())
+            vector = np.empty(0, dtype=np.float32)
         if not vector.ndim or not vector.size:
             raise refuse(
                 row,
-                "is no list of numbers. Give each row its vector, or name the vectors' column in `data.input`.",
+                "is no list of numbers. Give each row its vector, or name the vectors' column in "
+                "`data.input`.",
             )
         if vector.shape != shape:
             raise refuse(
                 row,
-                f"has {vector.size} numbers, and the first row {np.prod(shape)}. Make them equally long.",
+                f"has {vector.size} numbers, and the first row {np.prod(shape)}. Make them equally "
+                "long.",
             )
         stacked[row] = vector
     if (bad := ~np.isfinite(stacked).reshape(len(stacked), -1).all(1)).any():

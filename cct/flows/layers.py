@@ -113,6 +113,14 @@ class Chain(Invertible):
             layer.initialise(x)
             x, _ = layer(x)
 
+    @torch.no_grad()
+    def start_as(self, rotation: Tensor) -> None:
+        """Make a new flow, whose couplings are idle, this rotation."""
+        *earlier, last = [layer for layer in self._steps if isinstance(layer, DenseMixing)]
+        for layer in earlier:
+            rotation = layer.weight.T @ rotation
+        last.weight.copy_(rotation)
+
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         total = x.new_zeros(len(x))
         for layer in self._steps:

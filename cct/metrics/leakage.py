@@ -1,4 +1,4 @@
-"""Leakage: the best fresh probe's balanced accuracy, scaled so that 0 is chance and 1 is perfect."""
+"""Leakage: the best fresh probe's balanced accuracy, scaled from 0 (chance) to 1 (perfect)."""
 
 import numpy as np
 from torch import Tensor

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from cct.context import Context
 from cct.labels import MISSING, Codes, unit_folds
-from cct.optimising import adam, warm_then_cosine
+from cct.optimising import Adam
 from cct.scaling import Standardiser, principal_axes
 
 PROBES = ("linear", "mlp")
@@ -101,8 +101,7 @@ def cross_fitted_guesses(
             """One tensor of (probes, folds, values, rows) for each concept."""
             return torch.stack([probe(rows) for probe in probes]).transpose(2, 3).split(sizes, 2)
 
-        optimiser = adam(probes.parameters(), LEARNING_RATE, WEIGHT_DECAY)
-        schedule = warm_then_cosine(optimiser, steps)
+        optimiser = Adam(probes.parameters(), LEARNING_RATE, steps=steps, weight_decay=WEIGHT_DECAY)
         for batch in torch.from_numpy(batches).to(device):
             right, counted = truth[batch], weight[folds, batch]
             loss = inputs.new_zeros(())
@@ -110,10 +109,7 @@ def cross_fitted_guesses(
                 chosen = right[None, :, None, :, k].expand(len(PROBES), -1, -1, -1)
                 log_likelihood = logits.log_softmax(2).gather(2, chosen).squeeze(2)
                 loss = loss - (log_likelihood * counted[..., k]).sum() / BATCH_SIZE
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            schedule.step()
+            optimiser.descend(loss)
 
     with torch.no_grad():
         every = logits_by_concept(inputs.expand(FOLDS, -1, -1))

@@ -107,14 +107,16 @@ def build_space(
     searched, must_go = schema.names("search"), schema.names("suppress")
     if not searched and not must_go:
         raise InputError(
-            "concepts: every one is `keep`, so there is nothing to search. Give one the role search or suppress."
+            "concepts: every one is `keep`, so there is nothing to search. Give one the role "
+            "search or suppress."
         )
     factors = len(schema.concepts) + protects_target(dataset)
     largest = {layer: (width - 1) // factors for layer, width in widths.items()}
     can_gate = bool(searched) and any(method.kind.gated for method in methods.values())
     if spec.space.selection == ["gumbel"] and not can_gate:
         raise InputError(
-            "space.selection: gumbel needs a concept with the role search, and a method with gates such as iin. Use mask."
+            "space.selection: gumbel needs a concept with the role search, and a method with "
+            "gates such as iin. Use mask."
         )
     defaults = _head_defaults(
         dataset.splits["train"].labels, as_lists=spec.search.sampler == "grid"
@@ -129,7 +131,9 @@ def build_space(
         if must_go or spec.source.name == "identity"
         else ["source", "concat"],
     }
-    filled = {name: getattr(spec.space, name) or default for name, default in defaults.items()}
+    filled: dict[str, Any] = {
+        name: getattr(spec.space, name) or default for name, default in defaults.items()
+    }
     filled["selection"] = [each for each in filled["selection"] if each == "mask" or can_gate]
     entries = SpaceSpec.model_construct(**filled)
     for name, domain in filled.items():
@@ -152,8 +156,8 @@ def build_space(
             options[layer] = here
         if zb != entries.domain("zb") and any(method.kind.sized for method in methods.values()):
             warnings.append(
-                f"Layer '{layer}' has {widths[layer]} dimensions for {factors} partitions, so zb above "
-                f"{largest[layer]} is left out there."
+                f"Layer '{layer}' has {widths[layer]} dimensions for {factors} partitions, so zb "
+                f"above {largest[layer]} is left out there."
             )
     if not options:
         most = max(largest.values())
@@ -163,7 +167,8 @@ def build_space(
             else "Use a wider layer, more input columns or fewer concepts"
         )
         raise InputError(
-            f"space.zb: {factors} partitions do not fit in any layer (the widest has {max(widths.values())} dimensions). {fix}."
+            f"space.zb: {factors} partitions do not fit in any layer (the widest has "
+            f"{max(widths.values())} dimensions). {fix}."
         )
     return Space(
         entries=entries,
@@ -186,15 +191,16 @@ def resolve_objectives(spec: Spec, schema: Schema, scored: Labels) -> list[str]:
         for name in names:
             if name in ABOUT_A_CONCEPT and not must_go:
                 raise InputError(
-                    f"{key}: '{name}' is the worst over the concepts with the role suppress, and there "
-                    f"is none. Name the concept, like {name}/{schema.names()[0]}."
+                    f"{key}: '{name}' is the worst over the concepts with the role suppress, and "
+                    f"there is none. Name the concept, like {name}/{schema.names()[0]}."
                 )
             if name not in known:
                 raise InputError(f"{key}: {did_you_mean('metric', name, known)}")
             if not _can_be_scored(name, scores, scored, schema):
                 raise InputError(
-                    f"{key}: '{name}' cannot be scored, because the validation split's groups are too small or "
-                    f"empty (the worst group needs {SMALLEST_SCORED_GROUP} rows). Add rows, or choose another metric."
+                    f"{key}: '{name}' cannot be scored, because the validation split's groups are "
+                    f"too small or empty (the worst group needs {SMALLEST_SCORED_GROUP} rows). Add "
+                    "rows, or choose another metric."
                 )
     return objectives
 

@@ -118,7 +118,8 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
     for key in overrides:
         if not key.startswith("data."):
             raise InputError(
-                f"--set {key}: `cct init` takes only keys that start with `data.`. Set others in the spec."
+                f"--set {key}: `cct init` takes only keys that start with `data.`. Set others in "
+                "the spec."
             )
     checked = load_spec(
         {"data": {"path": str(path)}, "concepts": {"any": "search"}}, overrides
@@ -130,7 +131,8 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
     names = names or _guess_concepts(frame, [*taken, FILE_COLUMN, "split"])
     if not names:
         raise InputError(
-            f"No column of {path} looks like a concept. Name one with --concept, from: {listing(frame.columns)}."
+            f"No column of {path} looks like a concept. Name one with --concept, from: "
+            f"{listing(frame.columns)}."
         )
     roles: dict[str, Any] = dict.fromkeys(names, "search")
     for name in names:

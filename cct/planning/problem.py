@@ -44,7 +44,8 @@ def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
     }
     if not len(parts[GATE_SPLIT].labels):
         raise InputError(
-            "The validation split has too few groups to spare some for gates. Set `space.selection: mask`."
+            "The validation split has too few groups to spare some for gates. Set "
+            "`space.selection: mask`."
         )
     return replace(dataset, splits=dataset.splits | parts)
 

@@ -76,7 +76,7 @@ class Space:
         )
 
     def walk(self) -> Iterator[dict[str, Any]]:
-        """The choices behind every configuration, one by one. A continuous range gives its low end."""
+        """The choices behind every configuration. A continuous range gives its low end."""
         path: list[int] = []
         while True:
             chosen: dict[str, Any] = {}

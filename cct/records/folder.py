@@ -24,7 +24,7 @@ STORE = "store"
 
 
 def default_store(location: str) -> Path:
-    """Inside a local folder. Stages are mapped into memory, so a remote sweep's stay on this machine."""
+    """Stages are mapped into memory, so even a remote sweep keeps its own on this machine."""
     if not is_uri(location):
         return Path(location).expanduser().absolute() / STORE
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

@@ -74,6 +74,6 @@ def check_same_sweep(before: dict[str, Any], now: dict[str, Any], folder: str) -
     ]
     if changes:
         raise InputError(
-            f"{folder} holds a different sweep: {listing(changes, 6)}. Undo that, or choose another --out. "
-            "Trials, resources, the store and time limits may change."
+            f"{folder} holds a different sweep: {listing(changes, 6)}. Undo that, or choose "
+            "another --out. Trials, resources, the store and time limits may change."
         )

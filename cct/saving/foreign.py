@@ -1,4 +1,4 @@
-"""Saving a user's own module: its code as text, its tree of submodules as JSON, its tensors as state.
+"""Saving a user's own module: its code as text, its submodules as JSON, its tensors as state.
 
 The tree is rebuilt without calling any constructor, so whatever the user's code read while
 building the module, a file of weights for one, is not needed again.

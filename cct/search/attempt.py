@@ -81,7 +81,7 @@ class Attempt:
     def record(self, **fields: Any) -> Record:
         job = self._order.job
         mask = job.config.suppress
-        common = {
+        common: dict[str, Any] = {
             "job": job,
             "seed": Context().for_stage("target", self._task.seed, job.replicate).seed,
             "seconds": time.monotonic() - self.started,

@@ -83,8 +83,9 @@ class Capacity:
 
     def _shortfall(self) -> str:
         return (
-            f"No node can run a trial that needs {self.cpu:g} CPU and {self.gpu:g} GPU: the most on "
-            f"one node is {max(n.cpus for n in self.nodes):g} CPU and {max(n.gpus for n in self.nodes):g} GPU."
+            f"No node can run a trial that needs {self.cpu:g} CPU and {self.gpu:g} GPU: the most "
+            f"on one node is {max(n.cpus for n in self.nodes):g} CPU and "
+            f"{max(n.gpus for n in self.nodes):g} GPU."
         )
 
     def request(self) -> None:

@@ -170,7 +170,9 @@ def _on(node: str) -> dict[str, Any]:
 def served_store(folder: Path) -> Iterator[StoreAccess]:
     """Serve the driver's store to the cluster, and clear the nodes' caches afterwards."""
     node = ray.get_runtime_context().get_node_id()
-    hub = ray.remote(Hub).options(max_restarts=-1, max_task_retries=3, **_on(node)).remote(folder)
+    hub: Any = (
+        ray.remote(Hub).options(max_restarts=-1, max_task_retries=3, **_on(node)).remote(folder)
+    )
     access = StoreAccess(folder, hub, node, uuid.uuid4().hex[:12])
     try:
         yield access

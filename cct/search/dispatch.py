@@ -56,8 +56,8 @@ class Dispatcher:
         order = self._out.pop(report.record.job.trial_id)
         if report.kind == "store_trouble":
             raise SweepError(
-                f"The stage store failed on {report.record.node}: {report.record.error}. Mend that, "
-                "and run the same command to go on. No finished trial is lost."
+                f"The stage store failed on {report.record.node}: {report.record.error}. Mend "
+                "that, and run the same command to go on. No finished trial is lost."
             )
         if report.kind == "out_of_memory" and 0 < order.gpu < 1:
             self._again.append(replace(order, gpu=1.0 if order.gpu > 0.25 else 2 * order.gpu))

@@ -22,7 +22,8 @@ def _best_so_far(plan: Plan) -> str:
     if best is None:
         return "Best so far: none yet"
     figures = ", ".join(f"{metric} {best.value(metric):.3f}" for metric in rule.objectives)
-    return f"Best so far: validation {figures}, suppressing {describe_edit(list(best.suppress), best.config.params)}"
+    edit = describe_edit(list(best.suppress), best.config.params)
+    return f"Best so far: validation {figures}, suppressing {edit}"
 
 
 @contextmanager

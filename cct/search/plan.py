@@ -105,8 +105,8 @@ class Plan:
     def next_job(self, slots: int = 1) -> Job | None:
         """None while all that is left waits on running trials, and at the end."""
         if self._held is not None:
-            job, self._held = self._held, None
-            return job
+            held, self._held = self._held, None
+            return held
         self._keep_to_budget(slots)
         search, *baselines = self._arms.values()
         if self._search.time_budget is not None:

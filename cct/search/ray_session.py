@@ -58,7 +58,7 @@ def private_environment() -> dict[str, str]:
 
 @contextmanager
 def private_home() -> Iterator[dict[str, str]]:
-    """Ray asks the cloud providers' metadata addresses where it is, unless its home holds this file."""
+    """Unless its home holds this file, Ray asks the clouds' metadata addresses where it is."""
     with TemporaryDirectory(prefix="cct-ray-") as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
         yield {"HOME": home}
@@ -113,8 +113,8 @@ def check_address(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
     except OSError as error:
         raise InputError(
-            f"--address: nothing answers at {address} ({error.strerror or error}). Give the address "
-            "that `ray start --head` printed."
+            f"--address: nothing answers at {address} ({error.strerror or error}). Give the "
+            "address that `ray start --head` printed."
         ) from None
 
 
@@ -130,8 +130,8 @@ def _joined(address: str) -> Iterator[None]:
             )
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(
-                f"--address: could not join {address} ({first_line(error)}). Run cct on a node of the "
-                "cluster, with its Ray and Python versions and its token."
+                f"--address: could not join {address} ({first_line(error)}). Run cct on a node of "
+                "the cluster, with its Ray and Python versions and its token."
             ) from None
         yield
     finally:

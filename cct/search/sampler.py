@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import optuna
@@ -91,7 +92,7 @@ class Sampler:
         )
 
     def _judged(self, record: Record) -> tuple[list[float], dict[str, float]]:
-        """A trial without a usable model is told as the worst: TPE keeps choosing what it hears nothing of."""
+        """No usable model counts as the worst: TPE keeps choosing what it hears nothing of."""
         rule = self._rule
         if record.status != "ok" or record.collapsed:
             return [min(0, sign(metric)) for metric in rule.objectives], dict.fromkeys(
@@ -106,9 +107,7 @@ class Sampler:
             if attempt == REPEATS_BEFORE_WALKING and not self._enqueue_unseen():
                 break
             trial = self._study.ask()
-            config = self._space.draw(
-                lambda name, domain, trial=trial: _suggest(trial, name, domain)
-            )  # type: ignore[misc]
+            config = self._space.draw(partial(_suggest, trial))
             if config in self._finished:
                 self._tell(trial, self._finished[config])
             elif config in self._waiting:
@@ -121,7 +120,7 @@ class Sampler:
 
     def _enqueue_unseen(self) -> bool:
         for draws in self._walk:
-            config = self._space.draw(lambda name, _, draws=draws: draws[name])  # type: ignore[misc]
+            config = self._space.draw(draws.get)
             if config not in self._finished and config not in self._waiting:
                 self._study.enqueue_trial(draws)
                 return True

@@ -43,6 +43,6 @@ class Scheduler(FIFOScheduler):
         return self._halving_of(trial).on_trial_result(tune_controller, trial, progress)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """The newest. Giving a free worker to an older one would cancel the worker starting for it."""
+        """The newest. An older one would take the free worker, and cancel its own."""
         self._pending = [trial for trial in self._pending if trial.status == Trial.PENDING]
         return self._pending[-1] if self._pending else None

@@ -46,7 +46,8 @@ def run_sweep(spec: Spec, out: str, address: str | None) -> Results:
                 return load_results(folder.path)
         except OSError as error:
             raise SweepError(
-                f"Writing failed: {error}. Mend that, and run the same command to go on. No recorded trial is lost."
+                f"Writing failed: {error}. Mend that, and run the same command to go on. No "
+                "recorded trial is lost."
             ) from error
 
 

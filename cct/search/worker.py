@@ -1,4 +1,4 @@
-"""The Ray Tune trainable. The trial runs in a thread, so that it can be paused, stopped or timed out."""
+"""The Ray Tune trainable. A trial runs in a thread, so that it can be stopped or timed out."""
 
 import queue
 import socket

@@ -5,11 +5,10 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from cct.context import Context
-from cct.optimising import adam, shuffled_batches, warm_then_cosine
+from cct.optimising import Adam, mean_loss, shuffled_batches
 from cct.sources.backbone import Backbone
 
 LAYER_SHAPES = {"conv1": (16, 8, 8), "conv2": (32, 4, 4), "conv3": (32, 2, 2), "code": (64,)}
@@ -55,18 +54,17 @@ def train_autoencoder(images: Tensor, pooling: str, context: Context) -> Autoenc
     images = images.to(context.device)
     with context.seeded():
         model = Autoencoder(pooling).to(context.device)
-        optimiser = adam(model.parameters(), LEARNING_RATE)
-        schedule = warm_then_cosine(optimiser, EPOCHS * math.ceil(len(images) / BATCH_SIZE))
+        steps = EPOCHS * math.ceil(len(images) / BATCH_SIZE)
+        optimiser = Adam(model.parameters(), LEARNING_RATE, steps=steps)
+
+        def step(batch: Tensor) -> Tensor:
+            return optimiser.descend(
+                nn.functional.mse_loss(model.decoder(model.encoder(batch)), batch)
+            )
+
         for epoch in range(1, EPOCHS + 1):
-            losses = []
-            for batch in shuffled_batches(len(images), BATCH_SIZE, context.device):
-                loss = nn.functional.mse_loss(
-                    model.decoder(model.encoder(images[batch])), images[batch]
-                )
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                schedule.step()
-                losses.append(loss.detach())
-            context.end_epoch("source", epoch, {"loss": torch.stack(losses).mean().item()})
+            batches = shuffled_batches(len(images), BATCH_SIZE, context.device)
+            context.end_epoch(
+                "source", epoch, {"loss": mean_loss(step(images[b]) for b in batches)}
+            )
     return model.freeze()

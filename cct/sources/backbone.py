@@ -45,8 +45,8 @@ def pool(output: Tensor, pooling: str, token_mask: Tensor | None) -> Tensor:
         side = GRID_SIDE if pooling == "grid" else 1
         return nn.functional.adaptive_avg_pool2d(channels_first(output), side).flatten(1)
     raise InputError(
-        f"source.pooling: '{pooling}' does not apply to a layer of shape {tuple(output.shape[1:])}. "
-        "Tokens take mean or cls; maps take mean, grid or flatten."
+        f"source.pooling: '{pooling}' does not apply to a layer of shape "
+        f"{tuple(output.shape[1:])}. Tokens take mean or cls; maps take mean, grid or flatten."
     )
 
 

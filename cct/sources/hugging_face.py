@@ -65,7 +65,8 @@ class TextBackbone(Backbone, kind="hf_text"):
     def load(cls, name: str, max_tokens: int | None, pooling: str) -> "TextBackbone":
         if pooling not in ("mean", "cls"):
             raise InputError(
-                f"source.pooling: texts differ in length, so '{pooling}' does not apply. Use mean or cls."
+                f"source.pooling: texts differ in length, so '{pooling}' does not apply. Use mean "
+                "or cls."
             )
         config, encoder = _pretrained(name, "text_model")
         tokenizer = _transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)

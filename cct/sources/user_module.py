@@ -44,7 +44,8 @@ class UserBackbone(Backbone, kind="user_module"):
             module = file.call(function)
         if not isinstance(module, nn.Module):
             raise InputError(
-                f"source: {function}() returned a {type(module).__name__}. Return a torch.nn.Module."
+                f"source: {function}() returned a {type(module).__name__}. Return a "
+                "torch.nn.Module."
             )
         if weights is not None:
             module.load_state_dict(read_weights(weights))

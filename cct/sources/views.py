@@ -42,7 +42,9 @@ class TensorView(View, kind="tensor_view"):
 
 def square_pixels(images: list[Image.Image], side: int) -> Tensor:
     """Bytes of shape (images, 3, side, side)."""
-    resized = [image.resize((side, side), Image.Resampling.BILINEAR) for image in images]
+    resized = [
+        np.asarray(image.resize((side, side), Image.Resampling.BILINEAR)) for image in images
+    ]
     return torch.from_numpy(np.stack(resized)).permute(0, 3, 1, 2).contiguous()
 
 

@@ -69,7 +69,8 @@ def _read(name: str) -> tuple[str, dict[str, Any]]:
                 f"There is no spec file '{name}'. Give the path of a YAML file, or a built-in "
                 f"spec: {listing(built_in_specs())}."
             )
-        path, folder = built_in_specs()[name], Path.cwd()
+        # As if run from a checkout: their `../data` is `data` in the working folder.
+        path, folder = built_in_specs()[name], Path.cwd() / "search_spaces"
     if path.stat().st_size > limits.SPEC_BYTES:
         raise InputError(
             f"{name} is past the limit of {limits.SPEC_BYTES:,} bytes for a spec. "

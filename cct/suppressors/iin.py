@@ -18,7 +18,8 @@ from cct.context import Context
 from cct.errors import InputError
 from cct.flows.layers import Chain, dense_flow
 from cct.flows.whitening import Whitening
-from cct.optimising import adam, warm_then_cosine
+from cct.labels import MISSING
+from cct.optimising import Adam, mean_loss
 from cct.scaling import spaced_sample
 from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
 from cct.suppressors.pairs import PairSampler
@@ -60,6 +61,28 @@ def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -
     u, v = factors.chunk(2)
     energy = u.square() + (v - correlation * u).square() / (1 - correlation.square())
     return 0.5 * energy.sum(1) - log_det.view(2, -1).sum(0)
+
+
+def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
+    """Each partition gets its concept's mean directions, and then the faintest components.
+
+    The loss does not care what fills a partition that is larger than its concept. Left to chance,
+    that is as likely to be something that the task needs.
+    """
+    width = whitened.shape[1]
+    directions: list[Tensor] = []
+    places: list[int] = []
+    for position, column in enumerate(each.to(whitened.device) for each in codes):
+        values, counts = column[column != MISSING].unique(return_counts=True)
+        means = torch.stack([whitened[column == value].mean(0) for value in values])
+        spread = (means - (counts / counts.sum()) @ means) * (counts / counts.sum()).sqrt()[:, None]
+        leading = torch.linalg.svd(spread, full_matrices=False).Vh[: min(zb, len(values) - 1)]
+        directions.append(leading)
+        places += range(position * zb, position * zb + len(leading))
+    faintest_first = torch.eye(width, device=whitened.device).flip(0)
+    basis = torch.linalg.qr(torch.cat([*directions, faintest_first]).T).Q
+    places += [place for place in range(width) if place not in places]
+    return basis[:, torch.tensor(places).argsort()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,26 +168,18 @@ class IIN(Suppressor):
         def noisy(rows: Tensor) -> Tensor:
             return rows + noise * torch.randn_like(rows)
 
+        if not self.plain:
+            flow.start_as(starting_rotation(inputs, codes, self.zb))
         flow.initialise(noisy(spaced_sample(inputs, 4096)))
-        parameters = list(flow.parameters())
-        optimiser = adam(parameters, self.learning_rate)
-        schedule = warm_then_cosine(optimiser, self.steps)
-        for epoch in context.epochs(
-            math.ceil(self.steps / STEPS_IN_EPOCH), flow, optimiser, schedule
-        ):
-            losses = []
-            for _ in range(min(STEPS_IN_EPOCH, self.steps - (epoch - 1) * STEPS_IN_EPOCH)):
-                first, second, shared = (t.to(device) for t in pairs.draw(self.batch_size))
-                loss = (
-                    pair_loss(
-                        flow, noisy(inputs[first]), noisy(inputs[second]), correlation[shared]
-                    ).mean()
-                    / width
-                )
-                optimiser.zero_grad()
-                loss.backward()
-                torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-                optimiser.step()
-                schedule.step()
-                losses.append(loss.detach())
-            context.end_epoch("suppressor", epoch, {"loss": torch.stack(losses).mean().item()})
+        optimiser = Adam(flow.parameters(), self.learning_rate, steps=self.steps, clip_norm=1.0)
+
+        def step() -> Tensor:
+            first, second, shared = (drawn.to(device) for drawn in pairs.draw(self.batch_size))
+            loss = pair_loss(flow, noisy(inputs[first]), noisy(inputs[second]), correlation[shared])
+            return optimiser.descend(loss.mean() / width)
+
+        for epoch in context.epochs(math.ceil(self.steps / STEPS_IN_EPOCH), flow, optimiser):
+            steps = min(STEPS_IN_EPOCH, self.steps - (epoch - 1) * STEPS_IN_EPOCH)
+            context.end_epoch(
+                "suppressor", epoch, {"loss": mean_loss(step() for _ in range(steps))}
+            )

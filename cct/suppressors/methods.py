@@ -93,8 +93,8 @@ class Method:
             foreign = Foreign.capture(fitted, self.code or {})
         except UnsavableError as error:
             raise TypeError(
-                f"What {self.name}.fit returned cannot be saved: {error}. Keep its state in tensors, "
-                "numbers and submodules, and define its class at the top of the file."
+                f"What {self.name}.fit returned cannot be saved: {error}. Keep its state in "
+                "tensors, numbers and submodules, and define its class at the top of the file."
             ) from None
         if not isinstance(fitted, Factorisation):
             return foreign

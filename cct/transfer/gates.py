@@ -1,4 +1,4 @@
-"""Concept search with Gumbel-softmax gates (Algorithms 1 and 3 of "To Transfer or Not to Transfer").
+"""Concept search with Gumbel-softmax gates: Algorithms 1 and 3 of the concept transfer paper.
 
 The target model trains under a hard mask, at first the full one. Every few epochs it is held
 still while one gate for each concept is trained, and the next mask is drawn from the gates.
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cct.config import Config
 from cct.context import Context
-from cct.optimising import adam, in_chunks, shuffled_batches
+from cct.optimising import Adam, in_chunks, shuffled_batches
 from cct.suppressors.base import Factorisation
 from cct.transfer.networks import Rows
 from cct.transfer.training import Examples, TargetTrainer
@@ -82,7 +82,7 @@ def learn_gates(
     with context.seeded():
         is_searched = [name in searched for name in factorisation.concepts]
         gates = Gates(is_searched, settings.temperature).to(device)
-        optimiser = adam(gates.parameters(), settings.learning_rate)
+        optimiser = Adam(gates.parameters(), settings.learning_rate)
         trainer = TargetTrainer(train, classes, config)
         edited = None
         for epoch in context.epochs(config.epochs, gates, optimiser, *trainer.parts):
@@ -91,12 +91,10 @@ def learn_gates(
             if epoch % settings.every == 0 or epoch == config.epochs:
                 for _ in range(settings.epochs):
                     for batch in shuffled_batches(len(gate_examples), config.batch_size, device):
-                        masks = gates.sample(len(batch))
-                        loss = trainer.loss(
-                            masked(gate_examples[batch], gate_factors[batch], masks)
+                        drawn = masked(
+                            gate_examples[batch], gate_factors[batch], gates.sample(len(batch))
                         )
-                        (gates.logits.grad,) = torch.autograd.grad(loss, gates.logits)
-                        optimiser.step()
+                        optimiser.descend(trainer.loss(drawn))
                 gates.mask, edited = gates.sample(1)[0].detach(), None
             suppressing = by_name(gates.probabilities())
             figures |= {f"probability/{name}": value for name, value in suppressing.items()}

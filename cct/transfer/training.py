@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 from cct.checkpoint import Stateful
 from cct.config import Config
 from cct.context import Context
-from cct.optimising import adam, shuffled_batches, warm_then_cosine
+from cct.optimising import Adam, mean_loss, shuffled_batches
 from cct.transfer.networks import Rows, TargetModel
 
 WATCHED_FIGURE = "validation_balanced_accuracy"
@@ -45,27 +45,23 @@ class TargetTrainer:
         if config.class_weight == "balanced":
             self._class_weights = 1 / train.target.bincount(minlength=classes).clamp_min(1)
         self._batch_size = config.batch_size
-        self._optimiser = adam(self.model.parameters(), config.learning_rate, config.weight_decay)
-        steps = config.epochs * math.ceil(len(train) / config.batch_size)
-        self._schedule = warm_then_cosine(self._optimiser, steps)
+        self._optimiser = Adam(
+            self.model.parameters(),
+            config.learning_rate,
+            steps=config.epochs * math.ceil(len(train) / config.batch_size),
+            weight_decay=config.weight_decay,
+        )
 
     @property
     def parts(self) -> tuple[Stateful, ...]:
-        return self.model, self._optimiser, self._schedule
+        return self.model, self._optimiser
 
     def loss(self, examples: Examples) -> Tensor:
         return cross_entropy(self.model(examples.rows), examples.target, self._class_weights)
 
     def epoch(self, train: Examples) -> float:
-        losses = []
-        for batch in shuffled_batches(len(train), self._batch_size, train.target.device):
-            loss = self.loss(train[batch])
-            self._optimiser.zero_grad()
-            loss.backward()
-            self._optimiser.step()
-            self._schedule.step()
-            losses.append(loss.detach())
-        return torch.stack(losses).mean().item()
+        batches = shuffled_batches(len(train), self._batch_size, train.target.device)
+        return mean_loss(self._optimiser.descend(self.loss(train[batch])) for batch in batches)
 
 
 def fit_target(

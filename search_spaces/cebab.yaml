@@ -1,0 +1,13 @@
+# Predict what a restaurant review says of the food, with what it says of the service suppressed.
+# CEBaB, Abraham et al. 2022, arXiv:2205.14140, CC BY 4.0. docs/examples.md gives the file's fields.
+data:
+  kind: text
+  path: ../data/cebab/reviews.jsonl
+  input: description
+  target: food
+  group: original_id              # edits of one review stay in one split
+  missing: [unknown, no majority]
+concepts:
+  service: suppress
+source: hf:sentence-transformers/all-MiniLM-L6-v2
+search: {trials: 40}
