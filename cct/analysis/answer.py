@@ -72,6 +72,7 @@ class Answering:
                 name: thin_groups(self.problem.dataset.splits[name].labels, schema)
                 for name in ("validation", "test")
             },
+            "data_warnings": self.problem.warnings,
             "warnings": [
                 *self._still_there(winner, described),
                 *self._troubles(),

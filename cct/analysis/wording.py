@@ -86,6 +86,7 @@ def show_answer(summary: dict[str, Any], folder: str, console: Console) -> None:
     console.print()
     console.print(table)
     for warning in summary["warnings"]:
-        console.print(f"\nWarning: {warning}", style="yellow")
+        if warning not in summary["data_warnings"]:  # Those were shown before the work began.
+            console.print(f"\nWarning: {warning}", style="yellow")
     counts = listing(f"{count} {status}" for status, count in summary["trials"].items() if count)
     console.print(f"\nSearch trials: {counts}. Everything is in {folder}")

@@ -1,6 +1,5 @@
 """Looking a data set over before any training: what is refused, and what earns a warning."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from cct.data.dataset import Dataset
 from cct.errors import InputError, listing
 from cct.labels import Codes, Labels, Schema, contingency
 from cct.metric_names import SMALLEST_SCORED_GROUP
+from cct.spec.schema import SPLITS
 
 FEWEST_ROWS_OF_A_VALUE = 5
 EXAMINED_ROWS = 20_000
@@ -73,21 +73,27 @@ def check_groups(scored: Labels, schema: Schema) -> list[str]:
 
 
 def overlap_warnings(dataset: Dataset) -> list[str]:
+    """Train and representative both only teach, so their overlap flatters no figure."""
+    splits, repeats, shared = dataset.splits, [], []
+    for name in ("validation", "test"):
+        earlier = [splits[other] for other in SPLITS[: SPLITS.index(name)]]
+        hashes = np.concatenate([split.row_hashes for split in earlier])
+        units = np.concatenate([split.labels.units for split in earlier])
+        if count := np.isin(splits[name].row_hashes, hashes).sum():
+            repeats.append(f"{count:,} of {len(splits[name].labels):,} {name} rows")
+        if count := len(np.intersect1d(splits[name].labels.units, units)):
+            shared.append(f"{count:,} groups in {name}")
     warnings = []
-    for (first, a), (second, b) in combinations(dataset.splits.items(), 2):
-        if first == "train" and second == "representative":
-            continue  # Both only teach, so an overlap flatters no figure.
-        if repeats := int(np.isin(b.row_hashes, a.row_hashes).sum()):
-            warnings.append(
-                f"{repeats:,} of {len(b.labels):,} {second} rows repeat an input of the {first} "
-                "split. If they are copies, scores will be too high: remove them, or name a "
-                "`data.group` column."
-            )
-        if shared := len(np.intersect1d(a.labels.units, b.labels.units)):
-            warnings.append(
-                f"{shared:,} groups of '{dataset.codebook.layout.group}' have rows in both {first} "
-                f"and {second}, so scores may be too high. Keep each group in one split."
-            )
+    if repeats:
+        warnings.append(
+            f"{' and '.join(repeats)} repeat the input of a row in another split. If they are "
+            "copies, scores will be too high: remove them, or name a `data.group` column."
+        )
+    if shared:
+        warnings.append(
+            f"{' and '.join(shared)} also have rows in another split, so scores may be too high. "
+            f"Keep each value of '{dataset.codebook.layout.group}' in one split."
+        )
     return warnings
 
 
