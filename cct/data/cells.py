@@ -101,6 +101,8 @@ class Dialect:
     exact_labels: bool = False
     decimal: str | None = None
     day_first: bool | None = None
+    semicolons: bool = False
+    """Where cells are separated by semicolons, 1.234 is as likely to be a thousand and more."""
 
     @cached_property
     def _missing(self) -> set[str]:
@@ -168,6 +170,7 @@ class Dialect:
                     orders |= as_date.keys()
         return replace(
             self,
+            semicolons=frame.attrs.get("separator") == ";",
             decimal=self.decimal or (decimals.pop() if len(decimals) == 1 else None),
             day_first=orders.pop()
             if self.day_first is None and len(orders) == 1
@@ -203,7 +206,7 @@ class Dialect:
         """The quick way, for cells that need no interpreting."""
         if pd.api.types.is_numeric_dtype(column):
             return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
-        if self.decimal == ",":
+        if self.decimal == "," or (self.decimal is None and self.semicolons):
             return None
         try:
             cells = pa.array(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cct.data.cells import Dialect
+from cct.data.cells import Dialect, fold
 from cct.labels import MISSING, Codes, Value
 
 UNSEEN = -2
@@ -58,7 +58,8 @@ def read_column(column: pd.Series, edges: list[float] | None, dialect: Dialect) 
     if not are_numbers:
         values = [str(value) for value in values]
     order = sorted(
-        range(len(keys)), key=lambda index: values[index] if are_numbers else keys[index]
+        range(len(keys)),
+        key=lambda index: values[index] if are_numbers else (fold(values[index]), keys[index]),
     )
     return Reading(
         np.array([*np.argsort(order), MISSING], dtype=np.int64)[codes],

@@ -110,7 +110,9 @@ def _delimited(path: Path, layout: Layout, expected: Sequence[str]) -> pd.DataFr
             raise csv.Error(f"line {number}: a quote is out of place ({error})") from None
 
     try:
-        return frame_from_lines(lines(csv.QUOTE_MINIMAL), layout, expected, str(path), "line")
+        frame = frame_from_lines(lines(csv.QUOTE_MINIMAL), layout, expected, str(path), "line")
+        frame.attrs["separator"] = separator
+        return frame
     except csv.Error as error:
         if separator == "\t":  # Many tools write tab-separated text without any quoting.
             return frame_from_lines(lines(csv.QUOTE_NONE), layout, expected, str(path), "line")

@@ -83,6 +83,10 @@ def _spaced_lines(path: Path) -> list[tuple[int, list[str]]]:
     ]
 
 
+def is_celeba(folder: Path) -> bool:
+    return any(folder.glob("list_attr_celeba*")) or any(folder.glob(f"{_CELEBA_IMAGES}*"))
+
+
 def read_celeba(root: Path, layout: Layout) -> pd.DataFrame:
     if not (root / _CELEBA_IMAGES).is_dir():
         archive = root if root.is_file() else root / f"{_CELEBA_IMAGES}.zip"

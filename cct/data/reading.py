@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cct import limits
 from cct.data.cells import place
 from cct.data.files import opening_bytes, read_table
-from cct.data.image_sets import join_labels, read_celeba, read_class_folders
+from cct.data.image_sets import is_celeba, join_labels, read_celeba, read_class_folders
 from cct.data.layout import Layout, find_column
 from cct.errors import InputError
 
@@ -34,7 +34,7 @@ def read_rows(
         opening_bytes(path)
     if path.is_dir() and layout.kind == "waterbirds" and (path / "metadata.csv").exists():
         path /= "metadata.csv"
-    if layout.kind == "celeba" and (path.suffix == ".zip" or any(path.glob("list_attr_celeba*"))):
+    if layout.kind == "celeba" and (path.suffix == ".zip" or is_celeba(path)):
         return read_celeba(path, layout), path
     if not path.is_dir():
         return read_table(path, layout, expected), path.parent / (layout.root or "")

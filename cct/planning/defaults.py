@@ -28,12 +28,13 @@ IMBALANCE = 1.5
 
 def resolve_methods(spec: Spec) -> dict[str, Method]:
     names = spec.space.method if isinstance(spec.space.method, list) else list(BUILT_IN)
+    methods = {name: Method.named(name, "space.method") for name in names}
     for name in spec.methods:
-        if name not in names:
-            raise not_one_of("methods", "method of the space", name, names)
+        if name not in names and name not in BUILT_IN:
+            raise not_one_of("methods", "method", name, names)
     return {
-        name: _with_options(Method.named(name, "space.method"), name, spec.methods.get(name, {}))
-        for name in names
+        name: _with_options(method, name, spec.methods.get(name, {}))
+        for name, method in methods.items()
     }
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cct.data.assembling import load_dataset
 from cct.data.cells import Dialect, fold
 from cct.data.checks import check_groups, is_identifier, overlap_warnings, suspect_columns
+from cct.data.image_sets import is_celeba
 from cct.data.layout import Layout, require_column
 from cct.data.reading import FILE_COLUMN, guess_input, read_rows
 from cct.data.splitting import split_word
@@ -35,7 +36,7 @@ SENSITIVE_WORDS = {
 
 
 def _kind_of_folder(path: Path) -> str:
-    if any(path.glob("list_attr_celeba*")):
+    if is_celeba(path):
         return "celeba"
     metadata = path / "metadata.csv"
     return (

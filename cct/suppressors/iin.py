@@ -130,7 +130,7 @@ class IIN(Suppressor):
     ) -> FlowFactorisation:
         context = context or Context(device=features.device)
         # A kept concept gets a factor of its own, which keeps it out of the others.
-        codes = {name: column.long() for name, column in {**concepts, **(keep or {})}.items()}
+        codes = {**concepts, **(keep or {})}
         check_fit_inputs(features, codes)
         features = features.detach().float().to(context.device)
         with context.seeded():

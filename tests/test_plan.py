@@ -1,0 +1,181 @@
+"""The plan over real Optuna samplers, with each trial's result given by a formula."""
+
+import time
+from collections import Counter, deque
+
+import pytest
+from samples import HEAD
+from trial_records import record
+
+from cct.errors import SweepError
+from cct.planning.space import Option, Space
+from cct.search.plan import Plan
+from cct.spec.loading import load_spec
+
+SPACE = {
+    **HEAD,
+    "method": ["gated", "per_mask"],
+    "layer": ["wide", "narrow"],
+    "selection": ["mask", "gumbel"],
+    "gate_loss": "held_out",
+    "prototype": ["mean", "zero"],
+    "zb": {"low": 1, "high": 3},
+    "transfer": "source",
+}
+# A layer's configurations: no edit, 3 masks for each method setting, and gates for each gated one.
+SIZE = (1 + 3 * (6 + 1) + 6) + (1 + 3 * (2 + 1) + 2)
+CONTINUOUS = {"space.learning_rate": {"low": 1e-3, "high": 1.0, "log": True}}
+
+
+def planned(sampler="tpe", trials=100, records=(), searched=("a", "b"), started=None, **overrides):
+    raw = {
+        "data": {"kind": "digits"},
+        "concepts": {"a": "search", "b": "search"},
+        "space": SPACE,
+        "objectives": "accuracy",
+    }
+    spec = load_spec(raw, {"search.sampler": sampler, "search.trials": trials, **overrides})
+    options = {
+        layer: {"gated": Option(True, zb), "per_mask": Option(False, None)}
+        for layer, zb in (("wide", spec.space.zb), ("narrow", [1]))
+    }
+    space = Space(entries=spec.space, options=options, concepts=("a", "b"), searched=searched)
+    return Plan(spec, space, list(records), started or time.monotonic())
+
+
+def result(job):
+    mask = ("a",) if job.config.suppress is None else job.config.suppress
+    noise = 0.001 * (-1) ** job.replicate * len(mask)
+    accuracy = (
+        0.5
+        + 0.3 * ("a" in mask)
+        + 0.0005 * ("b" in mask)
+        + 0.1 * (job.config.layer == "wide")
+        + noise
+    )
+    return record(
+        job, accuracy=accuracy, **{"leakage/a": 1.0 - 0.9 * (job.config.layer == "narrow")}
+    )
+
+
+def drive(plan, outcome=result, workers=3, most=10**6):
+    running = deque()
+    while len(plan.records) < most:
+        while len(running) < workers and (job := plan.next_job(workers)):
+            running.append(job)
+        if not running:
+            break
+        plan.finish(outcome(running.popleft()))
+        plan.give_up_if_hopeless()
+    return [each.job for each in plan.records if each.job.phase == "search"]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random", "grid"])
+def test_every_sampler_exhausts_a_finite_space_without_a_repeat(sampler):
+    configs = [job.config for job in drive(planned(sampler))]
+    assert len(configs) == len(set(configs)) == SIZE
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random", "grid"])
+def test_a_resumed_plan_repeats_nothing_and_can_raise_the_total(sampler):
+    first = planned(sampler, 20)
+    drive(first, most=12)
+    second = planned(sampler, 30, first.records)
+    configs = [job.config for job in drive(second)]
+    assert len(configs) == len(set(configs)) == 30
+    assert len({each.job.trial_id for each in second.records}) == len(second.records)
+    assert not planned(sampler, 30, second.records).has_work()
+
+
+def test_a_resumed_sampler_knows_what_was_learned():
+    def good_share(records):
+        jobs = drive(
+            planned("tpe", len(records) + 8, records, **CONTINUOUS), most=len(records) + 8
+        )[-8:]
+        return sum(result(job).metrics["accuracy"] > 0.85 for job in jobs) / 8
+
+    drive(first := planned("random", 40, **CONTINUOUS), most=40)
+    assert good_share(first.records) >= 0.75 > good_share([])
+
+
+def test_parameters_that_do_not_apply_are_null():
+    for config in (job.config for job in drive(planned("grid"))):
+        assert (config.method is None) == (config.suppress == ())
+        assert (config.zb is None) == (config.prototype is None) == (config.method != "gated")
+        assert (config.gate_loss is None) == (config.selection == "mask")
+        assert config.layer == "wide" or config.zb in (None, 1)
+
+
+def test_a_concept_that_must_go_is_in_every_mask_but_a_baselines():
+    drive(plan := planned("grid", searched=("b",)))
+    assert all(("a" in each.suppress) == (each.job.baseline is None) for each in plan.records)
+
+
+def test_baselines_get_as_many_trials_and_reruns_as_the_search():
+    drive(plan := planned("tpe", 15, **CONTINUOUS))
+    counts = Counter(
+        (each.job.baseline, each.job.replicate > 0)
+        for each in plan.records
+        if each.job.phase != "confirm"
+    )
+    assert counts == {
+        (arm, rerun): 9 if rerun else 15
+        for arm in (None, "no_edit", "target_only")
+        for rerun in (False, True)
+    }
+
+
+def test_a_needless_concept_is_dropped_from_the_winner():
+    drive(plan := planned("grid", **{"search.finalists": 1}))
+    assert plan.standing.finalists(None)[0].suppress == ("a", "b")
+    assert plan.standing.winner().suppress == ("a",)
+
+
+def test_suppressing_nothing_may_win():
+    plan = planned("random", 6)
+    drive(plan, lambda job: record(job, accuracy=0.9 if job.config.suppress == () else 0.8))
+    assert plan.standing.winner().suppress == ()
+
+
+def test_tpe_learns_to_avoid_a_branch_that_always_fails():
+    plan = planned("tpe", 60, **CONTINUOUS)
+    jobs = drive(
+        plan, lambda job: record(job, "failed") if job.config.layer == "wide" else result(job)
+    )
+    assert sum(job.config.layer == "wide" for job in jobs[20:]) < 12
+
+
+def test_the_sampler_knows_of_constraints():
+    def narrow_share(**overrides):
+        jobs = drive(planned("tpe", 60, **CONTINUOUS, **overrides))
+        return sum(job.config.layer == "narrow" for job in jobs[20:]) / 40
+
+    assert narrow_share(constraints={"leakage/a": {"max": 0.5}}) > 0.6 > 0.4 > narrow_share()
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+def test_several_objectives(sampler):
+    drive(plan := planned(sampler, 40, objectives=["accuracy", "leakage/a"], **CONTINUOUS))
+    assert {finalist.config.layer for finalist in plan.standing.finalists(None)} == {
+        "wide",
+        "narrow",
+    }
+
+
+def test_a_search_that_only_fails_stops_early():
+    plan = planned("tpe", 500, **CONTINUOUS)
+    with pytest.raises(SweepError, match="t00001"):
+        drive(plan, lambda job: record(job, "failed"))
+    assert len(plan.records) == 10
+
+
+def test_a_spent_time_budget_ends_tuning_with_the_baselines_level():
+    plan = planned(
+        "tpe", 500, started=time.monotonic() - 100, **CONTINUOUS, **{"search.time_budget": 50}
+    )
+    searched = len(drive(plan, workers=7))
+    assert 1 <= searched < 10
+    assert (
+        len(plan.standing.tuned("no_edit")) == len(plan.standing.tuned("target_only")) == searched
+    )
+    assert plan.standing.winner() is not None
