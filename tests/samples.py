@@ -123,7 +123,7 @@ def refusal(*arguments):
     """The one message that bad input earns."""
     result = cli(*arguments)
     assert result.exit_code == 2, result.output
-    assert result.stderr.count("Error: ") == 1
+    assert sum(line.startswith("Error: ") for line in result.stderr.splitlines()) == 1
     return result.stderr
 
 
@@ -158,3 +158,10 @@ class Bench:
         source = unpack(self.store.get(self.staged.source), Source)
         write_model(source, stages.predictor, run, self.problem.dataset.codebook.to_json(), to)
         return stages.predictor(stages.rows(self.task.validation))
+
+
+def comparable(trials):
+    """Each tuning trial's parameters and metrics, without what depends on when and where it ran."""
+    tuned = trials[trials["replicate"] == 0]
+    kept = tuned.drop(columns=["trial_id", "seconds", "node", "gpu_share"])
+    return sorted(kept.to_json(orient="records", lines=True, double_precision=15).splitlines())

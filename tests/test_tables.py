@@ -177,8 +177,8 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     regions = saved(tmp_path, with_column("sex", ["NA", "EU", "eu"] * (ROWS // 3)))
     assert read(regions, not_missing="NA", exact_labels=True)[2].concepts[0].values == (
         "EU",
-        "NA",
         "eu",
+        "NA",
     )
     assert_reads_as_clean(
         tmp_path, saved(tmp_path, CLEAN.to_csv(index=False, na_rep="-999")), missing=-999

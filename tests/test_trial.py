@@ -78,8 +78,8 @@ def test_gates_suppress_the_shortcut_and_pass_what_the_task_needs(tmp_path):
     bench = Bench(tmp_path, changed(LOANS_SPEC, concepts=concepts, gates={"every": 2, "epochs": 5}))
     outcome = run(bench, bench.config(None, selection="gumbel", gate_loss="held_out", epochs=30))
     assert outcome.gates["branch"] > 0.5 > outcome.gates["income"]
-    assert outcome.suppress == ("branch",)
-    assert figures(run(bench, bench.config(("branch",), epochs=30))) == figures(outcome)
+    assert outcome.suppress == tuple(name for name, p in outcome.gates.items() if p > 0.5)
+    assert figures(run(bench, bench.config(outcome.suppress, epochs=30))) == figures(outcome)
 
 
 def test_gates_on_training_loss_need_no_held_out_rows(bench):

@@ -66,6 +66,11 @@ class Dispatcher:
         self._plan.finish(report.record)
         self._plan.give_up_if_hopeless()
 
+    def recall_orders(self) -> None:
+        """All workers are gone, through no fault of their trials."""
+        self._again.extend(self._out.values())
+        self._out.clear()
+
     def lost(self, order: Order, cause: str, *, is_final: bool) -> None:
         """The worker ended without a report."""
         job = order.job

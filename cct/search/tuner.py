@@ -1,23 +1,28 @@
 """One Ray Tune run for the whole sweep, so that workers stay warm from phase to phase."""
 
 import logging
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from ray import tune
+from ray.exceptions import RayError
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from cct.errors import first_line
 from cct.search.cluster_store import StoreAccess
 from cct.search.dispatch import Dispatcher
 from cct.search.scheduler import Scheduler
 from cct.search.signals import handling_signals
 from cct.search.worker import StuckError, TrialWorker
 from cct.task import Task
+
+MOST_CHARACTERS = 400
+TUNE_RESTARTS = 10
 
 
 class _Halt(tune.Stopper):
@@ -96,15 +101,15 @@ class _Reports(_Unsaved, tune.Callback):
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        error = trial.get_pickled_error() or trial.get_error()
-        cause = getattr(error, "cause", None) or error
-        is_stuck = isinstance(cause, StuckError)
         with self._halt.on_error():
             if self._halt.reason is None:
-                described = (
-                    str(cause) if is_stuck else first_line(cause) if cause else "no cause given"
+                # Tune hands the error over only as a file.
+                text = (
+                    Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
                 )
-                self._dispatcher.lost(trial.config["order"], described, is_final=is_stuck)
+                stuck = re.search(f"{StuckError.__name__}: (.*)", text)
+                cause = stuck[1] if stuck else text.strip().rpartition("\n")[2][:MOST_CHARACTERS]
+                self._dispatcher.lost(trial.config["order"], cause, is_final=bool(stuck))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         with self._halt.on_error():
@@ -132,20 +137,28 @@ def run_trials(
     """Returns when the plan is finished. `tick` is called several times a second."""
     halt = _Halt()
     with TemporaryDirectory(prefix="cct-tune-") as scratch, halt.on_signals(), _quiet():
-        tune.run(
-            tune.with_parameters(TrialWorker, task=task, access=access),
-            name="cct",
-            search_alg=_Orders(dispatcher, halt),
-            scheduler=Scheduler(),
-            callbacks=[_Reports(dispatcher, halt, tick)],
-            stop=halt,
-            num_samples=-1,
-            reuse_actors=True,
-            raise_on_failed_trial=False,
-            storage_path=scratch,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            verbose=0,
-        )
+        for restarts in range(TUNE_RESTARTS + 1):
+            try:
+                tune.run(
+                    tune.with_parameters(TrialWorker, task=task, access=access),
+                    name=f"cct-{restarts}",
+                    search_alg=_Orders(dispatcher, halt),
+                    scheduler=Scheduler(),
+                    callbacks=[_Reports(dispatcher, halt, tick)],
+                    stop=halt,
+                    num_samples=-1,
+                    reuse_actors=True,
+                    raise_on_failed_trial=False,
+                    storage_path=scratch,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                    verbose=0,
+                )
+                break
+            except (RuntimeError, RayError):
+                # Some ways of losing a node end Tune's whole run. The plan is intact.
+                if restarts == TUNE_RESTARTS:
+                    raise
+                dispatcher.recall_orders()
     if halt.reason is not None:
         raise halt.reason

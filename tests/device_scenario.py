@@ -1,0 +1,56 @@
+"""A task built from tensors alone, so that it runs where only torch is installed."""
+
+import numpy as np
+import torch
+
+from cct.config import Config
+from cct.labels import Concept, Labels, Schema
+from cct.store import Artifact, Key
+from cct.suppressors.methods import Method
+from cct.task import StoredSplit, Task, pack_labels
+from cct.transfer.gates import GateSettings
+
+_HEAD = {
+    "hidden": 8,
+    "learning_rate": 0.02,
+    "weight_decay": 0.0,
+    "class_weight": "balanced",
+    "epochs": 8,
+    "batch_size": 64,
+}
+_EDIT = {"layer": "deep", "method": "iin", "zb": 2, "prototype": "mode"}
+CONFIGS = {
+    "edit": Config(**_HEAD, **_EDIT, transfer="source", suppress=("tint",)),
+    "gates": Config(**_HEAD, **_EDIT, transfer="concat", suppress=None, gate_loss="held_out"),
+    "target only": Config(**_HEAD),
+}
+
+
+def stored_split(store, seed):
+    generator = np.random.default_rng(seed)
+    target, tint = generator.integers(2, size=(2, 400))
+    deep = generator.normal(size=(400, 12))
+    deep[:, :2] += 5 * np.c_[target, tint]
+    pixels = np.clip(128 + 20 * np.resize(deep.T, (192, 400)).T, 0, 255).reshape(400, 3, 8, 8)
+    layers = {"deep": torch.tensor(deep).float(), "input": torch.tensor(pixels).byte()}
+    split = StoredSplit(Key.of("features", 1, {"seed": seed}), Key.of("labels", 1, {"seed": seed}))
+    store.put(split.features, Artifact(layers))
+    store.put(split.labels, pack_labels(Labels(target, {"tint": tint}, np.arange(400))))
+    return split
+
+
+def tensor_task(store):
+    tint = Concept(name="tint", role="search", values=(0, 1), reference=0)
+    return Task(
+        schema=Schema(classes=(0, 1), positive=1, concepts=(tint,)),
+        train=stored_split(store, 0),
+        representative=stored_split(store, 1),
+        validation=stored_split(store, 2),
+        gate_validation=stored_split(store, 3),
+        protect_target=True,
+        methods={"iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16})},
+        gates=GateSettings(every=3, epochs=1, learning_rate=0.1, temperature=1.0),
+        judged_on=("leakage_within_class/tint",),
+        seed=0,
+        checkpoint_seconds=0,
+    )

@@ -1,0 +1,154 @@
+"""A real Ray cluster of several nodes on this machine, as private as cct's embedded Ray."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+import psutil
+from samples import launch_command
+
+from cct.search.ray_session import environment, private_environment, private_home
+
+NEW_MOUNT_NAMESPACE = 0x20000
+QUICK_TO_NOTICE_A_LOSS = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 1000,
+    "health_check_failure_threshold": 3,
+}
+
+
+class LocalCluster:
+    def __init__(self, cluster, starter):
+        self._cluster, self._starter = cluster, starter
+        self.address = cluster.address
+
+    def add_node(self, **resources):
+        return self._starter.submit(
+            self._cluster.add_node, object_store_memory=10**8, resources={"TPU": 0}, **resources
+        ).result()
+
+    def kill_node(self, node):
+        """`kill -9` for the node's raylet and all its workers."""
+        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        kill(raylet, *raylet.children(recursive=True))
+        self._cluster.remove_node(node, allow_graceful=False)
+
+    def workers(self):
+        """The processes that are running a trial."""
+        raylets = [
+            psutil.Process(node.all_processes["raylet"][0].process.pid)
+            for node in self._cluster.worker_nodes
+        ]
+        return [
+            process
+            for raylet in raylets
+            for process in raylet.children(recursive=True)
+            if ".train" in title(process)
+        ]
+
+    def hide_from_new_nodes(self, *folders):
+        """Nodes added from now on see these folders empty. Needs root."""
+
+        def hide():
+            if ctypes.CDLL(None).unshare(NEW_MOUNT_NAMESPACE):
+                raise PermissionError("a mount namespace needs root")
+            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+            os.chdir("/")
+            for folder in folders:
+                subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+
+        self._starter.submit(hide).result()
+
+
+@contextmanager
+def local_cluster():
+    """The head has no CPUs, so that all trials run on nodes that have only what is shipped."""
+    with (
+        environment(private_environment()),
+        private_home() as home,
+        environment(home),
+        ThreadPoolExecutor(1) as starter,
+    ):
+        from ray._private import ray_constants
+        from ray.cluster_utils import Cluster
+
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        head = {
+            "num_cpus": 0,
+            "include_dashboard": False,
+            "resources": {"TPU": 0},
+            "object_store_memory": 2 * 10**8,
+            "_system_config": QUICK_TO_NOTICE_A_LOSS,
+        }
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        try:
+            yield LocalCluster(cluster, starter)
+        finally:
+            started = psutil.Process().children(recursive=True)
+            cluster.shutdown()
+            kill(*(process for process in started if "ray" in title(process)))
+
+
+def title(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
+
+
+def kill(*processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return found
+
+
+class Driver:
+    """A sweep in a process group of its own, whose output goes to `log`."""
+
+    def __init__(self, log, *arguments):
+        self._log = log
+        with log.open("w") as file:
+            self.process = subprocess.Popen(
+                launch_command(*arguments), stdout=file, stderr=file, start_new_session=True
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait_for(self, condition):
+        wait_until(lambda: condition() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.output
+
+    def family(self):
+        return psutil.Process(self.process.pid).children(recursive=True)
+
+    def kill(self):
+        if self.process.poll() is None:
+            kill(psutil.Process(self.process.pid), *self.family())
+        self.process.wait()
+
+    def finish(self, status=0, seconds=400):
+        assert self.process.wait(seconds) == status, self.output
+
+
+def recorded(out):
+    """The journal's trial files and their content."""
+    return {path.name: path.read_bytes() for path in (out / "journal").glob("trial-*.json")}

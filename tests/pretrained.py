@@ -1,0 +1,12 @@
+"""The models that the tests use. Run this file to fetch them ahead of an offline run."""
+
+RESNET = "timm/resnet18.a1_in1k"
+DINO = "facebook/dinov2-small"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+FILES = ["*.json", "*.txt", "model.safetensors"]
+
+if __name__ == "__main__":
+    from huggingface_hub import snapshot_download
+
+    for model in (RESNET, DINO, MINILM):
+        snapshot_download(model, allow_patterns=FILES)

@@ -1,0 +1,97 @@
+"""`--out` on a real S3-compatible server, on loopback."""
+
+import shutil
+import socket
+import subprocess
+
+import pandas as pd
+import pytest
+from local_cluster import Driver, wait_until
+from samples import LOANS_SPEC, cli, comparable, refusal, write_loans, write_spec
+
+import cct
+from cct.records.folder import hold_folder
+from cct.remote import LEASE_FILE, Remote
+
+SECRET = "not-to-be-shown"
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+def answers(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.fixture
+def uri(tmp_path, monkeypatch):
+    if not shutil.which("rclone"):
+        pytest.skip("rclone, which serves S3 here, is not installed")
+    (port,) = free_ports(1)
+    (tmp_path / "s3" / "bucket").mkdir(parents=True)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    command = [
+        "rclone",
+        "serve",
+        "s3",
+        "--addr",
+        f"127.0.0.1:{port}",
+        "--auth-key",
+        f"cct,{SECRET}",
+        tmp_path / "s3",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        wait_until(lambda: answers(port))
+        yield f"s3://cct:{SECRET}@bucket/run?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+        server.kill()
+
+
+def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_sweep):
+    write_loans(tmp_path)
+    command, remote = [write_spec(tmp_path, LOANS_SPEC), "--out", uri], Remote(uri)
+    with Driver(tmp_path / "log", *command) as driver:
+        driver.wait_for(lambda: sum("trial-" in name for name in remote.files("journal")) >= 3)
+    before = {name: remote.read(name) for name in remote.files("journal") if "trial-" in name}
+    shutil.rmtree(tmp_path / "cache")
+    with Driver(tmp_path / "log", *command) as driver:
+        driver.finish()
+    assert SECRET not in driver.output
+    assert all(remote.read(name) == content for name, content in before.items())
+    assert not any(SECRET.encode() in remote.read(name) for name in remote.files(""))
+    assert LEASE_FILE not in remote.files("journal")
+    assert any("tfevents" in name for name in remote.files("tensorboard"))
+
+    results, test = cct.load_results(uri), pd.read_csv(tmp_path / "test.csv")
+    assert comparable(results.trials) == comparable(cct.load_results(loans_sweep[0] / "out").trials)
+    predicted = cct.load_model(uri.replace("/run?", "/run/model?")).predict(test)
+    assert (predicted == test["approved"]).mean() == results.summary["winner"]["test"]["accuracy"][
+        "mean"
+    ]
+    assert cli("export", uri, "--trial", "t00001", "--to", tmp_path / "first").exit_code == 0
+
+
+def test_a_second_driver_is_refused_and_one_that_was_taken_over_stops(uri, tmp_path):
+    write_loans(tmp_path)
+    with hold_folder(uri) as folder:
+        assert "A sweep is running" in refusal(
+            "sweep", write_spec(tmp_path, LOANS_SPEC), "--out", uri
+        )
+        wait_until(lambda: Remote(uri).write(LEASE_FILE, b"another driver") or folder.lost.wait(3))
+        with pytest.raises(cct.SweepError, match="taken over"):
+            folder.publish(folder.path)
+
+
+def test_wrong_credentials_are_refused_without_showing_them(uri, tmp_path):
+    write_loans(tmp_path)
+    message = refusal(
+        "sweep", write_spec(tmp_path, LOANS_SPEC), "--out", uri.replace(SECRET, f"{SECRET}-wrong")
+    )
+    assert "credentials" in message
+    assert SECRET not in message

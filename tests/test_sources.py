@@ -1,0 +1,244 @@
+"""Real pretrained models: their own preprocessing, default layers, and export."""
+
+import shutil
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from huggingface_hub import snapshot_download
+from PIL import Image
+from pretrained import DINO, FILES, MINILM, RESNET
+from safetensors.torch import load_file, save_file
+from samples import HEAD, QUICK_FLOW, Bench, write_pictures
+
+import cct
+from cct.planning.problem import plan_problem
+from cct.spec.loading import load_spec
+
+TEXTS = ["Fine.", "The soup was cold, and the waiter never came back to ask about it.", ""]
+
+
+def folder_of(model):
+    try:
+        return snapshot_download(model, allow_patterns=FILES)
+    except OSError:
+        pytest.skip(f"{model} cannot be downloaded")
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pictures")
+    write_pictures(folder, 100).to_csv(folder / "table.csv", index=False)
+    data = {"kind": "images", "path": str(folder / "table.csv"), "target": "shape"}
+    return {
+        "data": data,
+        "concepts": {"tint": "suppress"},
+        "space": HEAD,
+        "methods": {"iin": QUICK_FLOW},
+    }
+
+
+@pytest.fixture(scope="module")
+def reviews(tmp_path_factory):
+    path = tmp_path_factory.mktemp("reviews") / "reviews.jsonl"
+    rows = [
+        {"text": f"On day {n} the {dish} was {taste}.", "taste": taste, "dish": dish}
+        for n in range(30)
+        for dish in ("soup", "steak")
+        for taste in ("wonderful", "awful")
+    ]
+    pd.DataFrame(rows).to_json(path, orient="records", lines=True)
+    data = {"kind": "text", "path": str(path), "target": "taste"}
+    return {
+        "data": data,
+        "concepts": {"dish": "suppress"},
+        "space": HEAD,
+        "methods": {"iin": QUICK_FLOW},
+    }
+
+
+@pytest.fixture
+def photo():
+    return Image.fromarray(
+        np.random.default_rng(0).integers(255, size=(90, 130, 3), dtype=np.uint8)
+    )
+
+
+def opened(spec, source, **overrides):
+    return plan_problem(load_spec({**spec, "source": source}, overrides))
+
+
+def test_timm_by_name_and_from_a_folder_matches_timm_itself(pictures, photo):
+    import timm
+
+    folder = folder_of(RESNET)
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, features_only=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    expected = model(transform(photo)[None])[3].mean((2, 3))
+    for name in ("resnet18.a1_in1k", folder):
+        problem = opened(pictures, f"timm:{name}")
+        assert problem.widths == {"layer2": 128, "layer3": 256, "layer4": 512}
+        torch.testing.assert_close(problem.source([photo], ["layer3"])["layer3"], expected)
+
+
+def test_torchvision_with_local_weights_matches_torchvision_itself(pictures, photo):
+    from torchvision.models import ResNet18_Weights, resnet18
+
+    weights = f"{folder_of(RESNET)}/model.safetensors"
+    model = resnet18().eval()
+    model.load_state_dict(load_file(weights))
+    model.fc = torch.nn.Identity()
+    problem = opened(pictures, {"name": "torchvision:resnet18", "weights": weights})
+    assert list(problem.widths) == ["layer2", "layer3", "layer4"]
+    expected = model(ResNet18_Weights.DEFAULT.transforms()(photo)[None])
+    torch.testing.assert_close(problem.source([photo], ["layer4"])["layer4"], expected)
+
+
+def test_dinov2_matches_transformers_itself(pictures, photo):
+    from transformers import AutoImageProcessor, AutoModel
+
+    folder = folder_of(DINO)
+    pixels = AutoImageProcessor.from_pretrained(folder)(images=photo, return_tensors="pt")
+    hidden = AutoModel.from_pretrained(folder)(**pixels, output_hidden_states=True).hidden_states
+    problem = opened(pictures, {"name": f"hf:{DINO}", "pooling": "cls"})
+    layers = list(problem.widths)
+    assert [name.rpartition(".")[2] for name in layers] == ["5", "8", "11"]
+    torch.testing.assert_close(
+        problem.source([photo], layers)[layers[1]], hidden[9][:, 0], atol=1e-4, rtol=1e-4
+    )
+
+
+def test_minilm_matches_transformers_itself_whatever_the_padding(reviews):
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = folder_of(MINILM)
+    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder)
+    expected = torch.cat(
+        [model(**tokenizer(text, return_tensors="pt"))[0].mean(1) for text in TEXTS]
+    )
+    for name in (MINILM, folder):
+        problem = opened(reviews, f"hf:{name}")
+        last = list(problem.widths)[-1]
+        found = problem.source.extract(
+            np.array([*TEXTS, "word " * 3000], object), [last], lambda _: None
+        )
+        torch.testing.assert_close(found[last][:3], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "source"),
+    [
+        ("pictures", RESNET, {"name": "timm:{}", "image_size": 32}),
+        ("pictures", DINO, {"name": "hf:{}", "image_size": 28}),
+        ("reviews", MINILM, {"name": "hf:{}"}),
+    ],
+)
+def test_an_export_reproduces_its_trial_once_all_else_is_gone(
+    data, model, source, request, tmp_path
+):
+    copied = shutil.copytree(folder_of(model), tmp_path / "work" / "pretrained")
+    spec = {
+        **request.getfixturevalue(data),
+        "source": {**source, "name": source["name"].format(copied)},
+    }
+    bench = Bench(tmp_path / "work", spec)
+    scored = bench.export(
+        bench.config(bench.task.schema.names(), transfer="concat"), tmp_path / "model"
+    )
+    shutil.rmtree(tmp_path / "work")
+    exported, inputs = (
+        cct.load_model(tmp_path / "model"),
+        list(bench.problem.dataset.splits["validation"].inputs),
+    )
+    torch.testing.assert_close(exported(inputs), scored, atol=2e-3, rtol=2e-3)
+    torch.testing.assert_close(exported(inputs[:1]), scored[:1], atol=2e-3, rtol=2e-3)
+    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == [
+        "model.json",
+        "model.safetensors",
+    ]
+
+
+LAYERS = """
+import torch
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.activation = torch.nn.Conv2d(3, 12, 3), ACTIVATION
+        self.gain = torch.full((12, 1, 1), 2.0)
+
+    def forward(self, x):
+        with open(LOG, "a") as log:
+            log.write(f"{len(x)}\\n")
+        return self.activation(self.conv(x)) * self.gain
+"""
+NET = """
+from pathlib import Path
+import torch
+from safetensors.torch import load_file
+from my_layers import Block
+
+def build():
+    net = torch.nn.Sequential(Block(), torch.nn.Conv2d(12, 16, 3, stride=2), torch.nn.Flatten())
+    if READS_WEIGHTS:
+        net[1].load_state_dict(load_file(Path(__file__).parent / "weights.safetensors"))
+    return net
+"""
+
+
+@pytest.mark.parametrize(
+    ("activation", "reads_weights"),
+    [("torch.nn.functional.gelu", True), ("lambda x: x.abs()", False)],
+)
+def test_a_users_module_is_run_once_and_exported_with_its_code(
+    activation, reads_weights, pictures, tmp_path
+):
+    work, log = tmp_path / "work", tmp_path / "rows.log"
+    work.mkdir()
+    (work / "my_layers.py").write_text(
+        LAYERS.replace("ACTIVATION", activation).replace("LOG", repr(str(log)))
+    )
+    (work / "net.py").write_text(f"{NET}\nREADS_WEIGHTS = {reads_weights}")
+    save_file(torch.nn.Conv2d(12, 16, 3).state_dict(), work / "weights.safetensors")
+    spec = {**pictures, "source": {"name": "python:net.py:build", "image_size": 16}}
+    Bench(work, spec)
+    bench = Bench(work, spec)
+    assert bench.problem.widths == {"0": 12, "1": 16}
+    samples_to_find_layers = 2 * 2 * 5
+    assert sum(map(int, log.read_text().split())) == 100 + samples_to_find_layers
+    scored = bench.export(bench.config(("tint",), layer="1"), tmp_path / "model")
+    shutil.rmtree(work)
+    found = cct.load_model(tmp_path / "model")(
+        list(bench.problem.dataset.splits["validation"].inputs)
+    )
+    torch.testing.assert_close(found, scored, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "words"),
+    [
+        ("timm:resnet81", "", "Did you mean"),
+        ("torchvision:resnet81", "", "Did you mean"),
+        ("resnet18", "", "timm:NAME"),
+        ("python:{}:biuld", "def build(): ...", "Did you mean 'build'"),
+        ("python:{}:build", "def build(): return 3", "Return a torch.nn.Module"),
+        ("python:{}:build", "import no_such_library", "no_such_library"),
+        (
+            "python:{}:build",
+            "import torch\ndef build(): return torch.nn.Linear(3, 3)",
+            "fails on the first training rows",
+        ),
+    ],
+)
+def test_a_bad_source_is_refused(source, code, words, pictures, tmp_path):
+    (tmp_path / "net.py").write_text(code)
+    with pytest.raises(cct.InputError, match=words):
+        opened(pictures, source.format(tmp_path / "net.py"))
+
+
+def test_a_missing_extra_gives_its_install_command(pictures, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(cct.InputError, match=r'pip install "\.\[vision\]"'):
+        opened(pictures, "timm:resnet18")
