@@ -5,8 +5,7 @@ import os
 import signal
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import psutil
 from samples import launch_command
@@ -22,14 +21,16 @@ QUICK_TO_NOTICE_A_LOSS = {
 
 
 class LocalCluster:
-    def __init__(self, cluster, starter):
-        self._cluster, self._starter = cluster, starter
+    def __init__(self, cluster):
+        self._cluster = cluster
         self.address = cluster.address
 
-    def add_node(self, **resources):
-        return self._starter.submit(
-            self._cluster.add_node, object_store_memory=10**8, resources={"TPU": 0}, **resources
-        ).result()
+    def add_node(self, hidden=(), **resources):
+        """The node sees the `hidden` folders empty, which needs root."""
+        with hiding(hidden) if hidden else nullcontext():
+            return self._cluster.add_node(
+                object_store_memory=10**8, resources={"TPU": 0}, **resources
+            )
 
     def kill_node(self, node):
         """`kill -9` for the node's raylet and all its workers."""
@@ -50,29 +51,29 @@ class LocalCluster:
             if ".train" in title(process)
         ]
 
-    def hide_from_new_nodes(self, *folders):
-        """Nodes added from now on see these folders empty. Needs root."""
 
-        def hide():
-            if ctypes.CDLL(None).unshare(NEW_MOUNT_NAMESPACE):
-                raise PermissionError("a mount namespace needs root")
-            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+@contextmanager
+def hiding(folders):
+    """Processes started inside get a mount namespace in which these folders are empty."""
+    libc, here = ctypes.CDLL(None), os.getcwd()
+    with open("/proc/thread-self/ns/mnt") as original:
+        if libc.unshare(NEW_MOUNT_NAMESPACE):
+            raise PermissionError("a mount namespace needs root")
+        try:
             os.chdir("/")
+            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
             for folder in folders:
                 subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
-
-        self._starter.submit(hide).result()
+            yield
+        finally:
+            assert libc.setns(original.fileno(), NEW_MOUNT_NAMESPACE) == 0
+            os.chdir(here)
 
 
 @contextmanager
 def local_cluster():
     """The head has no CPUs, so that all trials run on nodes that have only what is shipped."""
-    with (
-        environment(private_environment()),
-        private_home() as home,
-        environment(home),
-        ThreadPoolExecutor(1) as starter,
-    ):
+    with environment(private_environment()), private_home() as home, environment(home):
         from ray._private import ray_constants
         from ray.cluster_utils import Cluster
 
@@ -86,7 +87,7 @@ def local_cluster():
         }
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
-            yield LocalCluster(cluster, starter)
+            yield LocalCluster(cluster)
         finally:
             started = psutil.Process().children(recursive=True)
             cluster.shutdown()

@@ -1,6 +1,7 @@
 """Sweeps on a real Ray of several nodes."""
 
 import shutil
+import socket
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -197,8 +198,10 @@ def test_auto_packs_as_many_trials_on_a_card_as_its_cpus_can_feed(nodes, share, 
 
 
 @pytest.mark.parametrize(
-    ("address", "words"),
-    [("127.0.0.1:1", "nothing answers"), ("ray://127.0.0.1:10001", "not supported")],
+    ("scheme", "words"), [("", "nothing answers"), ("ray://", "not supported")]
 )
-def test_a_wrong_address_is_refused_at_once(address, words, tmp_path):
-    assert words in refusal("sweep", "--address", address, "--out", tmp_path)
+def test_a_wrong_address_is_refused_at_once(scheme, words, tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"{scheme}127.0.0.1:{deaf.getsockname()[1]}"
+        assert words in refusal("sweep", "--address", address, "--out", tmp_path)

@@ -1,12 +1,15 @@
 """`--out` on a real S3-compatible server, on loopback."""
 
+import json
 import shutil
 import socket
 import subprocess
+import uuid
 
 import pandas as pd
 import pytest
 from local_cluster import Driver, wait_until
+from pyarrow import fs
 from samples import LOANS_SPEC, cli, comparable, refusal, write_loans, write_spec
 
 import cct
@@ -29,28 +32,52 @@ def answers(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS, which serves S3 here, is not installed")
+    folder = tmp_path_factory.mktemp("seaweedfs")
+    user = {
+        "name": "cct",
+        "credentials": [{"accessKey": "cct", "secretKey": SECRET}],
+        "actions": ["Admin"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
+    names = [
+        f"{part}.port{kind}"
+        for part in ("s3", "master", "volume", "filer")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    command = [
+        *(
+            "weed",
+            "server",
+            "-s3",
+            "-ip=127.0.0.1",
+            "-master.telemetry=false",
+            "-s3.port.iceberg=0",
+        ),
+        *(f"-dir={folder}", "-s3.config=s3.json", "-master.volumeSizeLimitMB=64", "-volume.max=0"),
+        "-master.electionTimeout=1s",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: answers(ports["s3.port"]), seconds=60)
+            yield f"endpoint_override=127.0.0.1:{ports['s3.port']}&scheme=http&region=us-east-1"
+        finally:
+            server.kill()
+
+
 @pytest.fixture
-def uri(tmp_path, monkeypatch):
-    if not shutil.which("rclone"):
-        pytest.skip("rclone, which serves S3 here, is not installed")
-    (port,) = free_ports(1)
-    (tmp_path / "s3" / "bucket").mkdir(parents=True)
+def uri(endpoint, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    command = [
-        "rclone",
-        "serve",
-        "s3",
-        "--addr",
-        f"127.0.0.1:{port}",
-        "--auth-key",
-        f"cct,{SECRET}",
-        tmp_path / "s3",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
-        wait_until(lambda: answers(port))
-        yield f"s3://cct:{SECRET}@bucket/run?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
-        server.kill()
+    location = f"s3://cct:{SECRET}@{uuid.uuid4().hex}/run?{endpoint}"
+    system, path = fs.FileSystem.from_uri(f"{location}&allow_bucket_creation=true")
+    system.create_dir(path.partition("/")[0])
+    return location
 
 
 def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_sweep):
@@ -74,7 +101,12 @@ def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_
     assert (predicted == test["approved"]).mean() == results.summary["winner"]["test"]["accuracy"][
         "mean"
     ]
-    assert cli("export", uri, "--trial", "t00001", "--to", tmp_path / "first").exit_code == 0
+    assert (
+        cli(
+            "export", uri, "--trial", results.trials["trial_id"][0], "--to", tmp_path / "first"
+        ).exit_code
+        == 0
+    )
 
 
 def test_a_second_driver_is_refused_and_one_that_was_taken_over_stops(uri, tmp_path):

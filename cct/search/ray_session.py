@@ -6,7 +6,7 @@ import secrets
 import socket
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -124,10 +124,9 @@ def _joined(address: str) -> Iterator[None]:
 
     try:
         try:
-            _init(
-                address=address,
-                runtime_env={"py_modules": [str(PACKAGE)], "excludes": ["__pycache__"]},
-            )
+            # Ray puts the working folder first on workers' paths, where an old checkout could be.
+            with TemporaryDirectory() as empty, chdir(empty):
+                _init(address=address, runtime_env={"py_modules": [str(PACKAGE)]})
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(
                 f"--address: could not join {address} ({first_line(error)}). Run cct on a node of "

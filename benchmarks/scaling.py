@@ -1,0 +1,86 @@
+"""How time and memory grow with the rows of a table, and with the number of images.
+
+python benchmarks/scaling.py [table] [images]
+"""
+
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from measuring import SWEEP, measure
+from PIL import Image
+
+ROWS = (100_000, 1_000_000)
+IMAGES = (1_000, 10_000)
+SMALL_SEARCH = {"sampler": "random", "trials": 8, "baseline_trials": 2, "finalists": 1, "reruns": 2}
+EXTRACT = """
+import sys, pathlib
+from cct.context import Context
+from cct.planning.problem import plan_problem
+from cct.planning.staging import source_key, stage_inputs
+from cct.spec.loading import load_spec
+from cct.store import Store
+problem = plan_problem(load_spec(sys.argv[1]))
+stage_inputs(problem, source_key(problem), Store(pathlib.Path(sys.argv[2])), Context())
+"""
+
+
+def write_table(path: Path, rows: int) -> None:
+    """50 columns: 38 of numbers with gaps, 10 of categories, a concept and the target."""
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(rows, 38)).round(4)).add_prefix("number")
+    frame["approved"] = np.where(frame["number0"] + generator.normal(size=rows) > 0, "yes", "no")
+    frame["sex"] = np.where(frame["number1"] + generator.normal(size=rows) > 0, "f", "m")
+    for column in range(10):
+        frame[f"category{column}"] = generator.choice(["north", "south", "east", "west", "?"], rows)
+    frame.loc[::50, "number2"] = np.nan
+    frame.to_csv(path, index=False)
+
+
+def table(folder: Path) -> None:
+    for rows in ROWS:
+        write_table(folder / "rows.csv", rows)
+        spec = {
+            "data": {"path": "rows.csv", "target": "approved"},
+            "concepts": {"sex": "search"},
+            "search": SMALL_SEARCH,
+        }
+        (folder / "table.yaml").write_text(json.dumps(spec))
+        usage = measure(
+            [*SWEEP, str(folder / "table.yaml"), "--out", str(folder / str(rows))], folder / "log"
+        )
+        print(f"a sweep on {rows:,} rows: {usage}", flush=True)
+
+
+def images(folder: Path) -> None:
+    generator, rows = np.random.default_rng(0), []
+    for count in IMAGES:
+        for number in range(len(rows), count):
+            coarse = Image.fromarray(generator.integers(255, size=(12, 16, 3), dtype=np.uint8))
+            coarse.resize((320, 240)).save(folder / f"{number}.jpg")
+            rows.append({"file": f"{number}.jpg", "label": number % 2, "place": number // 2 % 2})
+        pd.DataFrame(rows).to_csv(folder / "images.csv", index=False)
+        spec = {
+            "data": {"kind": "images", "path": "images.csv", "target": "label"},
+            "concepts": {"place": "search"},
+        }
+        (folder / "images.yaml").write_text(json.dumps(spec))
+        store = folder / f"store-{count}"
+        usage = measure(
+            [sys.executable, "-c", EXTRACT, str(folder / "images.yaml"), str(store)], folder / "log"
+        )
+        features = sum(path.stat().st_size for path in store.glob("features/*")) / 1e9
+        print(
+            f"extracting {count:,} images: {usage.seconds:.0f} s, {usage.driver_gb:.3f} GB, "
+            f"features {features:.3f} GB",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["table", "images"]:
+        with TemporaryDirectory() as scratch:
+            {"table": table, "images": images}[part](Path(scratch))
