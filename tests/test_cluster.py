@@ -58,6 +58,10 @@ def drive(cluster, work, spec):
     )
 
 
+def node_caches():
+    return set(Path(tempfile.gettempdir()).glob("cct-stages-*/features"))
+
+
 def fits(log):
     return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
 
@@ -65,6 +69,7 @@ def fits(log):
 def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
     cluster, work, tmp_path
 ):
+    others = node_caches()
     cluster.add_node(num_cpus=1)
     spec = changed(
         LOANS_SPEC,
@@ -77,9 +82,7 @@ def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
         shutil.rmtree(work)
         driver.wait_for(lambda: fits(tmp_path / "fits"))
         cluster.add_node(num_cpus=1)
-        (cache,) = wait_until(
-            lambda: list(Path(tempfile.gettempdir()).glob("cct-stages-*/features"))
-        )[:1]
+        wait_until(lambda: node_caches() - others)
         driver.finish()
     trials = cct.load_results(tmp_path / "out").trials
     assert set(trials["status"]) == {"ok"}
@@ -91,7 +94,7 @@ def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
     assert Counter(mask for mask, _, _ in fits(tmp_path / "fits")) == Counter(
         mask for mask, _ in needed
     )
-    assert not cache.exists()
+    assert node_caches() <= others
 
 
 def test_a_grid_gives_the_same_metrics_after_losing_a_worker_a_node_and_the_driver(

@@ -40,6 +40,11 @@ class Folder:
     remote: Remote | None = None
     lost: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def identity(self) -> str:
+        """The same for every run of one sweep."""
+        return str(self.path) if self.remote is None else self.remote.shown
+
     def publish(self, written: Path) -> None:
         if self.remote is None:
             return

@@ -17,7 +17,7 @@ TABLE_SECONDS = 3.0
 
 class Recorder:
     def __init__(self, folder: Folder, schema: Schema, records: list[Record]) -> None:
-        self._folder = folder
+        self.folder = folder
         self._schema = schema
         self._journal = Journal(folder)
         self._board = Board(folder)
@@ -37,6 +37,6 @@ class Recorder:
     def _write_table(self) -> None:
         joined = pa.concat_tables([self._table, to_table(self._waiting, self._schema)])
         self._table, self._waiting = joined.combine_chunks(), []
-        write_parquet(self._table.sort_by("trial_id"), self._folder.path / TRIALS)
-        self._folder.publish(self._folder.path / TRIALS)
+        write_parquet(self._table.sort_by("trial_id"), self.folder.path / TRIALS)
+        self.folder.publish(self.folder.path / TRIALS)
         self._written = time.monotonic()

@@ -5,6 +5,8 @@ node keeps a cache that its workers share, so an entry travels to a node once. A
 a stage only while it holds the hub's lease on it, which lapses if the worker dies.
 """
 
+import hashlib
+import os
 import shutil
 import tempfile
 import threading
@@ -158,8 +160,11 @@ class StoreAccess:
             return Store(self.master)
         if ray.get_runtime_context().get_node_id() == self.master_node:
             return ClusterStore(self.master, self.hub, is_master=True)
-        self._cache().mkdir(mode=0o700, exist_ok=True)
-        return ClusterStore(self._cache(), self.hub, is_master=False)
+        cache = self._cache()
+        cache.mkdir(mode=0o700, exist_ok=True)
+        if cache.lstat().st_uid != os.getuid():
+            raise PermissionError(f"{cache} belongs to another user. Remove it.")
+        return ClusterStore(cache, self.hub, is_master=False)
 
 
 def _on(node: str) -> dict[str, Any]:
@@ -167,13 +172,16 @@ def _on(node: str) -> dict[str, Any]:
 
 
 @contextmanager
-def served_store(folder: Path) -> Iterator[StoreAccess]:
-    """Serve the driver's store to the cluster, and clear the nodes' caches afterwards."""
+def served_store(folder: Path, sweep: str) -> Iterator[StoreAccess]:
+    """Serve the driver's store to the cluster, and clear the nodes' caches afterwards.
+
+    `sweep` names the caches, so that a resumed sweep reuses and clears those of a killed one.
+    """
     node = ray.get_runtime_context().get_node_id()
     hub: Any = (
         ray.remote(Hub).options(max_restarts=-1, max_task_retries=3, **_on(node)).remote(folder)
     )
-    access = StoreAccess(folder, hub, node, uuid.uuid4().hex[:12])
+    access = StoreAccess(folder, hub, node, hashlib.sha256(sweep.encode()).hexdigest()[:12])
     try:
         yield access
     finally:

@@ -49,7 +49,7 @@ def run_plan(
         stack.callback(capacity.withdraw)
         capacity.request()
         access = (
-            stack.enter_context(served_store(store.folder))
+            stack.enter_context(served_store(store.folder, recorder.folder.identity))
             if on_cluster
             else StoreAccess(store.folder)
         )
