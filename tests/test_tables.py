@@ -77,6 +77,7 @@ SAME = {
     "thousands commas and brackets": with_column(
         "amount", spelled(lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}")
     ),
+    "typographic minus": TEXT.replace("\n-", "\n\u2212"),
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "utf-16": CLEAN.to_csv(index=False, sep="\t").encode("utf-16"),
@@ -148,6 +149,10 @@ REFUSED = {
     "word among numbers": (
         TEXT.replace("\n150.25", "\nabout 150"),
         "line 12, column 'amount': 'about 150'",
+    ),
+    "one word, often": (
+        with_column("amount", [row if row % 3 else "unknown" for row in range(ROWS)]),
+        "'unknown'.*data.missing",
     ),
     "infinity": (TEXT.replace("\n150.25", "\ninf"), "line 12, column 'amount'.*infinite"),
     "impossible date": (TEXT.replace("2024-01-06", "2024-02-31"), "line 3, column 'day'"),

@@ -37,6 +37,8 @@ MOSTLY = 0.9
 """A column with this share of numbers or dates is meant to hold nothing else."""
 FEW_NUMBERS = 12
 """Up to this many distinct numbers beside some words, as in `1, 2, 3+`, are categories."""
+FEW_WORDS = 3
+"""Up to this many distinct words among measurements, such as `unknown`, are strays."""
 SAMPLED_CELLS = 2000
 
 
@@ -151,8 +153,9 @@ class Dialect:
             return "number"
         texts = self._sampled_texts(column)
         numbers = [text for text in texts if NUMBER.fullmatch(text)]
-        mostly_numbers = len(numbers) >= MOSTLY * len(texts) and len(set(numbers)) > FEW_NUMBERS
-        if texts and (len(numbers) == len(texts) or mostly_numbers):
+        words = set(texts) - set(numbers)
+        words_are_strays = len(words) <= FEW_WORDS or len(numbers) >= MOSTLY * len(texts)
+        if numbers and (not words or (words_are_strays and len(set(numbers)) > FEW_NUMBERS)):
             return "number"
         dates = sum(bool(DATE.fullmatch(text)) for text in texts)
         return "date" if texts and dates >= MOSTLY * len(texts) else "category"

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from cct.data.cells import fold, tidy
 from cct.data.grid import TOP_LINES, Line, frame_from_lines
@@ -23,7 +23,7 @@ from cct.data.layout import Layout
 from cct.errors import InputError, first_line, not_one_of
 
 SEPARATORS = "\t;|,"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 LONGEST_CELL = 10_000_000
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
 
@@ -58,8 +58,9 @@ def opening_bytes(path: Path) -> bytes:
 def open_text(path: Path, encoding: str | None) -> io.TextIOWrapper:
     content = path.read_bytes()
     if encoding is None:
-        guess = from_bytes(content, cp_isolation=ENCODINGS, threshold=10.0).best()
-        encoding = "utf_8" if guess is None else guess.encoding
+        # The first that fits wins. A statistical guess can take good UTF-8 for something else.
+        decoded = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup
+        content, encoding = (decoded or "").encode(), "utf_8"
     try:
         is_utf8 = fold(encoding).replace("-", "_") in ("utf_8", "utf8")
         return io.TextIOWrapper(
@@ -261,8 +262,8 @@ def read_table(path: Path, layout: Layout, expected: Sequence[str]) -> pd.DataFr
         raise
     except UnicodeError:
         raise InputError(
-            f"{path} is not text in {layout.encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            "Save it as UTF-8, or set `data.encoding`."
+            f"{path} is not text in {layout.encoding}. "
+            "Save it as UTF-8, or correct `data.encoding`."
         ) from None
     except (
         pa.ArrowException,

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 import zlib
 from typing import Any
 
@@ -73,7 +74,10 @@ class TextView(View, kind="text_view"):
 
     def read(self, inputs: Any) -> list[str]:
         # Half of a surrogate pair, which JSON allows, cannot be encoded.
-        return [str(text).encode(errors="replace").decode() for text in inputs]
+        return [
+            unicodedata.normalize("NFC", str(text)).encode(errors="replace").decode()
+            for text in inputs
+        ]
 
     def forward(self, items: list[str]) -> Tensor:
         present = np.zeros((len(items), self.buckets), dtype=np.uint8)
