@@ -12,7 +12,7 @@ from samples import launch_command
 
 from cct.search.ray_session import environment, private_environment, private_home
 
-NEW_MOUNT_NAMESPACE = 0x20000
+NEW_MOUNT_NAMESPACE, OWN_WORKING_FOLDER = 0x20000, 0x200
 QUICK_TO_NOTICE_A_LOSS = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 1000,
@@ -66,6 +66,9 @@ def hiding(folders):
                 subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
             yield
         finally:
+            libc.unshare(
+                OWN_WORKING_FOLDER
+            )  # Threads started meanwhile share it, and would prevent this.
             assert libc.setns(original.fileno(), NEW_MOUNT_NAMESPACE) == 0
             os.chdir(here)
 

@@ -17,7 +17,7 @@ from cct.planning.problem import Problem
 from cct.planning.space import BASELINES
 from cct.planning.staging import Staged
 from cct.records.board import Board
-from cct.records.folder import MODEL, SUMMARY, Folder
+from cct.records.folder import MODEL, SUMMARY, TENSORBOARD, Folder
 from cct.records.journal import Journal
 from cct.records.record import STATUSES, Record
 from cct.results import SUMMARY_FORMAT
@@ -29,6 +29,7 @@ from cct.transfer.networks import Predictor
 from cct.trial import Stages
 
 NEAREST = 3
+WINNER_RUN = "winner"
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Answering:
         # The summary goes first and comes back last, so that it never describes another model.
         folder.remove(SUMMARY)
         folder.remove(MODEL)
+        folder.remove(f"{TENSORBOARD}/{WINNER_RUN}")
         if winner is not None:
             self._export(standing.representative_run(winner), folder)
         write_json(folder.path / SUMMARY, summary)
@@ -128,7 +130,7 @@ class Answering:
         folder.publish(folder.path / MODEL)
         layers = self.store.get(self.staged.task.validation.features).tensors
         if pictures := decoded_pictures(source, predictor.edit, run.final_config, layers):
-            Board(folder).add_pictures(f"winner/{run.job.trial_id}", pictures)
+            Board(folder).add_pictures(WINNER_RUN, pictures)
 
     def _nearest(self) -> list[dict[str, Any]]:
         """What came closest to the constraints: the finalists if there were any, or else trials."""

@@ -21,6 +21,8 @@ Point = tuple[str, int, float]
 """A curve's name, an epoch and a value."""
 
 _COLUMNS = ("phase", "status", "suppress", *PARAMETERS)
+_SHOWN_FIRST = ("suppress", "layer", "zb", "prototype", "transfer")
+"""TensorBoard opens with five columns, and prefers those marked as differing."""
 
 
 def _scalar(tag: str, value: float) -> Any:
@@ -47,6 +49,7 @@ class Board:
             hparam_infos=[
                 api_pb2.HParamInfo(
                     name=name,
+                    differs=name in _SHOWN_FIRST,
                     type=api_pb2.DATA_TYPE_FLOAT64
                     if name in NUMERIC_PARAMETERS
                     else api_pb2.DATA_TYPE_STRING,
