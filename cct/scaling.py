@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 ROWS_FOR_STATISTICS = 50_000
+MOST_AXES = 4096
+"""The cost of finding principal axes grows with the cube of their number."""
 
 
 def as_float(rows: Tensor) -> Tensor:
@@ -47,6 +49,8 @@ class Standardiser(nn.Module):
 
 def principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
     """Variances, largest first, and their directions as columns; at most min(rows, width)."""
+    if min(centred.shape) > MOST_AXES:
+        centred = spaced_sample(centred, MOST_AXES)
     rows, width = centred.shape
     precise = centred.double()
     if rows >= width:

@@ -87,15 +87,15 @@ def test_a_resumed_plan_repeats_nothing_and_can_raise_the_total(sampler):
     assert not planned(sampler, 30, second.records).has_work()
 
 
-def test_a_resumed_sampler_knows_what_was_learned():
+@pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
+def test_a_resumed_sampler_knows_what_was_learned(sampler):
     def good_share(records):
-        jobs = drive(
-            planned("tpe", len(records) + 8, records, **CONTINUOUS), most=len(records) + 8
-        )[-8:]
-        return sum(result(job).metrics["accuracy"] > 0.85 for job in jobs) / 8
+        total = len(records) + 10
+        jobs = drive(planned(sampler, total, records, **CONTINUOUS), workers=1, most=total)[-10:]
+        return sum(job.config.layer == "wide" for job in jobs) / 10
 
-    drive(first := planned("random", 40, **CONTINUOUS), most=40)
-    assert good_share(first.records) >= 0.75 > good_share([])
+    drive(first := planned("random", 96, **CONTINUOUS), most=96)
+    assert good_share(first.records) >= 0.8 > good_share([])
 
 
 def test_parameters_that_do_not_apply_are_null():

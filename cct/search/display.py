@@ -29,7 +29,7 @@ def _best_so_far(plan: Plan) -> str:
 @contextmanager
 def live_display(plan: Plan) -> Iterator[Callable[[], None]]:
     """Yields a function that brings the display up to date, and is cheap to call often."""
-    bars, best = new_progress(), Text()
+    bars, best = new_progress(), Text(no_wrap=False, overflow="fold")
     rows = {name: bars.add_task(name) for name in plan.progress()}
     interval = SECONDS_BETWEEN_UPDATES if console.is_terminal else SECONDS_BETWEEN_LINES
     shown = time.monotonic()

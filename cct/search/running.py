@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
+import torch
+
 from cct.context import Context
 from cct.planning.problem import Problem
 from cct.planning.staging import Staged, stage_inputs
@@ -64,6 +66,7 @@ def run_plan(
                 staged = stage_inputs(problem, source, store, context, extract)
         else:
             staged = stage_inputs(problem, source, store, context)
+        torch.cuda.empty_cache()  # Trials need the card that the driver extracted on.
 
         stack.callback(recorder.refresh, at_once=True)
         chores = [

@@ -24,6 +24,7 @@ from cct.spec.space import Domain, Range
 
 REPEATS_BEFORE_WALKING = 10
 POPULATION = 16
+GENERATION_KEY = "NSGAIISampler:generation"
 
 
 def _distribution(domain: Domain) -> BaseDistribution:
@@ -70,10 +71,13 @@ class Sampler:
         self._waiting: dict[Config, list[Trial]] = {}
         self._walk = space.walk()
         self.exhausted = False
-        for record in records:
-            self._replay(record)
+        for position, record in enumerate(records):
+            # NSGA-II breeds only from trials that are marked with their generation.
+            self._replay(
+                record, {GENERATION_KEY: position // POPULATION} if name == "nsga2" else {}
+            )
 
-    def _replay(self, record: Record) -> None:
+    def _replay(self, record: Record, system_attrs: dict[str, Any]) -> None:
         distributions = {}
 
         def recall(name: str, domain: Domain) -> Any:
@@ -88,6 +92,7 @@ class Sampler:
                 distributions=distributions,
                 values=values,
                 constraints=constraints,
+                system_attrs=system_attrs,
             )
         )
 

@@ -1,0 +1,95 @@
+"""The manual is held to the code."""
+
+import re
+
+import pytest
+from pydantic import BaseModel
+from samples import ROOT
+from typer.main import get_command
+
+import cct
+from cct.cli import app
+from cct.metric_names import all_metrics
+from cct.spec import schema
+from cct.spec.loading import load_spec
+from cct.spec.yaml_text import parse_yaml
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(f"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def unmentioned(names, text):
+    return [name for name in names if f"`{name}`" not in text]
+
+
+def test_every_spec_key_is_listed():
+    sections = [
+        each
+        for each in vars(schema).values()
+        if isinstance(each, type) and issubclass(each, BaseModel)
+    ]
+    assert (
+        unmentioned({key for section in sections for key in section.model_fields}, page("spec.md"))
+        == []
+    )
+
+
+def test_every_public_name_command_and_flag_is_listed():
+    text, commands = page("interface.md"), get_command(app).commands
+    assert set(re.findall(r"`cct\.(\w+)", text)) == set(cct.__all__)
+    assert all(getattr(cct, name) for name in cct.__all__)
+    for name, command in {**commands, **commands["store"].commands}.items():
+        flags = [flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"]
+        assert [word for word in (f" {name} ", *flags) if word not in text] == []
+
+
+def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
+    summary = cct.load_results(loans_sweep[0] / "out").summary
+    assert (
+        unmentioned(
+            [*all_metrics([], any_must_go=True), *summary, *summary["winner"]], page("results.md")
+        )
+        == []
+    )
+    assert unmentioned(vars(cct.IIN()), page("methods.md")) == []
+
+
+def test_the_examples_of_methods_run():
+    names = {}
+    for block in blocks("methods.md", "python"):
+        exec(block, names)
+    features, colour = names["features"], names["colour"]
+
+    def separation(edited):
+        return (edited[colour == 0].mean(0) - edited[colour == 1].mean(0)).norm()
+
+    own = names["DropMeans"]().fit(features, {"colour": colour})
+    assert (
+        max(separation(names["without_colour"]), separation(own(features)))
+        < separation(features) / 4
+    )
+
+
+def test_the_example_specs_are_valid():
+    (whole,), (concepts,) = blocks("spec.md", "yaml"), blocks("data.md", "yaml")
+    assert (
+        len(load_spec(parse_yaml(whole, "spec.md") | parse_yaml(concepts, "data.md")).concepts) == 5
+    )
+
+
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(path):
+    for file, heading in re.findall(
+        r"\]\(([\w/.]+\.md)(?:#([\w-]+))?\)", path.read_text(encoding="utf-8")
+    ):
+        headings = re.findall(
+            r"^#+ (.*)", (path.parent / file).read_text(encoding="utf-8"), re.MULTILINE
+        )
+        assert heading in ["", *(each.lower().replace(" ", "-") for each in headings)], file
