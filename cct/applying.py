@@ -30,7 +30,9 @@ class NewRows:
     inputs: Inputs
 
 
-def _read(codebook: Codebook, path: Path, also: list[str], labels: Path | None = None) -> NewRows:
+def _read(
+    codebook: Codebook, path: Path, also: list[str], root: Path | None, labels: Path | None = None
+) -> NewRows:
     layout = codebook.layout
     needed = list(codebook.input_columns) or [str(layout.input)]
     frame, folder = read_rows(path, layout, [*needed, *also], labels)
@@ -55,7 +57,7 @@ def _read(codebook: Codebook, path: Path, also: list[str], labels: Path | None =
         return NewRows(frame, pd.DataFrame(typed, copy=False))
     column = frame[found[needed[0]]]
     if layout.kind in IMAGE_KINDS:
-        paths = image_paths(column, folder)
+        paths = image_paths(column, root or folder)
         check_images(paths)
         return NewRows(frame, paths.to_numpy(object))
     return NewRows(
@@ -69,7 +71,9 @@ def _rows(model: Model, inputs: Inputs) -> Rows:
         return model.rows(model.source.extract(inputs, model.needed_layers, advance))
 
 
-def apply_model(model: Model, path: Path, to: Path, *, with_features: bool) -> int:
+def apply_model(
+    model: Model, path: Path, to: Path, root: Path | None, *, with_features: bool
+) -> int:
     """Write one row for each input row, in order, and return how many."""
     if to.is_dir() or (to.exists() and path.exists() and to.samefile(path)):
         raise InputError(
@@ -77,7 +81,7 @@ def apply_model(model: Model, path: Path, to: Path, *, with_features: bool) -> i
         )
     if to.exists() and to.suffix.lower() not in (".parquet", ".pq"):
         raise InputError(f"--to: {to} exists, and is not named as a Parquet file. Name a new one.")
-    new = _read(model.codebook, path, [])
+    new = _read(model.codebook, path, [], root)
     rows, predictor = _rows(model, new.inputs), model.predictor
     probabilities = (
         in_chunks(lambda chunk: predictor(rows[chunk]).softmax(1), len(rows)).cpu().numpy()
@@ -146,11 +150,11 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
 
 
 def evaluate_model(
-    model: Model, path: Path, labels_file: Path | None = None
+    model: Model, path: Path, root: Path | None, labels_file: Path | None
 ) -> tuple[int, Intervals]:
     """The number of rows scored, and every metric that their labels allow."""
     codebook = model.codebook
-    new = _read(codebook, path, [codebook.layout.target], labels_file)
+    new = _read(codebook, path, [codebook.layout.target], root, labels_file)
     labels = _labels(codebook, new.frame, path)
     scored = np.flatnonzero(labels.target != MISSING)
     rows = _rows(model, take(new.inputs, scored))

@@ -36,6 +36,9 @@ Assignments = Annotated[
 ModelFolder = Annotated[
     str, typer.Argument(metavar="MODEL", help="An exported model, such as runs/digits/model.")
 ]
+ImageRoot = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder that image paths start at.")
+]
 SweepFolder = Annotated[str, typer.Argument(metavar="DIR", help="A sweep's folder or URI.")]
 
 
@@ -130,13 +133,14 @@ def apply(
     features: Annotated[
         bool, typer.Option("--features", help="Add the edited representation.")
     ] = False,
+    root: ImageRoot = None,
 ) -> None:
     """Predict each row of INPUT."""
     with _command() as results:
         from cct.applying import apply_model
         from cct.model import load_model
 
-        rows = apply_model(load_model(model), data, to, with_features=features)
+        rows = apply_model(load_model(model), data, to, root, with_features=features)
         results.print(f"Wrote {rows:,} rows to {to}")
 
 
@@ -147,6 +151,7 @@ def evaluate(
     labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Concept labels for a folder of images.")
     ] = None,
+    root: ImageRoot = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Score a model on new labelled rows, with 95% intervals."""
@@ -155,7 +160,7 @@ def evaluate(
         from cct.applying import evaluate_model
         from cct.model import load_model
 
-        rows, metrics = evaluate_model(load_model(model), data, labels)
+        rows, metrics = evaluate_model(load_model(model), data, root, labels)
         table = Table(f"On {rows:,} rows", "95% interval", box=None, pad_edge=False)
         for name, figure in metrics.items():
             table.add_row(name, with_interval(figure))

@@ -125,7 +125,11 @@ def test_a_folder_model_needs_no_concept_labels(tmp_path):
     }
     bench = Bench(tmp_path, spec)
     bench.export(bench.config(("subfolder",)), tmp_path / "model")
-    write_pictures(tmp_path / "new", 20)
+    table = write_pictures(tmp_path / "new", 20).rename(columns={"photo": "file"})
+    table.to_csv(tmp_path / "new.csv", index=False)
+    assert list(
+        applied(tmp_path / "model", tmp_path / "new.csv", "--root", tmp_path / "new")["prediction"]
+    ) == list(table["shape"])
     found = applied(tmp_path / "model", tmp_path / "new" / "images")
     assert list(found["prediction"]) == [rows["shape"][int(file[:-4])] for file in found["file"]]
     for shape in ("across", "down"):

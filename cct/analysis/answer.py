@@ -136,7 +136,9 @@ class Answering:
         """What came closest to the constraints: the finalists if there were any, or else trials."""
         rule = self.standing.rule
         candidates = [
-            c for c in self.standing.finalists(None) or self.standing.tuned(None) if not c.collapsed
+            c
+            for c in self.standing.finalists(None) or self.standing.tuned(None)
+            if not c.collapsed and not rule.is_feasible(c)
         ]
         candidates.sort(key=lambda c: sum(max(0.0, excess) for excess in rule.excesses(c).values()))
         return [

@@ -36,8 +36,8 @@ def _read(path: str | os.PathLike[str]) -> bytes:
         return Path(path).read_bytes()
     except FileNotFoundError:
         raise InputError(
-            f"the image {path} does not exist. Correct the path, or set `data.root` to the "
-            "folder that paths start at."
+            f"the image {path} does not exist. Correct the path, or name the "
+            "folder that paths start at: `data.root` in a spec, `--root` for a model."
         ) from None
     except (OSError, ValueError) as error:
         raise InputError(

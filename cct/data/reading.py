@@ -37,7 +37,8 @@ def read_rows(
     if layout.kind == "celeba" and (path.suffix == ".zip" or is_celeba(path)):
         return read_celeba(path, layout), path
     if not path.is_dir():
-        return read_table(path, layout, expected), path.parent / (layout.root or "")
+        root = path.parent / (layout.root or "")
+        return read_table(path, layout, expected), root if root.is_dir() else path.parent
     layout = replace(layout, input=layout.input or FILE_COLUMN)
     frame = read_class_folders(path, layout)
     if labels is not None:
