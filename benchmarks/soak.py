@@ -73,7 +73,7 @@ def kills(folder: Path) -> None:
 
         nodes, killed = [add_node(), add_node()], {"worker": 0, "node": 0, "driver": 0}
         command = [folder / "log", spec, "--out", out, "--address", cluster.address]
-        for _ in range(KILLS):
+        while min(killed.values()) < KILLS:
             with Driver(*command) as driver:
                 # One driver in four dies while it is still starting.
                 if chance.random() < 0.25:

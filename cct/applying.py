@@ -8,8 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cct.context import Context, best_device
-from cct.data.assembling import code_target
-from cct.data.coding import read_columns, read_units
+from cct.data.coding import code_target, read_columns, read_units
 from cct.data.dataset import Codebook
 from cct.data.images import check_images
 from cct.data.layout import find_column, require_column

@@ -71,16 +71,10 @@ def own_value(cell: Any) -> Value:
         return text
     if re.fullmatch(r"[-+]?\d{1,18}", text):
         return int(text)
-    if text.lstrip("+-").isdigit():
-        return text
     number = float(text)
-    return (
-        int(number)
-        if number.is_integer() and abs(number) < 2**53
-        else number
-        if np.isfinite(number)
-        else text
-    )
+    if text.lstrip("+-").isdigit() or not np.isfinite(number):
+        return text  # Too long for a float to hold exactly.
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _distinct(column: pd.Series) -> tuple[Codes, list[Any]]:
@@ -174,10 +168,8 @@ class Dialect:
         return replace(
             self,
             semicolons=frame.attrs.get("separator") == ";",
-            decimal=self.decimal or (decimals.pop() if len(decimals) == 1 else None),
-            day_first=orders.pop()
-            if self.day_first is None and len(orders) == 1
-            else self.day_first,
+            decimal=self.decimal or _only(decimals),
+            day_first=_only(orders) if self.day_first is None else self.day_first,
         )
 
     def typed(self, column: pd.Series, kind: ColumnType) -> Any:
@@ -211,12 +203,9 @@ class Dialect:
             return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
         if self.decimal == "," or (self.decimal is None and self.semicolons):
             return None
+        usual_gaps = {*self._missing, "NA", "N/A"} - set(self.not_missing)
         try:
-            cells = pa.array(
-                column.mask(
-                    column.isin([*self._missing, "NA", "N/A"]) & ~column.isin(self.not_missing)
-                )
-            )
+            cells = pa.array(column.mask(column.isin(usual_gaps)))
             return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
         except pa.ArrowException:
             return None
@@ -258,3 +247,7 @@ class Dialect:
 
 def _complete(readings: dict[Any, NDArray[np.float64]]) -> dict[Any, NDArray[np.float64]]:
     return {way: values for way, values in readings.items() if not np.isnan(values).any()}
+
+
+def _only(found: set[Any]) -> Any:
+    return found.pop() if len(found) == 1 else None

@@ -109,3 +109,9 @@ def read_units(frame: pd.DataFrame, group: str | None) -> Codes:
         return alone
     codes, _ = Dialect(exact_labels=True).categories(frame[group])
     return np.where(codes == MISSING, alone + codes.max() + 1, codes)
+
+
+def code_target(reading: Reading, coding: Coding) -> Codes:
+    """A class that the model does not know gets a code of its own, and so counts as an error."""
+    codes = reading.recoded(coding.keys)
+    return np.where(codes == UNSEEN, len(coding.keys), codes)

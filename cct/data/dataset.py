@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cct.data.cells import ColumnType
 from cct.data.coding import Coding
 from cct.data.layout import Layout
-from cct.data.reading import Inputs
+from cct.data.reading import Inputs, take
 from cct.labels import Concept, Labels, Schema
 
 
@@ -19,6 +19,9 @@ class Split:
     labels: Labels
     row_hashes: NDArray[np.uint64]
     """Of each row's input."""
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Split":
+        return Split(take(self.inputs, chosen), self.labels.take(chosen), self.row_hashes[chosen])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
 
-from cct.data.files import located
 from cct.data.splitting import REPRESENTATIVE, SHARES, TRAIN, carve
+from cct.data.tables import located
 
 # Table 5 of the appendix to "Null-sampling for Interpretable and Fair Representations".
 PALETTE = {

@@ -12,7 +12,7 @@ from cct.data.digits import paint_digits
 from cct.data.image_sets import NUMBERED_SPLITS
 from cct.data.layout import Layout, find_column, require_column
 from cct.data.reading import FILE_COLUMN, IMAGE_KINDS, guess_input, image_paths, read_rows
-from cct.data.splitting import TRAIN, splits_from_column
+from cct.data.splitting import REPRESENTATIVE, TRAIN, splits_from_column
 from cct.errors import InputError, listing
 from cct.labels import Codes
 from cct.spec.schema import SPLITS, DataSpec, Spec
@@ -93,58 +93,62 @@ def _require(frame: pd.DataFrame, named: dict[str, str], path: object) -> None:
             ) from None
 
 
-def gather(spec: Spec) -> Gathered:
-    data = _with_presets(spec.data)
-    layout, named = layout_of(data), _named_columns(spec, data)
-    if data.kind == "digits":
-        frame = _renamed(paint_digits(data.seed), list(named))
-        _require(frame, named, "the digits set")
-        return Gathered(data, layout, frame, splits_from_column(frame["split"], {}, layout.dialect))
-
+def _read_files(
+    spec: Spec, data: DataSpec, named: dict[str, str]
+) -> tuple[DataSpec, dict[int, pd.DataFrame]]:
+    """Each split's rows, train first, and `data` with its input column settled."""
     paths = {part: path for part, name in enumerate(SPLITS) if (path := getattr(data, name))}
+    paths = {TRAIN: data.path} | paths
     frames: dict[int, pd.DataFrame] = {}
-    for part, path in ({TRAIN: data.path} | paths).items():
+    for part, path in paths.items():
         assert path is not None
-        needed = [name for name in named if SPLITS[part] != "representative" or name != data.target]
-        frame, folder = read_rows(path, layout, needed, data.labels)
+        target = [] if part == REPRESENTATIVE else [str(data.target)]
+        expected = [*target, *(name for name in named if name != data.target)]
+        frame, folder = read_rows(path, layout_of(data), expected, data.labels)
         frame = _renamed(frame, [*named, *map(str, frames.get(TRAIN, ()))])
         if part == TRAIN:
-            # The representative split alone needs concept labels, but some split must have them.
+            # Concept labels may be in the other splits' files alone.
             _require(
-                frame,
-                {
-                    n: k
-                    for n, k in named.items()
-                    if not (len(paths) > 1 and k.startswith("concepts"))
-                },
-                path,
+                frame, {name: key for name, key in named.items() if key.startswith("data.")}, path
             )
             data = _with_input(data, frame, named, path)
-            layout = replace(layout, input=data.input)
         else:
-            wanted = [] if SPLITS[part] == "representative" else [data.target]
-            wanted += [data.input] if data.input else input_columns(spec, data, frames[TRAIN])
-            for name in wanted:
-                require_column(frame, str(name), f"data.{SPLITS[part]}, in {path}")
+            inputs = [data.input] if data.input else input_columns(spec, data, frames[TRAIN])
+            for name in (*target, *inputs):
+                require_column(frame, name, f"data.{SPLITS[part]}, in {path}")
         if data.kind in IMAGE_KINDS:
             frame[data.input] = image_paths(frame[data.input], data.root or folder)
         frames[part] = frame
+    return data, frames
 
+
+def gather(spec: Spec) -> Gathered:
+    data = _with_presets(spec.data)
+    named = _named_columns(spec, data)
+    if data.kind == "digits":
+        frames = {TRAIN: _renamed(paint_digits(data.seed), list(named))}
+    else:
+        data, frames = _read_files(spec, data, named)
     whole = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN]
-    _require(whole, named, data.path or data.train)
-    if data.kind == "table":
-        # A column that only another split's file has is no input.
-        whole = whole[[name for name in whole if name in frames[TRAIN] or name in named]]
-    has_own_splits = data.kind != "images" or Path(str(data.path)).is_dir()
-    if data.kind in IMAGE_KINDS and has_own_splits and not paths and "split" in whole:
-        data = data.model_copy(update={"split": data.split or "split"})
-    dialect = layout.dialect.learned_from(frames[TRAIN].drop(columns=data.input or []))
-    data = data.model_copy(update={"decimal": dialect.decimal, "day_first": dialect.day_first})
-    if data.split is None:
+    _require(whole, named, data.path or data.train or "the digits set")
+    # A column that only another split's file has is no input.
+    whole = whole[[name for name in whole if name in frames[TRAIN] or name in named]]
+
+    is_published_layout = data.kind in IMAGE_KINDS and (
+        data.kind != "images" or Path(str(data.path)).is_dir()
+    )
+    split = data.split or (
+        "split" if is_published_layout and len(frames) == 1 and "split" in whole else None
+    )
+    dialect = layout_of(data).dialect.learned_from(frames[TRAIN].drop(columns=data.input or []))
+    if split is None:
         given = np.repeat(list(frames), [len(frame) for frame in frames.values()])
     else:
-        given = splits_from_column(whole[data.split], data.split_values, dialect)
-    return Gathered(data, replace(layout, dialect=dialect), whole, given)
+        given = splits_from_column(whole[split], data.split_values, dialect)
+    data = data.model_copy(
+        update={"split": split, "decimal": dialect.decimal, "day_first": dialect.day_first}
+    )
+    return Gathered(data, replace(layout_of(data), dialect=dialect), whole, given)
 
 
 def _with_input(data: DataSpec, frame: pd.DataFrame, named: dict[str, str], path: Path) -> DataSpec:

@@ -1,5 +1,6 @@
 """From rows of cells, as a text file or a sheet has them, to a table with named columns."""
 
+import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -22,10 +23,17 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
+def count_named(cells: Iterable[str], names: Iterable[str]) -> int:
+    return len(set(map(fold, cells)) & set(map(fold, names)))
+
+
+def usual_width(widths: list[int]) -> int:
+    return max(statistics.multimode(widths))
+
+
 def _find_header(top: list[Line], expected: Sequence[str]) -> int | None:
     """The line that names the most expected columns; titles and notes may stand above it."""
-    wanted = set(map(fold, expected))
-    scores = [(len(wanted & set(map(fold, cells))), _filled(cells) > 1) for _, cells in top]
+    scores = [(count_named(cells, expected), _filled(cells) > 1) for _, cells in top]
     return scores.index(max(scores)) if max(scores)[0] else None
 
 
@@ -38,29 +46,20 @@ def _given_names(
     top: list[Line], layout: Layout, expected: Sequence[str], where: str
 ) -> tuple[list[str], int]:
     """The names for a file without a header, and the position of its first row."""
-    assert layout.columns is not None
-    header = _find_header(top, layout.columns)
-    if header is not None:
-        cells = top[header][1]
-        if 2 * len(set(map(fold, cells)) & set(map(fold, layout.columns))) > len(cells):
-            return layout.columns if len(cells) == len(layout.columns) and len(
-                set(map(fold, cells))
-            ) < len(cells) else cells, header + 1
+    columns = layout.columns or []
+    header = _find_header(top, columns)
+    if header is not None and 2 * count_named(top[header][1], columns) > len(top[header][1]):
+        return top[header][1], header + 1
+    widths = [len(cells) for _, cells in top]
+    width = usual_width(widths)
     # New rows may come without the target, or with nothing but the columns that are needed.
-    shapes = [
-        layout.columns,
-        [name for name in layout.columns if fold(name) != fold(layout.target)],
-        [name for name in layout.columns if fold(name) in set(map(fold, expected))],
-    ]
-    widths = Counter(len(cells) for _, cells in top)
-    width = max(widths, key=lambda each: (widths[each], each))
-    for names in shapes:
-        if len(names) == width and set(map(fold, expected)) & set(map(fold, layout.columns)) <= set(
-            map(fold, names)
-        ):
-            return names, next(index for index, (_, cells) in enumerate(top) if len(cells) == width)
+    needed = [name for name in columns if count_named([name], expected)]
+    without_target = [name for name in columns if fold(name) != fold(layout.target)]
+    for names in (columns, without_target, needed):
+        if len(names) == width and set(needed) <= set(names):
+            return names, widths.index(width)
     raise InputError(
-        f"{where} has {width} columns, but `data.columns` names {len(layout.columns)}. "
+        f"{where} has {width} columns, but `data.columns` names {len(columns)}. "
         "Give one name for each column."
     )
 

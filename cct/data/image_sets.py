@@ -8,9 +8,10 @@ import pandas as pd
 from PIL import Image
 
 from cct.data.cells import place
-from cct.data.files import located, open_text, opening_bytes, read_table
+from cct.data.files import open_text, opening_bytes
 from cct.data.layout import Layout, find_column, require_column
 from cct.data.splitting import split_word
+from cct.data.tables import located, read_table
 from cct.errors import InputError
 
 NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}

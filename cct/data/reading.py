@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from cct import limits
 from cct.data.cells import place
-from cct.data.files import opening_bytes, read_table
+from cct.data.files import opening_bytes
 from cct.data.image_sets import is_celeba, join_labels, read_celeba, read_class_folders
 from cct.data.layout import Layout, find_column
+from cct.data.tables import read_table
 from cct.errors import InputError
 
 Inputs: TypeAlias = pd.DataFrame | NDArray[Any]

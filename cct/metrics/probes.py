@@ -11,7 +11,6 @@ from cct.labels import MISSING, Codes, unit_folds
 from cct.optimising import Adam
 from cct.scaling import Standardiser, principal_axes
 
-PROBES = ("linear", "mlp")
 FOLDS = 3
 HIDDEN = 128
 BATCH_SIZE = 128
@@ -52,6 +51,43 @@ def _balancing_weights(codes: Codes, strata: Codes) -> np.ndarray:
     return weights * len(codes) / max(weights.sum(), 1e-12)
 
 
+class _Probes(nn.Module):
+    """Both kinds of probe, for every fold and every concept."""
+
+    def __init__(self, width: int, sizes: list[int]) -> None:
+        super().__init__()
+        self.sizes = sizes
+        self.mlp = nn.Sequential(
+            _FoldLinear(width, HIDDEN, 1), nn.ReLU(), _FoldLinear(HIDDEN, sum(sizes), 0)
+        )
+        self.linear = _FoldLinear(width, sum(sizes), 0)
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
+        """From (folds, rows, width) to logits of (probes, folds, values, rows) for each concept."""
+        return torch.stack([self.linear(rows), self.mlp(rows)]).transpose(2, 3).split(self.sizes, 2)
+
+    def loss(self, rows: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+        """`truth` and `weight` have the shape (folds, rows, concepts)."""
+        total = rows.new_zeros(())
+        for concept, logits in enumerate(self(rows)):
+            right = truth[None, :, None, :, concept].expand(len(logits), -1, -1, -1)
+            log_likelihood = logits.log_softmax(2).gather(2, right).squeeze(2)
+            total = total - (log_likelihood * weight[..., concept]).sum() / BATCH_SIZE
+        return total
+
+
+def _training_batches(fold: Codes, seed: int) -> Tensor:
+    """Positions of shape (steps, folds, batch): for each fold, rows of the other folds."""
+    pools = [np.flatnonzero(fold != held_out) for held_out in range(FOLDS)]
+    # With a single unit there is no other fold. Its rows then have no weight.
+    pools = [pool if len(pool) else np.arange(len(fold)) for pool in pools]
+    steps = int(np.clip(PASSES * len(pools[0]) / BATCH_SIZE, *STEP_RANGE))
+    generator = np.random.default_rng(seed)
+    return torch.from_numpy(
+        np.stack([generator.choice(pool, (steps, BATCH_SIZE)) for pool in pools], axis=1)
+    )
+
+
 def cross_fitted_guesses(
     features: Tensor,
     codes: Sequence[Codes],
@@ -70,48 +106,27 @@ def cross_fitted_guesses(
     if within is not None:
         told = nn.functional.one_hot(torch.from_numpy(within).to(device))
         inputs = torch.cat([inputs, told.to(inputs.dtype)], dim=1)
-    sizes = [max(1, int(column.max()) + 1) for column in codes]
     fold = unit_folds(units, FOLDS, context.seed)
     # Balancing within each fold's own training rows keeps a constant guess at chance.
-    weights = np.stack(
-        [
-            [_balancing_weights(np.where(fold == f, MISSING, column), strata) for column in codes]
-            for f in range(FOLDS)
-        ]
-    )
-    weight = torch.from_numpy(weights).float().to(device).transpose(1, 2)
-    truth = torch.from_numpy(np.stack(codes, axis=1)).clamp_min(0).to(device)
-    pools = [
-        np.flatnonzero(fold != f) if (fold != f).any() else np.arange(len(fold))
+    weights = [
+        [_balancing_weights(np.where(fold == f, MISSING, column), strata) for column in codes]
         for f in range(FOLDS)
     ]
-    steps = int(np.clip(PASSES * len(pools[0]) / BATCH_SIZE, *STEP_RANGE))
-    generator = np.random.default_rng(context.seed)
-    batches = np.stack([generator.choice(pool, (steps, BATCH_SIZE)) for pool in pools], axis=1)
+    weight = torch.from_numpy(np.array(weights)).float().to(device).transpose(1, 2)
+    truth = torch.from_numpy(np.stack(codes, axis=1)).clamp_min(0).to(device)
+    batches = _training_batches(fold, context.seed).to(device)
     folds = torch.arange(FOLDS, device=device)[:, None]
 
     with context.seeded():
-        width, outputs = inputs.shape[1], sum(sizes)
-        mlp = nn.Sequential(
-            _FoldLinear(width, HIDDEN, 1), nn.ReLU(), _FoldLinear(HIDDEN, outputs, 0)
+        probes = _Probes(inputs.shape[1], [max(1, int(column.max()) + 1) for column in codes]).to(
+            device
         )
-        probes = nn.ModuleList([_FoldLinear(width, outputs, 0), mlp]).to(device)
-
-        def logits_by_concept(rows: Tensor) -> tuple[Tensor, ...]:
-            """One tensor of (probes, folds, values, rows) for each concept."""
-            return torch.stack([probe(rows) for probe in probes]).transpose(2, 3).split(sizes, 2)
-
-        optimiser = Adam(probes.parameters(), LEARNING_RATE, steps=steps, weight_decay=WEIGHT_DECAY)
-        for batch in torch.from_numpy(batches).to(device):
-            right, counted = truth[batch], weight[folds, batch]
-            loss = inputs.new_zeros(())
-            for k, logits in enumerate(logits_by_concept(inputs[batch])):
-                chosen = right[None, :, None, :, k].expand(len(PROBES), -1, -1, -1)
-                log_likelihood = logits.log_softmax(2).gather(2, chosen).squeeze(2)
-                loss = loss - (log_likelihood * counted[..., k]).sum() / BATCH_SIZE
-            optimiser.descend(loss)
-
+        optimiser = Adam(
+            probes.parameters(), LEARNING_RATE, steps=len(batches), weight_decay=WEIGHT_DECAY
+        )
+        for batch in batches:
+            optimiser.descend(probes.loss(inputs[batch], truth[batch], weight[folds, batch]))
     with torch.no_grad():
-        every = logits_by_concept(inputs.expand(FOLDS, -1, -1))
-        guesses = torch.stack([logits.argmax(2) for logits in every], dim=1).cpu().numpy()
+        by_concept = probes(inputs.expand(FOLDS, -1, -1))
+    guesses = torch.stack([logits.argmax(2) for logits in by_concept], dim=1).cpu().numpy()
     return guesses[:, :, fold, np.arange(len(fold))]

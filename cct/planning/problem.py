@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cct.data.assembling import load_dataset
 from cct.data.checks import check_groups, column_warnings, overlap_warnings
-from cct.data.dataset import Dataset, Split
-from cct.data.reading import take
+from cct.data.dataset import Dataset
 from cct.data.splitting import carve
 from cct.errors import InputError
 from cct.planning.defaults import build_space, resolve_methods, resolve_objectives
@@ -37,11 +34,7 @@ def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
     whole = dataset.splits["validation"]
     strata = [whole.labels.target, *whole.labels.concepts.values()]
     part = carve(whole.labels.units, strata, [1 - GATE_SHARE, GATE_SHARE], seed)
-    parts = {
-        name: Split(take(whole.inputs, rows), whole.labels.take(rows), whole.row_hashes[rows])
-        for index, name in enumerate(("validation", GATE_SPLIT))
-        for rows in [np.flatnonzero(part == index)]
-    }
+    parts = {"validation": whole.take(part == 0), GATE_SPLIT: whole.take(part == 1)}
     if not len(parts[GATE_SPLIT].labels):
         raise InputError(
             "The validation split has too few groups to spare some for gates. Set "

@@ -1,0 +1,224 @@
+"""From a table's label columns to codes, a schema, and each row's split."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cct import limits
+from cct.data.cells import Dialect, place
+from cct.data.coding import Coding, Reading, code_target, read_columns, read_units
+from cct.data.gathering import Gathered
+from cct.data.splitting import REPRESENTATIVE, TEST, TRAIN, fill_splits
+from cct.errors import InputError, listing, not_one_of
+from cct.labels import MISSING, Codes, Concept, Labels, Schema
+from cct.spec.schema import SPLITS, Bins, ConceptSpec, Spec
+
+MOST_UNBINNED_NUMBERS = 30
+
+
+@dataclass(frozen=True)
+class Labelled:
+    schema: Schema
+    target: Coding
+    concepts: dict[str, Coding]
+    labels: Labels
+    split: Codes
+    """`MISSING` for rows that are left out."""
+    warnings: list[str]
+
+
+def _outside_test(split: Codes) -> NDArray[np.bool_]:
+    """Classes and values are learned from these rows, so that test labels change nothing."""
+    return np.asarray((split != TEST) & (split != MISSING))
+
+
+def label_rows(spec: Spec, rows: Gathered) -> Labelled:
+    return _Labeller(spec, rows).finish()
+
+
+@dataclass
+class _Labeller:
+    spec: Spec
+    rows: Gathered
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.rows.layout.dialect
+
+    def finish(self) -> Labelled:
+        data, frame = self.rows.data, self.rows.frame
+        target_column: dict[str, list[float] | None] = {str(data.target): None}
+        target = self._read("data.target", target_column, limits.CLASSES)
+        binned = {name: self._edges(name, concept) for name, concept in self.spec.concepts.items()}
+        readings = {
+            name: self._read(f"concepts.{name}", binned[name], limits.CONCEPT_VALUES)
+            for name in binned
+        }
+        units = read_units(frame, data.group)
+        strata = [reading.codes for reading in readings.values()]
+        split = fill_splits(self.rows.given_split, units, target.codes, strata, data.seed)
+        split = self._without_unlabelled(split, target)
+
+        classes = target.occurring(_outside_test(split))
+        target_coding = Coding(target_column, [target.keys[code] for code in classes])
+        concepts, codings, codes = [], {}, {}
+        for name, reading in readings.items():
+            concept, codings[name] = self._concept(name, reading, binned[name], split)
+            concepts.append(concept)
+            codes[name] = reading.recoded(codings[name].keys).clip(min=MISSING)
+        schema = Schema(
+            classes=tuple(target.values[code] for code in classes),
+            positive=self._positive(target, classes, split),
+            concepts=tuple(concepts),
+        )
+        labels = Labels(code_target(target, target_coding), codes, units)
+        return Labelled(schema, target_coding, codings, labels, split, self.warnings)
+
+    def _edges(self, name: str, concept: ConceptSpec) -> dict[str, list[float] | None]:
+        columns, where = concept.columns or [name], f"concepts.{name}.bins"
+        if self.rows.data.target in columns:
+            raise InputError(
+                f"concepts.{name}: the target cannot be a concept. Name another column."
+            )
+        bins: dict[str, Bins] = {}
+        if isinstance(concept.bins, dict):
+            bins = concept.bins
+        elif concept.bins is not None:
+            if len(columns) > 1:
+                raise InputError(
+                    f"{where}: say which column they cut, like {{{columns[0]}: [30, 60]}}."
+                )
+            bins = {columns[0]: concept.bins}
+        edges: dict[str, list[float] | None] = dict.fromkeys(columns)
+        for column, given in bins.items():
+            if column not in columns:
+                raise not_one_of(where, "column", column, columns)
+            if isinstance(given, int):
+                numbers = self.dialect.numbers(self.rows.frame[column])[
+                    self.rows.given_split != TEST
+                ]
+                quantiles = np.nanquantile(numbers, np.arange(1, given) / given, method="higher")
+                edges[column] = np.unique(quantiles).tolist()
+            else:
+                edges[column] = sorted(set(given))
+        return edges
+
+    def _read(self, key: str, columns: dict[str, list[float] | None], most: int) -> Reading:
+        reading = read_columns(self.rows.frame, columns, self.dialect)
+        values, is_target = reading.values, key == "data.target"
+        fractions = any(isinstance(value, float) for value in values)
+        are_numbers = not any(isinstance(value, str) for value in values)
+        if (
+            len(values) > MOST_UNBINNED_NUMBERS
+            and are_numbers
+            and (fractions or len(values) > most)
+        ):
+            fix = (
+                "cct predicts classes: cut the column into some"
+                if is_target
+                else "Give it `bins`, like {bins: 4}"
+            )
+            raise InputError(
+                f"{key}: '{listing(columns)}' holds {len(values):,} different numbers (the limit "
+                f"is {most:,} values). {fix}."
+            )
+        if len(values) > most:
+            raise InputError(
+                f"{key}: '{listing(columns)}' has {len(values):,} values, past the limit of "
+                f"{most:,}. Merge rare ones."
+            )
+        if len(values) < 2:
+            found = f"only one value, '{values[0]}'" if values else "no values"
+            raise InputError(
+                f"{key}: '{listing(columns)}' has {found}. Name a column with two or more."
+            )
+        if reading.merged:
+            spellings = listing((" = ".join(map(repr, each)) for each in reading.merged), 5)
+            self.warnings.append(
+                f"{key}: read as one value each: {spellings}. If they differ, set "
+                "`data.exact_labels: true`."
+            )
+        return reading
+
+    def _without_unlabelled(self, split: Codes, target: Reading) -> Codes:
+        unlabelled = target.codes == MISSING
+        moved = unlabelled & (split == REPRESENTATIVE) & (self.rows.given_split == TRAIN)
+        if moved.any():
+            self.warnings.append(
+                f"{moved.sum():,} rows have no target value. They serve in the representative "
+                "split only."
+            )
+        if (dropped := unlabelled & (split != REPRESENTATIVE)).any():
+            first = place(self.rows.frame[self.rows.data.target], int(dropped.argmax()))
+            self.warnings.append(
+                f"{dropped.sum():,} rows have no target value and are left out. The first is "
+                f"{first}."
+            )
+        split = np.where(dropped, MISSING, split)
+        for part, name in enumerate(SPLITS):
+            if not (split == part).any():
+                raise InputError(
+                    f"The {name} split has no usable rows. Give more rows, or more groups, with a "
+                    "target value."
+                )
+        return split
+
+    def _position(self, key: str, given: str, reading: Reading, among: list[int]) -> int:
+        values = [reading.values[code] for code in among]
+        keys = [self.dialect.key(value) for value in values]
+        if self.dialect.key(given) not in keys:
+            raise not_one_of(key, "value", given, values)
+        return keys.index(self.dialect.key(given))
+
+    def _positive(self, target: Reading, classes: list[int], split: Codes) -> int | None:
+        if len(trained := target.occurring(split == TRAIN)) < 2:
+            raise InputError(
+                "data.target: the training rows have only one value, "
+                f"'{target.values[trained[0]]}'. Add rows of another class."
+            )
+        if untrained := sorted(set(target.occurring(split != MISSING)) - set(trained)):
+            names = listing((target.values[code] for code in untrained), 5)
+            self.warnings.append(
+                f"No training row has the class {names}; such rows will count as errors."
+            )
+        given = self.rows.data.positive
+        if len(classes) > 2:
+            if given is not None:
+                raise InputError(
+                    f"data.positive needs two classes, and there are {len(classes)}: "
+                    f"{listing((target.values[c] for c in classes), 8)}. Remove it."
+                )
+            return None
+        return 1 if given is None else self._position("data.positive", given, target, classes)
+
+    def _concept(
+        self, name: str, reading: Reading, columns: dict[str, list[float] | None], split: Codes
+    ) -> tuple[Concept, Coding]:
+        known = reading.occurring(_outside_test(split))
+        taught = reading.occurring(split == REPRESENTATIVE)
+        if len(taught) < 2:
+            found = f"only the value '{reading.values[taught[0]]}'" if taught else "no labels"
+            raise InputError(
+                f"concepts.{name} has {found} in the representative split, which teaches the "
+                "suppressor. Label rows there with two values or more."
+            )
+        given = self.spec.concepts[name].reference
+        if given is None:
+            codes = reading.codes[(split == REPRESENTATIVE) & (reading.codes != MISSING)]
+            reference = int(np.bincount(codes).argmax())
+        else:
+            reference = taught[self._position(f"concepts.{name}.reference", given, reading, taught)]
+        if unlabelled := int((reading.codes[_outside_test(split)] == MISSING).sum()):
+            self.warnings.append(
+                f"{unlabelled:,} rows outside test have no label for '{name}'. They are in none of "
+                "its groups."
+            )
+        concept = Concept(
+            name=name,
+            role=self.spec.concepts[name].role,
+            values=tuple(reading.values[code] for code in known),
+            reference=known.index(reference),
+        )
+        return concept, Coding(columns, [reading.keys[code] for code in known])
