@@ -139,6 +139,14 @@ def test_pairs_share_their_concept_and_never_a_missing_label():
     assert len(set(zip(first.tolist(), second.tolist(), strict=True))) == 14
 
 
+@pytest.mark.parametrize(("rows", "epochs"), [(200, 1), (640, 3), (5000, 16)])
+def test_few_rows_get_few_steps(rows, epochs):
+    heard = []
+    context = Context(on_epoch=lambda stage, epoch, figures: heard.append(epoch))
+    cct.IIN(zb=1, blocks=1, hidden=4).fit(*planted(rows, 1), context=context)
+    assert heard[-1] == epochs
+
+
 def test_divergence_is_an_error_and_never_nan():
     features, codes = planted(200, 1)
     with pytest.raises(DivergedError, match="learning rate"):

@@ -44,7 +44,7 @@ def _with_options(method: Method, name: str, given: dict[str, Any]) -> Method:
     options = {
         key: p.default
         for key, p in parameters.items()
-        if isinstance(p.default, bool | int | float | str)
+        if isinstance(p.default, bool | int | float | str | None)
     }
     for key, value in given.items():
         if key not in parameters:
@@ -53,7 +53,7 @@ def _with_options(method: Method, name: str, given: dict[str, Any]) -> Method:
         try:
             options[key] = (
                 TypeAdapter(kind).validate_python(value)
-                if kind in (bool, int, float, str)
+                if kind in (bool, int, float, str, int | None)
                 else value
             )
         except ValidationError as error:

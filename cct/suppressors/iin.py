@@ -25,6 +25,8 @@ from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
 from cct.suppressors.pairs import PairSampler
 
 STEPS_IN_EPOCH = 50
+PASSES = 30
+MOST_STEPS = 800
 
 
 class FlowFactorisation(Factorisation, kind="iin"):
@@ -101,7 +103,8 @@ class IIN(Suppressor):
     components: int = 64
     blocks: int = 4
     hidden: int = 64
-    steps: int = 800
+    steps: int | None = None
+    """By default `PASSES` over the rows, up to `MOST_STEPS`: a flow soon overfits few rows."""
     batch_size: int = 128
     learning_rate: float = 6e-3
     noise: float = 0.2
@@ -112,8 +115,8 @@ class IIN(Suppressor):
     def __post_init__(self) -> None:
         sizes = ("zb", "components", "blocks", "hidden", "steps", "batch_size", "learning_rate")
         for name in sizes:
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} is {getattr(self, name)}; it must be above 0.")
+            if (size := getattr(self, name)) is not None and not size > 0:
+                raise InputError(f"{name} is {size}; it must be above 0.")
         if not 0 < self.rho < 1:
             raise InputError(f"rho is {self.rho}; it must lie between 0 and 1.")
         if not self.noise >= 0:
@@ -171,15 +174,16 @@ class IIN(Suppressor):
         if not self.plain:
             flow.start_as(starting_rotation(inputs, codes, self.zb))
         flow.initialise(noisy(spaced_sample(inputs, 4096)))
-        optimiser = Adam(flow.parameters(), self.learning_rate, steps=self.steps, clip_norm=1.0)
+        total = self.steps or min(MOST_STEPS, math.ceil(PASSES * len(inputs) / self.batch_size))
+        optimiser = Adam(flow.parameters(), self.learning_rate, steps=total, clip_norm=1.0)
 
         def step() -> Tensor:
             first, second, shared = (drawn.to(device) for drawn in pairs.draw(self.batch_size))
             loss = pair_loss(flow, noisy(inputs[first]), noisy(inputs[second]), correlation[shared])
             return optimiser.descend(loss.mean() / width)
 
-        for epoch in context.epochs(math.ceil(self.steps / STEPS_IN_EPOCH), flow, optimiser):
-            steps = min(STEPS_IN_EPOCH, self.steps - (epoch - 1) * STEPS_IN_EPOCH)
+        for epoch in context.epochs(math.ceil(total / STEPS_IN_EPOCH), flow, optimiser):
+            steps = min(STEPS_IN_EPOCH, total - (epoch - 1) * STEPS_IN_EPOCH)
             context.end_epoch(
                 "suppressor", epoch, {"loss": mean_loss(step() for _ in range(steps))}
             )
