@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import loans
+from sklearn.metrics import roc_auc_score
 
 from cct import limits
+from cct.data.checks import _rank_area
 from cct.data.splitting import carve
 from cct.errors import InputError
 from cct.planning.problem import plan_problem
@@ -157,6 +159,13 @@ def test_suspect_columns_earn_a_warning(plan, frame, column, words):
     assert [
         words in w for w in plan(frame.assign(extra=column(frame))).warnings if "'extra'" in w
     ] == [True]
+
+
+def test_the_area_behind_that_warning_is_scikit_learns():
+    generator = np.random.default_rng(0)
+    positive = generator.random(300) < 0.3
+    tied_scores = (positive + generator.normal(size=300)).round()
+    assert _rank_area(positive, tied_scores) == pytest.approx(roc_auc_score(positive, tied_scores))
 
 
 def test_limits(plan, frame):

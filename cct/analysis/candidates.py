@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from cct.config import Config
 from cct.metric_names import sign
@@ -45,7 +45,7 @@ class Difference:
     degrees_of_freedom: float
 
     def interval(self) -> tuple[float, float]:
-        half = float(stats.t.ppf(0.975, self.degrees_of_freedom)) * self.standard_error
+        half = float(stdtrit(self.degrees_of_freedom, 0.975)) * self.standard_error
         return self.mean - half, self.mean + half
 
 

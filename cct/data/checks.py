@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from numpy.typing import NDArray
 
 from cct.data.dataset import Dataset
 from cct.errors import InputError, listing
@@ -111,6 +111,12 @@ def is_identifier(column: pd.Series) -> bool:
     return bool(is_counter or {"id", "key", "index"} & set(words))
 
 
+def _rank_area(is_positive: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
+    """The ROC's area, by ranks. Importing scikit-learn's would cost the driver 70 MB."""
+    mean_rank = pd.Series(scores).rank()[is_positive].mean()
+    return float((mean_rank - (is_positive.sum() + 1) / 2) / (~is_positive).sum())
+
+
 def _area_under_curve(column: pd.Series, target: Codes) -> float:
     """How well the column alone tells each class: learned on half, scored on the rest."""
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -122,7 +128,7 @@ def _area_under_curve(column: pd.Series, target: Codes) -> float:
     counts = contingency(codes[first], target[first], int(codes.max()) + 1, int(target.max()) + 1)
     shares = (counts + counts.sum(0) / counts.sum()) / (counts.sum(1, keepdims=True) + 1)
     areas = [
-        roc_auc_score(target[~first] == label, shares[codes[~first], label])
+        _rank_area(target[~first] == label, shares[codes[~first], label])
         for label in np.argsort(-counts.sum(0))[:EXAMINED_CLASSES]
         if 0 < (target[~first] == label).mean() < 1
     ]

@@ -5,7 +5,6 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
 
 from cct.data.splitting import REPRESENTATIVE, SHARES, TRAIN, carve
 from cct.data.tables import located
@@ -29,6 +28,8 @@ COPIES = (1, 10, 6, 5)
 
 
 def paint_digits(seed: int) -> pd.DataFrame:
+    from sklearn.datasets import load_digits  # Other data need not pay for this import.
+
     digits = load_digits()
     everyone = np.arange(len(digits.target))
     split_of_original = carve(everyone, [digits.target], list(SHARES.values()), seed)

@@ -93,8 +93,10 @@ class _Reports(_Unsaved, tune.Callback):
     def on_trial_complete(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        # Tune keeps every trial's last result, which would add up over thousands.
+        # Tune keeps every trial's last result and its running means, which add up over thousands.
         report = trial.last_result.pop("report")
+        trial.run_metadata.metric_n_steps.clear()
+        trial.run_metadata.metric_analysis.clear()
         with self._halt.on_error():
             self._dispatcher.reported(report)
 
