@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 SWEEP = [sys.executable, str(Path(__file__).parents[1] / "launch" / "sweep.py")]
-SAMPLE_SECONDS = 0.5
+SAMPLE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)

@@ -14,5 +14,5 @@ space:                                        # 3 layers and 2 sizes make 6 flow
   prototype: [mean, median, mode, zero]
   transfer: [source, concat]
 methods:
-  iin: {components: 48}
+  iin: {components: 32}                       # chosen on validation
 search: {sampler: tpe, trials: 40, seed: 0}

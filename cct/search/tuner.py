@@ -25,17 +25,15 @@ MOST_CHARACTERS = 400
 TUNE_RESTARTS = 10
 
 
-class _Halt(tune.Stopper):
-    """Ends the run in good order, and keeps the reason to raise afterwards."""
+class _RunOverError(Exception):
+    """Leaves Tune's loop. It then frees its workers, but writes no final state of every trial."""
+
+
+class _Halt:
+    """Why the run must end early, to be raised once Tune has cleaned up."""
 
     def __init__(self) -> None:
         self.reason: BaseException | None = None
-
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return False
-
-    def stop_all(self) -> bool:
-        return self.reason is not None
 
     @contextmanager
     def on_error(self) -> Iterator[None]:
@@ -116,6 +114,8 @@ class _Reports(_Unsaved, tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         with self._halt.on_error():
             self._tick()
+        if self._dispatcher.finished or self._halt.reason:
+            raise _RunOverError
 
 
 @contextmanager
@@ -147,7 +147,6 @@ def run_trials(
                     search_alg=_Orders(dispatcher, halt),
                     scheduler=Scheduler(),
                     callbacks=[_Reports(dispatcher, halt, tick)],
-                    stop=halt,
                     num_samples=-1,
                     reuse_actors=True,
                     raise_on_failed_trial=False,
@@ -156,6 +155,7 @@ def run_trials(
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                     verbose=0,
                 )
+            except _RunOverError:
                 break
             except (RuntimeError, RayError):
                 # Some ways of losing a node end Tune's whole run. The plan is intact.
