@@ -34,16 +34,13 @@ class LocalCluster:
 
     def kill_node(self, node):
         """`kill -9` for the node's raylet and all its workers."""
-        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        raylet = raylet_of(node)
         kill(raylet, *raylet.children(recursive=True))
         self._cluster.remove_node(node, allow_graceful=False)
 
     def workers(self):
         """The processes that are running a trial."""
-        raylets = [
-            psutil.Process(node.all_processes["raylet"][0].process.pid)
-            for node in self._cluster.worker_nodes
-        ]
+        raylets = [raylet_of(node) for node in self._cluster.worker_nodes]
         return [
             process
             for raylet in raylets
@@ -95,6 +92,10 @@ def local_cluster():
             started = psutil.Process().children(recursive=True)
             cluster.shutdown()
             kill(*(process for process in started if "ray" in title(process)))
+
+
+def raylet_of(node):
+    return psutil.Process(node.all_processes["raylet"][0].process.pid)
 
 
 def title(process):

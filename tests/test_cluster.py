@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from local_cluster import Driver, kill, local_cluster, recorded, wait_until
+from local_cluster import Driver, kill, local_cluster, raylet_of, recorded, wait_until
 from samples import (
     HEAD,
     LOANS_SPEC,
@@ -118,20 +118,23 @@ def test_a_grid_gives_the_same_metrics_after_losing_a_worker_a_node_and_the_driv
     assert results.summary["winner"]["test"] == expected.summary["winner"]["test"]
 
 
-def test_a_worker_that_dies_computing_a_stage_blocks_nobody(cluster, work, tmp_path):
-    for _ in range(2):
-        cluster.add_node(num_cpus=1)
+def test_a_stage_lost_with_its_node_blocks_nobody_and_goes_on_from_its_checkpoint(
+    cluster, work, tmp_path
+):
+    nodes, method = [cluster.add_node(num_cpus=1) for _ in range(2)], "python:methods.py:Lengthy"
     spec = changed(
         LOANS_SPEC,
         concepts={"branch": "suppress", "channel": "keep"},
-        space={"method": OWN},
-        methods={OWN: {"trouble": "hang", "times": 1, "log": str(tmp_path / "fits")}},
-        search=SMALL_SEARCH,
+        space={"method": method},
+        methods={method: {"log": str(tmp_path / "fits")}},
+        search={**SMALL_SEARCH, "checkpoint_seconds": 0},
     )
     with drive(cluster, work, spec) as driver:
-        driver.wait_for(lambda: len(cluster.workers()) == 2 and fits(tmp_path / "fits"))
-        kill(psutil.Process(int(fits(tmp_path / "fits")[0][1])))
+        driver.wait_for(lambda: len(cluster.workers()) == 2 and len(fits(tmp_path / "fits")) == 3)
+        stalled = psutil.Process(int(fits(tmp_path / "fits")[0][1]))
+        cluster.kill_node(next(node for node in nodes if raylet_of(node) in stalled.parents()))
         driver.finish()
+    assert [epoch for epoch, _ in fits(tmp_path / "fits")[:5]] == ["1", "2", "3", "3", "4"]
     assert cct.load_results(tmp_path / "out").summary["trials"] == {
         "ok": 2,
         "failed": 0,
@@ -149,9 +152,9 @@ def test_declared_gpus_are_waited_for_shared_and_asked_for_more_of_when_memory_r
         "data": {"kind": "images", "path": "table.csv", "target": "shape"},
         "concepts": {"tint": "suppress"},
         "source": {"name": "python:net.py:build", "image_size": 16, "pooling": "grid"},
-        "space": {**HEAD, "method": OWN},
+        "space": {**HEAD, "method": OWN, "learning_rate": [0.02, 0.04]},
         "methods": {OWN: {"trouble": "memory", "times": 1, "log": str(tmp_path / "fits")}},
-        "search": SMALL_SEARCH,
+        "search": {**SMALL_SEARCH, "trials": 1},
     }
     refused = launch(
         write_spec(work, changed(spec, resources={"gpu": 0.5})),
@@ -168,7 +171,11 @@ def test_declared_gpus_are_waited_for_shared_and_asked_for_more_of_when_memory_r
         driver.wait_for(lambda: "Waiting up to" in driver.output)
         node = cluster.add_node(num_cpus=2, num_gpus=1)
         driver.finish()
+    # With two CPUs to a card, `auto` comes to the same half.
+    with drive(cluster, work, changed(spec, search={"trials": 2})) as driver:
+        driver.finish()
     results = cct.load_results(tmp_path / "out")
+    assert results.summary["trials"]["ok"] == 2
     trials = results.trials.set_index("trial_id")
     assert set(trials["status"]) == {"ok"}
     assert {name.rpartition("/")[2] for name in trials["node"]} == {node.node_id[:8]}

@@ -77,3 +77,18 @@ class Troublesome(DropMeans):
             if self.trouble == "die":
                 os.kill(os.getpid(), 9)
         return super().fit(features, concepts)
+
+
+class Lengthy(DropMeans):
+    """Notes its epochs in `log`, and stalls in the third the first time that it gets there."""
+
+    def __init__(self, log):
+        self.log = Path(log)
+
+    def fit(self, features, concepts, *, context, **_):
+        for epoch in context.epochs(4):
+            with self.log.open("a") as log:
+                log.write(f"{epoch} {os.getpid()}\n")
+            if len(self.log.read_text().splitlines()) == 3:
+                time.sleep(600)
+        return super().fit(features, concepts)
