@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cct.results import Results
-from cct.spec.loading import SpecLike, load_spec
+from cct.spec.loading import SpecLike, load_matrix
 
 
 def sweep(
@@ -22,7 +22,7 @@ def sweep(
     values. Bad input raises `InputError`. If no trial meets the constraints, the summary's
     `feasible` is false.
     """
-    loaded = load_spec(
+    loaded = load_matrix(
         spec, {**(overrides or {}), **({} if trials is None else {"search.trials": trials})}
     )
     from cct.search.sweep import default_folder, run_sweep

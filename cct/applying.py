@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cct.context import Context, best_device
-from cct.data.coding import code_target, read_columns, read_units
+from cct.data.coding import code_target, read_columns, read_measurements, read_units
 from cct.data.dataset import Codebook
 from cct.data.images import check_images
 from cct.data.layout import find_column, require_column
@@ -128,7 +128,8 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     ):
         if rows.any():
             console.print(f"Warning: {rows.sum():,} rows have {fate}.")
-    concepts = {}
+    concepts, measurements = {}, {}
+    continuous = {concept.name for concept in codebook.schema.concepts if concept.continuous}
     for name, coding in codebook.concepts.items():
         if all(column in frame for column in coding.columns):
             concepts[name] = (
@@ -136,6 +137,8 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
                 .recoded(coding.keys)
                 .clip(min=MISSING)
             )
+            if name in continuous:
+                measurements[name] = read_measurements(frame, coding.columns, layout.dialect)
         else:
             console.print(
                 f"Warning: {path} has no labels for '{name}', so its metrics are left out."
@@ -145,6 +148,7 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
         target,
         concepts,
         read_units(frame, layout.group and find_column(frame.columns, layout.group)),
+        measurements,
     )
 
 

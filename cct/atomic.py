@@ -1,11 +1,21 @@
 """Writes that readers see whole or not at all."""
 
+import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+LONGEST_NAME = 120
+
+
+def safe_name(text: str) -> str:
+    """A name for a file on any system. Different texts get different names."""
+    safe = re.sub(r"[^a-z0-9=,._+-]", "_", text.lower())[:LONGEST_NAME].strip(".")
+    return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 def scratch_beside(path: Path) -> Path:

@@ -14,7 +14,7 @@ from rich.table import Table
 
 from cct.errors import InputError, SweepError
 from cct.progress import console
-from cct.spec.loading import load_spec, parse_overrides
+from cct.spec.loading import load_matrix, parse_overrides
 
 OTHER_FAILURE, BAD_INPUT, INFEASIBLE, INTERRUPTED = 1, 2, 3, 130
 WIDTH_WITHOUT_A_TERMINAL = 160
@@ -86,21 +86,20 @@ def sweep(
         overrides = parse_overrides(assignments or []) | (
             {} if trials is None else {"search.trials": trials}
         )
-        loaded = load_spec(spec, overrides)
+        loaded = load_matrix(spec, overrides)
         if dry_run:
-            from cct.planning.preview import show_preview
-            from cct.planning.problem import plan_problem
+            from cct.planning.preview import show_previews
 
-            show_preview(plan_problem(loaded), results)
+            show_previews(loaded, results)
             return
-        from cct.analysis.wording import show_answer
+        from cct.analysis.wording import show_answer, show_answers
         from cct.remote import shown
         from cct.search.sweep import default_folder, run_sweep
 
         folder = out or default_folder(loaded)
         summary = run_sweep(loaded, folder, address).summary
         assert summary is not None
-        show_answer(summary, shown(folder), results)
+        (show_answer if loaded.is_single else show_answers)(summary, shown(folder), results)
     if not summary["feasible"]:
         raise typer.Exit(INFEASIBLE)
 

@@ -1,10 +1,11 @@
 """One point of the search space."""
 
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 INPUT_LAYER = "input"
 """The input itself as a tensor, which is also what a target network of its own reads."""
+AUTO: Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +18,12 @@ class Config:
     method: str | None = None
     selection: str | None = None
     gate_loss: str | None = None
+    gate_every: int | None = None
+    """Target epochs between searches: the paper's M."""
+    gate_epochs: int | None = None
+    """Gate epochs in each search: the paper's E''."""
     prototype: str | None = None
-    zb: int | None = None
+    zb: int | Literal["auto"] | None = None
     hidden: int
     learning_rate: float
     weight_decay: float
@@ -27,6 +32,8 @@ class Config:
     batch_size: int
     suppress: tuple[str, ...] | None = ()
     """None until Gumbel gates have chosen."""
+    unlearn: tuple[str, ...] = ()
+    """For the `ln2l` baseline: what its network is trained not to learn."""
 
     @property
     def params(self) -> dict[str, Any]:
@@ -34,6 +41,7 @@ class Config:
 
     @property
     def has_own_network(self) -> bool:
+        """One that reads the input unedited."""
         return self.layer is None or self.transfer == "concat"
 
     def with_mask(self, suppress: tuple[str, ...]) -> "Config":
@@ -43,18 +51,34 @@ class Config:
 
     def model(self) -> "Config":
         """Only what decides the model, without how its mask was arrived at."""
-        return replace(self, selection=None, gate_loss=None)
+        return replace(self, selection=None, gate_loss=None, gate_every=None, gate_epochs=None)
+
+    def without_source(self) -> "Config":
+        """The target network alone, trained in the same way."""
+        return Config(**{name: getattr(self, name) for name in HEAD_PARAMETERS})
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Config":
-        suppress = stored["suppress"]
-        return cls(**{**stored, "suppress": None if suppress is None else tuple(suppress)})
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in stored.items()
+        }
+        return cls(**values)
 
 
-PARAMETERS = tuple(field.name for field in fields(Config) if field.name != "suppress")
+@dataclass(frozen=True)
+class Calibration:
+    """What `zb: auto` came to, and how."""
+
+    zb: int
+    steps: list[dict[str, Any]]
+
+
+PARAMETERS = tuple(f.name for f in fields(Config) if f.name not in ("suppress", "unlearn"))
+GATE_PARAMETERS = ("gate_loss", "gate_every", "gate_epochs")
 HEAD_PARAMETERS = (
     "hidden",
     "learning_rate",
@@ -64,6 +88,6 @@ HEAD_PARAMETERS = (
     "batch_size",
 )
 NUMERIC_PARAMETERS: dict[str, type] = {
-    **dict.fromkeys(("zb", "hidden", "epochs", "batch_size"), int),
+    **dict.fromkeys(("zb", "gate_every", "gate_epochs", "hidden", "epochs", "batch_size"), int),
     **dict.fromkeys(("learning_rate", "weight_decay"), float),
 }

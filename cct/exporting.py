@@ -32,7 +32,7 @@ def write_model(
         source = Source(source.view, None, source.batch_size)
     about = {
         "trial_id": run.job.trial_id,
-        "params": config.params,
+        "params": run.params(config),
         "suppress": run.suppress,
         "versions": library_versions(),
     }

@@ -16,6 +16,6 @@ def require(module: str) -> Any:
         if error.name != package:
             raise
         raise InputError(
-            f"This source needs {package}, which is not installed. In cct's folder, run: "
+            f"The spec needs {package}, which is not installed. In cct's folder, run: "
             f'pip install ".[{_EXTRA_OF[package]}]"'
         ) from None

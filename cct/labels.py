@@ -1,6 +1,6 @@
 """What is known about rows besides their inputs: the target, the concepts and who is related."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ MISSING = -1
 Role = Literal["suppress", "search", "keep"]
 Value = str | int | float | bool
 Codes = NDArray[np.int64]
+Measurements = NDArray[np.float32]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,8 @@ class Concept:
     values: tuple[Value, ...]
     reference: int
     """The position in `values` of the value that prototypes are made from."""
+    continuous: bool = False
+    """If so, `values` are bins, and `Labels` has the numbers too."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,13 +47,16 @@ class Labels:
     concepts: dict[str, Codes]
     units: Codes
     """Rows with one unit are copies or relatives: they are split and resampled together."""
+    measurements: dict[str, Measurements] = field(default_factory=dict)
+    """Each continuous concept's numbers, as (rows, columns)."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Labels":
         concepts = {name: codes[rows] for name, codes in self.concepts.items()}
-        return Labels(self.target[rows], concepts, self.units[rows])
+        measurements = {name: numbers[rows] for name, numbers in self.measurements.items()}
+        return Labels(self.target[rows], concepts, self.units[rows], measurements)
 
 
 def unit_folds(units: Codes, folds: int, seed: int) -> Codes:

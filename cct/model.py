@@ -13,6 +13,7 @@ from torch import Tensor
 
 import cct.sources.autoencoder
 import cct.sources.hugging_face
+import cct.sources.six_layer
 import cct.sources.table_view
 import cct.sources.user_module
 import cct.suppressors.methods  # noqa: F401 - these imports register the parts that models are made of

@@ -30,6 +30,21 @@ def shown(location: str) -> str:
     return re.sub(r"://[^@]*@", "://", location.partition("?")[0]) if is_uri(location) else location
 
 
+def inside(location: str, name: str) -> str:
+    """A subfolder of a folder or URI."""
+    if not is_uri(location):
+        return str(Path(location) / name)
+    address, mark, options = location.partition("?")
+    return f"{address.rstrip('/')}/{name}{mark}{options}"
+
+
+def above(location: str) -> str:
+    if not is_uri(location):
+        return str(Path(location).expanduser().resolve().parent)
+    address, mark, options = location.partition("?")
+    return f"{address.rstrip('/').rpartition('/')[0]}{mark}{options}"
+
+
 class Remote:
     def __init__(self, uri: str) -> None:
         self.shown = shown(uri)

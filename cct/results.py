@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cct.errors import InputError, check_format
-from cct.records.folder import SPEC, SUMMARY, TRIALS
-from cct.records.journal import read_versioned
+from cct.records.folder import JOURNAL, SPEC, SUMMARY, TRIALS, Folder
+from cct.records.journal import MATRIX, Journal, read_versioned
 from cct.records.table import TABLE_FORMAT
-from cct.remote import local_copy, shown
+from cct.remote import inside, local_copy, shown
 from cct.spec.schema import SPEC_FORMAT
 from cct.spec.yaml_text import parse_yaml
 
@@ -29,10 +29,33 @@ class Results:
     """`spec.yaml`."""
 
 
+def _joined(cells: list[dict[str, Any]], parts: list[Results]) -> Results:
+    """A matrix's results. Its trials also have the column `sweep`, and one for each axis."""
+    trials, answers = [], []
+    for cell, part in zip(cells, parts, strict=True):
+        rows = len(part.trials)
+        settings = {f"matrix/{axis}": [value] * rows for axis, value in cell["settings"].items()}
+        trials.append(
+            pd.concat(
+                [pd.DataFrame({"sweep": [cell["folder"]] * rows, **settings}), part.trials], axis=1
+            )
+        )
+        if part.summary is not None:
+            answers.append({**cell, **part.summary})
+    summary = None
+    if len(answers) == len(cells):
+        feasible = all(answer["feasible"] for answer in answers)
+        summary = {"format": SUMMARY_FORMAT, "feasible": feasible, "sweeps": answers}
+    specs = {cell["folder"]: part.spec for cell, part in zip(cells, parts, strict=True)}
+    return Results(pd.concat(trials, ignore_index=True), summary, {"sweeps": specs})
+
+
 def load_results(folder: str | os.PathLike[str]) -> Results:
-    """Open a finished, running or interrupted sweep, in a folder or at a URI."""
+    """Open a finished, running or interrupted sweep or matrix, in a folder or at a URI."""
     location = os.fspath(folder)
-    with local_copy(location, TRIALS, SUMMARY, SPEC) as path:
+    with local_copy(location, TRIALS, SUMMARY, SPEC, f"{JOURNAL}/{MATRIX}.json") as path:
+        if (cells := Journal(Folder(path, shown(location))).cells()) is not None:
+            return _joined(cells, [load_results(inside(location, c["folder"])) for c in cells])
         if not ((path / TRIALS).is_file() and (path / SPEC).is_file()):
             raise InputError(
                 f"{shown(location)} holds no sweep. Name a folder that was given as --out."

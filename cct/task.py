@@ -1,15 +1,18 @@
 """All that a worker knows about a sweep. The test split's labels are not part of it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 from cct.config import INPUT_LAYER
 from cct.labels import Labels, Schema
+from cct.metric_names import family
 from cct.store import Artifact, Key, Store
 from cct.suppressors.methods import Method
 from cct.transfer.gates import GateSettings
 from cct.transfer.networks import Rows
+from cct.transfer.own_networks import NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,32 @@ class Task:
     """Whether the suppressor is given the representative split's task labels, to keep."""
     methods: dict[str, Method]
     gates: GateSettings
+    network: NetworkSettings = NetworkSettings()  # noqa: RUF009 - it is frozen
+    categories: tuple[tuple[int, int], ...] = ()
+    """The one-hot blocks of a table's layer `input`."""
     judged_on: tuple[str, ...]
     """The metrics that objectives and constraints name."""
+    also_scored: tuple[str, ...] = ()
+    """Costly kinds of metric that trials score although nothing is judged on them."""
     seed: int
     checkpoint_seconds: float
 
+    def asks_for(self, *families: str) -> bool:
+        return any(family(metric) in families for metric in (*self.judged_on, *self.also_scored))
+
 
 def pack_labels(labels: Labels) -> Artifact:
-    columns = {"target": labels.target, "units": labels.units}
+    columns: dict[str, Any] = {"target": labels.target, "units": labels.units}
     columns |= {f"concept/{name}": codes for name, codes in labels.concepts.items()}
+    columns |= {f"measured/{name}": numbers for name, numbers in labels.measurements.items()}
     return Artifact({name: torch.tensor(codes) for name, codes in columns.items()})
 
 
 def read_labels(store: Store, split: StoredSplit, schema: Schema) -> Labels:
     columns = {name: codes.numpy() for name, codes in store.get(split.labels).tensors.items()}
     concepts = {name: columns[f"concept/{name}"] for name in schema.names()}
-    return Labels(columns["target"], concepts, columns["units"])
+    measurements = {c.name: columns[f"measured/{c.name}"] for c in schema.concepts if c.continuous}
+    return Labels(columns["target"], concepts, columns["units"], measurements)
 
 
 def rows_for(

@@ -3,27 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
 
 from cct.checkpoint import Checkpoint
-from cct.config import Config
+from cct.config import AUTO, INPUT_LAYER, Calibration, Config
 from cct.context import Context
 from cct.labels import Labels
-from cct.metric_names import family
+from cct.metric_names import INFORMATION
 from cct.metrics.predictions import is_collapsed
 from cct.metrics.resampling import Draws
-from cct.metrics.scoring import Effort, all_scores, score_leakage
+from cct.metrics.scoring import FULL_INFORMATION_STEPS, Effort, all_scores, score_leakage
 from cct.optimising import in_chunks
 from cct.saving.storable import Storable, pack, unpack
-from cct.scaling import as_vectors
+from cct.scaling import as_vectors, spaced_sample
 from cct.store import Artifact, Key, Store
 from cct.suppressors.base import Factorisation, NoEdit
+from cct.suppressors.hints import Hints
 from cct.task import StoredSplit, Task, read_labels, rows_for
-from cct.transfer.gates import learn_gates
+from cct.transfer.gates import GateOutcome, learn_gates
 from cct.transfer.networks import Predictor, Rows, TargetModel
-from cct.transfer.training import Examples, fit_target
+from cct.transfer.training import Blueprint, Examples, fit_target
 
 WATCHED_ROWS = 512
 PROBED_ROWS = 4000
@@ -35,6 +37,8 @@ TARGET_FACTOR = "(target)"
 class Outcome:
     suppress: tuple[str, ...]
     gates: dict[str, float] | None
+    suppression_rates: dict[str, float] | None
+    calibration: Calibration | None
     collapsed: bool
     scores: dict[str, Draws]
     stages: dict[str, str]
@@ -45,24 +49,29 @@ def run_trial(
     task: Task, config: Config, replicate: int, store: Store, context: Context
 ) -> Outcome:
     """Train and score `config`. Reruns (`replicate` above 0) also score bootstrap resamples."""
-    gates = None
+    stages, gates = Stages(task, config, replicate, store, context), None
+    calibration = stages.calibration() if config.zb == AUTO else None
     if config.suppress is None:
-        gates = Stages(task, config, replicate, store, context).gate_probabilities()
-        names = task.schema.names("suppress", "search")
-        config = config.with_mask(tuple(name for name in names if gates.get(name, 1.0) > 0.5))
-    stages = Stages(task, config, replicate, store, context)
+        gates = stages.gates()
+        config = config.with_mask(tuple(gates.suppress))
+        stages = Stages(task, config, replicate, store, context)
     labels = stages.labels(task.validation)
-    predicted = stages.predictor.predicted(stages.rows(task.validation))
+    predicted = stages.predictor.predicted(stages.rows(task.validation.features))
     effort = Effort(
         resamples=RESAMPLES if replicate else 0,
         probed_rows=PROBED_ROWS,
-        within_class="leakage_within_class" in map(family, task.judged_on),
+        within_class=task.asks_for("leakage_within_class"),
+        information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
+    split = task.validation
+    probed = stages.probed(split.features, labels, split.labels, effort, stages.seeded("leakage"))
     return Outcome(
         suppress=config.suppress or (),
-        gates=gates,
+        gates=gates.probabilities if gates else None,
+        suppression_rates=gates.rates if gates else None,
+        calibration=calibration,
         collapsed=is_collapsed(predicted, labels.target, len(task.schema.classes)),
-        scores=all_scores(predicted, stages.leakage(effort), labels, task.schema, effort.resamples),
+        scores=all_scores(predicted, probed, labels, task.schema, effort.resamples),
         stages=stages.model_parts(),
     )
 
@@ -93,38 +102,46 @@ class Stages:
     def labels(self, split: StoredSplit) -> Labels:
         return read_labels(self.store, split, self.task.schema)
 
-    def rows(self, split: StoredSplit) -> Rows:
-        layers = self.store.get(split.features).tensors
-        own_network = self.config.has_own_network
+    def rows(self, features: Key) -> Rows:
+        layers, own_network = self.store.get(features).tensors, self.config.has_own_network
         return rows_for(
             layers, self.config.layer, own_network=own_network, device=self.context.device
         )
 
     def _examples(self, split: StoredSplit, edit: Storable, most: int | None = None) -> Examples:
-        target = torch.from_numpy(self.labels(split).target).to(self.context.device)
-        examples = Examples(self.rows(split), target)
+        labels, device = self.labels(split), self.context.device
+        unlearned = [torch.from_numpy(labels.concepts[name]) for name in self.config.unlearn]
+        examples = Examples(
+            self.rows(split.features),
+            torch.from_numpy(labels.target).to(device),
+            torch.stack(unlearned, dim=1).to(device) if unlearned else None,
+        )
         if most is not None:
             examples = examples[:: -(-len(examples) // most)]
-        features = examples.rows.features
+        features, view = examples.rows.features, examples.rows.view
         if features is None:
             return examples
         if isinstance(edit, NoEdit):
             edited = as_vectors(features)
         else:
             edited = in_chunks(lambda chunk: edit(as_vectors(features[chunk])), len(features))
-        return Examples(Rows(edited, examples.rows.view), examples.target)
+        frozen = self._blueprint.trained
+        return replace(
+            examples,
+            rows=Rows(edited, view) if frozen is None else Rows(edited, None, frozen(view)),
+        )
 
-    def _stage_context(self, stage: str) -> Context:
+    def seeded(self, stage: str) -> Context:
         return self.context.for_stage(stage, self.task.seed, self.replicate)
 
     def _fit_context(self, key: Key) -> Context:
         checkpoint = Checkpoint(
             self.store, Key("checkpoint", key.digest), self.task.checkpoint_seconds
         )
-        return replace(self._stage_context(key.stage), checkpoint=checkpoint)
+        return replace(self.seeded(key.stage), checkpoint=checkpoint)
 
     def _key(self, stage: str, version: int, arguments: dict[str, object], *parents: Key) -> Key:
-        seed = self._stage_context(stage).seed
+        seed = self.seeded(stage).seed
         return Key.of(stage, version, {**arguments, "seed": seed}, parents)
 
     @cached_property
@@ -155,6 +172,7 @@ class Stages:
         if task.protect_target:
             keep[TARGET_FACTOR] = torch.from_numpy(labels.target)
         features = self.store.get(task.representative.features).tensors[str(self.config.layer)]
+        is_input = self.config.layer == INPUT_LAYER
         fitted = task.methods[str(self.config.method)].fit(
             self.config.zb,
             as_vectors(features.to(context.device)),
@@ -162,6 +180,13 @@ class Stages:
             keep=keep,
             reference={concept.name: concept.reference for concept in task.schema.concepts},
             context=context,
+            hints=Hints(
+                image_shape=cast(tuple[int, int, int], tuple(features.shape[1:]))
+                if is_input and features.ndim == 4
+                else None,
+                categories=task.categories if is_input else (),
+                measurements={n: torch.from_numpy(m) for n, m in labels.measurements.items()},
+            ),
         )
         return pack(fitted)
 
@@ -177,48 +202,80 @@ class Stages:
     def _edit_parents(self) -> list[Key]:
         return [] if self.config.method is None else [self._suppressor_key]
 
-    def gate_probabilities(self) -> dict[str, float]:
+    def calibration(self) -> Calibration:
+        return Calibration(getattr(self.suppressor, "zb"), getattr(self.suppressor, "calibration"))  # noqa: B009
+
+    @cached_property
+    def _alone(self) -> "Stages":
+        return replace(self, config=self.config.without_source())
+
+    @cached_property
+    def _blueprint(self) -> Blueprint:
+        task, trained = self.task, None
+        inputs = self.store.get(task.train.features).tensors[INPUT_LAYER]
+        if self.config.transfer == "concat" and task.network.trained_first:
+            trained = self._alone.predictor.target.own
+            assert trained is not None
+            trained.standardiser.fit(
+                trained(spaced_sample(inputs, PROBED_ROWS).to(self.context.device))
+            )
+        return Blueprint(
+            self.config, len(task.schema.classes), task.network, list(inputs.shape[1:]), trained
+        )
+
+    def _target_arguments(self, config: Config) -> dict[str, object]:
+        network = None if config.transfer == "source" else asdict(self.task.network)
+        if network is not None and config.transfer != "concat":
+            del network["trained_first"]
+        return {**config.to_json(), "classes": len(self.task.schema.classes), "network": network}
+
+    def gates(self) -> GateOutcome:
         task, config = self.task, self.config
         gate_split = task.train if config.gate_loss == "train" else task.gate_validation
         assert gate_split is not None
 
         def compute() -> Artifact:
             assert isinstance(self.suppressor, Factorisation)
-            probabilities = learn_gates(
+            outcome = learn_gates(
                 self.suppressor,
                 task.schema.names("search"),
                 self._examples(task.train, NoEdit()),
                 self._examples(gate_split, NoEdit()),
-                len(task.schema.classes),
-                config,
+                self._blueprint,
                 task.gates,
                 self._fit_context(key),
             )
-            return Artifact(notes=probabilities)
+            return Artifact(notes=asdict(outcome))
 
         arguments = {
-            **config.to_json(),
+            **self._target_arguments(config),
             "gates": asdict(task.gates),
             "of": task.schema.names("search"),
         }
         parents = [task.train.features, task.train.labels, gate_split.features, gate_split.labels]
         key = self._key("gates", 1, arguments, *parents, *self._edit_parents())
-        return self.store.get_or_compute(key, compute).notes
+        return GateOutcome(**self.store.get_or_compute(key, compute).notes)
 
     @cached_property
     def _target_key(self) -> Key:
-        train = self.task.train
-        arguments = {**self.config.model().to_json(), "classes": len(self.task.schema.classes)}
+        train, config = self.task.train, self.config.model()
+        if config.transfer == "network" and not config.suppress:
+            return self._alone._target_key
         return self._key(
-            "target", 1, arguments, train.features, train.labels, *self._edit_parents()
+            "target",
+            1,
+            self._target_arguments(config),
+            train.features,
+            train.labels,
+            *self._edit_parents(),
         )
 
     def _fit_target(self) -> Artifact:
-        task = self.task
-        train = self._examples(task.train, self.edit)
-        watched = self._examples(task.validation, self.edit, WATCHED_ROWS)
-        context = self._fit_context(self._target_key)
-        return pack(fit_target(train, watched, len(task.schema.classes), self.config, context))
+        train = self._examples(self.task.train, self.edit)
+        watched = self._examples(self.task.validation, self.edit, WATCHED_ROWS)
+        return pack(
+            fit_target(train, watched, self._blueprint, self._fit_context(self._target_key))
+        )
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -228,17 +285,20 @@ class Stages:
     def model_parts(self) -> dict[str, str]:
         return {key.stage: key.digest for key in (*self._edit_parents(), self._target_key)}
 
-    def leakage(self, effort: Effort) -> dict[str, Draws]:
-        split, config, predictor = self.task.validation, self.config, self.predictor
+    def probed(
+        self, features: Key, labels: Labels, labels_key: Key, effort: Effort, context: Context
+    ) -> dict[str, Draws]:
+        """The metrics that train a probe on what the head sees of these rows."""
+        config, predictor = self.config, self.predictor
 
         def compute() -> Artifact:
-            rows = self.rows(split)
+            rows = self.rows(features)
             scores = score_leakage(
                 lambda chosen: predictor.head_input(rows[chosen]),
-                self.labels(split),
+                labels,
                 self.task.schema,
                 effort,
-                self._stage_context("leakage"),
+                context,
             )
             return Artifact({name: torch.from_numpy(draws) for name, draws in scores.items()})
 
@@ -248,9 +308,8 @@ class Stages:
             "edit": [config.layer, config.suppress, config.prototype],
             "concepts": self.task.schema.names(),
             "effort": asdict(effort),
+            "seed": context.seed,
         }
-        key = self._key(
-            "leakage", 1, seen, split.features, split.labels, self.task.train.features, *parents
-        )
+        key = Key.of("leakage", 1, seen, [features, labels_key, *parents])
         stored = self.store.get_or_compute(key, compute).tensors
         return {name: np.array(draws.numpy()) for name, draws in stored.items()}

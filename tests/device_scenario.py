@@ -21,7 +21,15 @@ _HEAD = {
 _EDIT = {"layer": "deep", "method": "iin", "zb": 2, "prototype": "mode"}
 CONFIGS = {
     "edit": Config(**_HEAD, **_EDIT, transfer="source", suppress=("tint",)),
-    "gates": Config(**_HEAD, **_EDIT, transfer="concat", suppress=None, gate_loss="held_out"),
+    "gates": Config(
+        **_HEAD,
+        **_EDIT,
+        transfer="concat",
+        suppress=None,
+        gate_loss="held_out",
+        gate_every=3,
+        gate_epochs=1,
+    ),
     "target only": Config(**_HEAD),
 }
 
@@ -49,7 +57,7 @@ def tensor_task(store):
         gate_validation=stored_split(store, 3),
         protect_target=True,
         methods={"iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16})},
-        gates=GateSettings(every=3, epochs=1, learning_rate=0.1, temperature=1.0),
+        gates=GateSettings(learning_rate=0.1, temperature=1.0),
         judged_on=("leakage_within_class/tint",),
         seed=0,
         checkpoint_seconds=0,

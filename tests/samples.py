@@ -142,6 +142,8 @@ class Bench:
             if suppress != ()
             else {}
         )
+        if suppress is None:
+            edit |= {"gate_every": 2, "gate_epochs": 5}
         layer = next(iter(self.problem.widths))
         return Config(
             **{**HEAD, "layer": layer, "transfer": "source", "suppress": suppress, **edit, **given}
@@ -157,7 +159,7 @@ class Bench:
         run = Record(job=job, status="ok", seed=0, seconds=0, suppress=list(config.suppress))
         source = unpack(self.store.get(self.staged.source), Source)
         write_model(source, stages.predictor, run, self.problem.dataset.codebook.to_json(), to)
-        return stages.predictor(stages.rows(self.task.validation))
+        return stages.predictor(stages.rows(self.task.validation.features))
 
 
 def comparable(trials):

@@ -38,7 +38,7 @@ def test_a_trial_runs_wholly_on_its_device_and_gives_the_same_result(name, tmp_p
     with PretendCard():
         outcome = run_trial(task, CONFIGS[name], 1, store, context)
         stages = Stages(task, CONFIGS[name].with_mask(outcome.suppress), 1, store, context)
-        rows, labels = stages.rows(task.validation), stages.labels(task.validation)
+        rows, labels = stages.rows(task.validation.features), stages.labels(task.validation)
         audit = score_with_intervals(stages.predictor, rows, labels, task.schema, context)
     assert all(map(on_card, stages.predictor.state_dict().values()))
     expected = run_trial(tensor_task(other), CONFIGS[name], 1, other, Context())

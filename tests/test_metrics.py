@@ -13,6 +13,7 @@ from cct.context import Context
 from cct.labels import Concept, Labels, Schema
 from cct.metrics.leakage import leakage_metrics, probed_rows
 from cct.metrics.predictions import is_collapsed
+from cct.metrics.probes import conditioned
 from cct.metrics.resampling import interval
 from cct.metrics.scoring import all_scores
 
@@ -128,7 +129,12 @@ def test_collapse_is_one_label_for_every_class_and_not_a_rare_class():
 def leakage(features, concept, target=None, units=None, within_class=False):
     labels, schema = problem(np.zeros_like(concept) if target is None else target, units, s=concept)
     found = leakage_metrics(
-        torch.tensor(features).float(), labels, schema, 0, Context(), within_class=within_class
+        conditioned(torch.tensor(features).float()),
+        labels,
+        schema,
+        0,
+        Context(),
+        within_class=within_class,
     )
     return next(iter(found.values()))[0]
 

@@ -18,6 +18,8 @@ SPACE = {
     "layer": ["wide", "narrow"],
     "selection": ["mask", "gumbel"],
     "gate_loss": "held_out",
+    "gate_every": 5,
+    "gate_epochs": 2,
     "prototype": ["mean", "zero"],
     "zb": {"low": 1, "high": 3},
     "transfer": "source",

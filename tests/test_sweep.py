@@ -247,4 +247,5 @@ def test_the_example_in_small_with_early_stopping_and_pictures(tmp_path):
     assert sum(results.summary["trials"].values()) == 16
     assert set(trials[trials["replicate"] > 0]["status"]) == {"ok"}
     pictures = events(tmp_path / "tensorboard" / "winner").Tags()["images"]
-    assert "input, before, after/suppressing colour alone" in pictures
+    assert "suppressing colour" in pictures
+    assert (tmp_path / "figures" / "suppressing_colour.png").exists()

@@ -14,7 +14,7 @@ from cct.trial import run_trial
 @pytest.fixture
 def bench(tmp_path):
     write_loans(tmp_path)
-    return Bench(tmp_path, changed(LOANS_SPEC, gates={"every": 2, "epochs": 5}))
+    return Bench(tmp_path, LOANS_SPEC)
 
 
 def run(bench, config, replicate=0, on_epoch=None, task=None):
@@ -75,7 +75,7 @@ def test_leakage_covers_a_target_network_that_learns_the_concept_again(bench):
 def test_gates_suppress_the_shortcut_and_pass_what_the_task_needs(tmp_path):
     write_loans(tmp_path)
     concepts = {"branch": "search", "income": {"role": "search", "bins": 4}}
-    bench = Bench(tmp_path, changed(LOANS_SPEC, concepts=concepts, gates={"every": 2, "epochs": 5}))
+    bench = Bench(tmp_path, changed(LOANS_SPEC, concepts=concepts))
     outcome = run(bench, bench.config(None, selection="gumbel", gate_loss="held_out", epochs=30))
     assert outcome.gates["branch"] > 0.5 > outcome.gates["income"]
     assert outcome.suppress == tuple(name for name, p in outcome.gates.items() if p > 0.5)
@@ -125,9 +125,7 @@ def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_pa
     resumed = run(
         bench, config, on_epoch=lambda name, epoch, _: heard.append((name, epoch)), task=task
     )
-    whole = run(
-        Bench(tmp_path, changed(LOANS_SPEC, gates={"every": 2, "epochs": 5}), store="other"), config
-    )
+    whole = run(Bench(tmp_path, LOANS_SPEC, store="other"), config)
     assert heard[0] == (stage, 2)
     assert (figures(resumed), resumed.gates) == (figures(whole), whole.gates)
     assert stored(bench, "checkpoint") == 0

@@ -5,27 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from cct.analysis.candidates import Candidate
-from cct.analysis.pictures import decoded_pictures
+from cct.analysis.pictures import edited_pictures, edited_rows
 from cct.analysis.standing import Standing
 from cct.analysis.verdicts import concept_verdicts
-from cct.atomic import write_json
+from cct.atomic import replacing, safe_name, write_json, write_text
+from cct.config import INPUT_LAYER
 from cct.context import Context
 from cct.data.checks import thin_groups
-from cct.evaluation import score_with_intervals
+from cct.evaluation import score_trial
 from cct.exporting import write_model
 from cct.planning.problem import Problem
-from cct.planning.space import BASELINES
-from cct.planning.staging import Staged
+from cct.planning.staging import Staged, labels_key
 from cct.records.board import Board
-from cct.records.folder import MODEL, SUMMARY, TENSORBOARD, Folder
+from cct.records.folder import FIGURES, MODEL, SUMMARY, TENSORBOARD, Folder
 from cct.records.journal import Journal
 from cct.records.record import STATUSES, Record
 from cct.results import SUMMARY_FORMAT
-from cct.saving.storable import unpack
+from cct.saving.storable import Storable, unpack
 from cct.sources.source import Source
 from cct.store import Store
-from cct.task import rows_for
-from cct.transfer.networks import Predictor
 from cct.trial import Stages
 
 NEAREST = 3
@@ -46,7 +44,9 @@ class Answering:
         winner = standing.winner()
         test_reads = Journal(folder).count_test_read(len(self.records))
         searched = Counter(record.status for record in self.records if record.job.phase == "search")
-        baselines = {name: standing.best_baseline(name) for name in BASELINES}
+        baselines = {
+            name: standing.best_baseline(name) for name in self.problem.spec.search.baselines
+        }
         described = None if winner is None else self._describe(winner, None)
         summary = {
             "format": SUMMARY_FORMAT,
@@ -83,54 +83,60 @@ class Answering:
         # The summary goes first and comes back last, so that it never describes another model.
         folder.remove(SUMMARY)
         folder.remove(MODEL)
+        folder.remove(FIGURES)
         folder.remove(f"{TENSORBOARD}/{WINNER_RUN}")
         if winner is not None:
             self._export(standing.representative_run(winner), folder)
         write_json(folder.path / SUMMARY, summary)
         folder.publish(folder.path / SUMMARY)
 
-    def _predictor(self, run: Record) -> Predictor:
+    def _stages(self, run: Record) -> Stages:
         return Stages(
             self.staged.task, run.final_config, run.job.replicate, self.store, self.context
-        ).predictor
+        )
 
     def _describe(self, candidate: Candidate, baseline: str | None) -> dict[str, Any]:
-        run, dataset = self.standing.representative_run(candidate, baseline), self.problem.dataset
-        config = run.final_config
-        layers = self.store.get(self.staged.test_features).tensors
-        rows = rows_for(
-            layers, config.layer, own_network=config.has_own_network, device=self.context.device
-        )
+        run = self.standing.representative_run(candidate, baseline)
+        test = self.problem.dataset.splits["test"].labels
         scored = [
             name for name in run.metrics if all(name in other.metrics for other in candidate.runs)
         ]
         return {
             "trial_id": run.job.trial_id,
-            "params": config.params,
+            "params": run.params(run.final_config),
+            "calibration": run.calibration and run.calibration.steps,
             "suppress": list(candidate.suppress),
             "tuning_trials": sum(
                 r.job.baseline == baseline and not r.job.replicate for r in self.records
             ),
             "validation": {name: candidate.value(name) for name in scored},
-            "test": score_with_intervals(
-                self._predictor(run),
-                rows,
-                dataset.splits["test"].labels,
-                dataset.schema,
-                self.context,
+            "test": score_trial(
+                self._stages(run), self.staged.test_features, test, labels_key(test)
             ),
         }
 
     def _export(self, run: Record, folder: Folder) -> None:
         source = unpack(self.store.get(self.staged.source), Source)
-        predictor = self._predictor(run).cpu()
+        predictor = self._stages(run).predictor.cpu()
         write_model(
             source, predictor, run, self.problem.dataset.codebook.to_json(), folder.path / MODEL
         )
         folder.publish(folder.path / MODEL)
+        self._illustrate(source, predictor.edit, run, folder)
+
+    def _illustrate(self, source: Source, edit: Storable, run: Record, folder: Folder) -> None:
+        dataset, config, figures = self.problem.dataset, run.final_config, folder.path / FIGURES
         layers = self.store.get(self.staged.task.validation.features).tensors
-        if pictures := decoded_pictures(source, predictor.edit, run.final_config, layers):
+        labels = dataset.splits["validation"].labels
+        if pictures := edited_pictures(source, edit, config, layers, labels, dataset.schema):
             Board(folder).add_pictures(WINNER_RUN, pictures)
+        for name, picture in pictures.items():
+            with replacing(figures / f"{safe_name(name.replace(' ', '_'))}.png") as scratch:
+                picture.save(scratch, "PNG")
+        if (rows := edited_rows(source, edit, config, layers[INPUT_LAYER])) is not None:
+            write_text(figures / "null-samples.csv", rows.to_csv())
+        if figures.exists():
+            folder.publish(figures)
 
     def _nearest(self) -> list[dict[str, Any]]:
         """What came closest to the constraints: the finalists if there were any, or else trials."""

@@ -75,6 +75,8 @@ class Standing:
 
     def finalists(self, baseline: str | None) -> list[Candidate]:
         rule, shortlist = self.rule_for(baseline), self.shortlist(baseline)
+        if not self.rerun_count:
+            return shortlist[:1]
         finalists: list[Candidate] = []
         waiting = len(self.missing)
         for start in range(0, len(shortlist), self.finalist_count):
@@ -96,6 +98,8 @@ class Standing:
         """A flip that suppresses less has run on the finalists' seeds, so it competes with them."""
         waiting = len(self.missing)
         pool = self.finalists(None)
+        if not self.rerun_count:
+            return next(iter(pool), None)
         if self.space.concepts == self.space.searched:
             pool += self.finalists("no_edit")
         while len(self.missing) == waiting:
@@ -117,7 +121,7 @@ class Standing:
     def flips(self, centre: Candidate) -> dict[str, Candidate | None]:
         """`centre` with each searched concept alone turned the other way, on the same seeds."""
         flips = {}
-        for name in self.space.searched:
+        for name in self.space.searched if self.rerun_count else ():
             mask = tuple(c for c in self.space.concepts if (c in centre.suppress) != (c == name))
             edit = (
                 centre.config
@@ -125,7 +129,7 @@ class Standing:
                 else self._best_edit(centre.config, self.tuned(None))
             )
             flips[name] = self._rerun(
-                "confirm", None, replace(edit.with_mask(mask), selection="mask", gate_loss=None)
+                "confirm", None, replace(edit.with_mask(mask).model(), selection="mask")
             )
         return flips
 

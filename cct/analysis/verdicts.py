@@ -26,6 +26,11 @@ def concept_verdicts(
         evidence: dict[str, Any]
         if concept.role != "search":
             evidence = {"verdict": concept.role, "reason": "The spec gives it this role."}
+        elif winner is not None and concept.name not in flips:
+            evidence = {
+                "verdict": "unsure",
+                "reason": "With `search.reruns: 0`, nothing is flipped.",
+            }
         elif winner is None or flip is None:
             reason = (
                 "There is no winner to compare with." if winner is None else "Its trials failed."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cct.analysis.candidates import Candidate, paired_difference
-from cct.metric_names import sign
+from cct.metric_names import HIGHER_IS_BETTER, family
 from cct.spec.schema import Bound, Spec
 
 
@@ -49,7 +49,9 @@ class WinnerRule:
 
     def for_baselines(self) -> "WinnerRule":
         """A baseline shows what the task allows without a suppressor, so no bound applies to it."""
-        about_the_task = [metric for metric in self.objectives if sign(metric) > 0]
+        about_the_task = [
+            metric for metric in self.objectives if family(metric) in HIGHER_IS_BETTER
+        ]
         return WinnerRule(
             objectives=(about_the_task[0] if about_the_task else "group_balanced_accuracy",)
         )

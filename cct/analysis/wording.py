@@ -5,6 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from cct.analysis.comparison import SETTING, compared_metrics, over_seeds, setting_columns
 from cct.errors import listing
 
 
@@ -90,3 +91,39 @@ def show_answer(summary: dict[str, Any], folder: str, console: Console) -> None:
             console.print(f"\nWarning: {warning}", style="yellow")
     counts = listing(f"{count} {status}" for status, count in summary["trials"].items() if count)
     console.print(f"\nSearch trials: {counts}. Everything is in {folder}")
+
+
+def _spread(row: Any) -> str:
+    if not row["count"]:
+        return "-"
+    return f"{row['mean']:.3f}" + f" ({row['min']:.3f} to {row['max']:.3f})" * bool(
+        row["count"] > 1
+    )
+
+
+def show_answers(summary: dict[str, Any], folder: str, console: Console) -> None:
+    """For a matrix."""
+    for metric in compared_metrics(summary):
+        figures = over_seeds(summary, metric)
+        axes, models = setting_columns(figures), list(figures["model"].unique())
+        names = [axis.removeprefix(SETTING) for axis in axes]
+        table = Table(*names, *models, box=None, pad_edge=False)
+        cells: dict[tuple[str, ...], dict[str, str]] = {}
+        for row in figures.to_dict("records"):
+            cells.setdefault(tuple(str(row[axis]) for axis in axes), {})[row["model"]] = _spread(
+                row
+            )
+        for setting, by_model in cells.items():
+            table.add_row(*setting, *(by_model.get(model, "-") for model in models))
+        console.print(f"\nTest {metric}: the mean over seeds, and their range", style="bold")
+        console.print(table)
+    sweeps = summary["sweeps"]
+    if lacking := [sweep["folder"] for sweep in sweeps if not sweep["feasible"]]:
+        console.print(f"\nThese have no winner, and count in no mean above: {listing(lacking, 5)}")
+    if warned := [sweep for sweep in sweeps if sweep["warnings"] != sweep["data_warnings"]]:
+        console.print(
+            f"\nWarning: {len(warned)} of {len(sweeps)} answers have warnings. The first, in "
+            f"{warned[0]['folder']}: {warned[0]['warnings'][0]}",
+            style="yellow",
+        )
+    console.print(f"\nEach sweep has its own folder in {folder}")

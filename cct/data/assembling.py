@@ -5,26 +5,29 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cct.data.cells import ColumnType
-from cct.data.dataset import Codebook, Dataset, Split
+from cct.data.dataset import Codebook, Dataset, SourceRows, Split
 from cct.data.gathering import Gathered, gather, input_columns
 from cct.data.hashing import short_hash
 from cct.data.images import check_images
 from cct.data.labelling import label_rows
 from cct.data.reading import IMAGE_KINDS, Inputs, texts, vectors
+from cct.data.source_rows import set_source_rows_aside, source_labels
 from cct.data.splitting import TRAIN
 from cct.errors import InputError
-from cct.spec.schema import SPLITS, DataSpec, Spec
+from cct.labels import MISSING
+from cct.spec.schema import PAINTED_KINDS, SPLITS, DataSpec, Spec
 
 
 def load_dataset(spec: Spec) -> tuple[Dataset, Spec]:
     """The data, and the spec with all that the data settles filled in."""
-    rows = gather(spec)
+    for_source, rows = set_source_rows_aside(spec, gather(spec))
     labelled = label_rows(spec, rows)
     types = _column_types(spec, rows, labelled.split == TRAIN)
-    inputs, hashes = _inputs(rows, types)
-    whole = Split(inputs, labelled.labels, hashes)
+    used = labelled.split != MISSING
+    inputs, hashes = _inputs(rows.take(used), types)
+    whole = Split(inputs, labelled.labels.take(used), hashes)
     splits: dict[str, Split] = {
-        name: whole.take(labelled.split == part) for part, name in enumerate(SPLITS)
+        name: whole.take(labelled.split[used] == part) for part, name in enumerate(SPLITS)
     }
     codebook = Codebook(
         layout=rows.layout,
@@ -38,7 +41,10 @@ def load_dataset(spec: Spec) -> tuple[Dataset, Spec]:
         warnings.append(
             f"{empty:,} rows have no text in '{rows.data.input}'. They are read as empty texts."
         )
-    return Dataset(codebook, splits, warnings), _filled_spec(spec, rows.data, codebook)
+    source_rows = None
+    if for_source is not None:
+        source_rows = SourceRows(*_inputs(for_source, types), source_labels(spec, for_source))
+    return Dataset(codebook, splits, warnings, source_rows), _filled_spec(spec, rows.data, codebook)
 
 
 def _column_types(spec: Spec, rows: Gathered, training: NDArray[np.bool_]) -> dict[str, ColumnType]:
@@ -66,14 +72,15 @@ def _inputs(rows: Gathered, types: dict[str, ColumnType]) -> tuple[Inputs, NDArr
         table = pd.DataFrame(typed, copy=False)
         return table, pd.util.hash_pandas_object(table, index=False).to_numpy()
     column = rows.frame[rows.data.input]
-    if rows.data.kind in IMAGE_KINDS:
+    is_painted = rows.data.kind in PAINTED_KINDS
+    if rows.data.kind in IMAGE_KINDS and not is_painted:
         return column.to_numpy(object), check_images(column)
     if rows.data.kind == "text":
         cells = texts(column).to_numpy(object)
         return cells, np.array(
             [short_hash(text.encode(errors="replace")) for text in cells], dtype=np.uint64
         )
-    stacked = vectors(column)
+    stacked = np.stack(column.tolist()) if is_painted else vectors(column)
     return stacked, np.array([short_hash(row.tobytes()) for row in stacked], dtype=np.uint64)
 
 

@@ -1,6 +1,7 @@
 """Turning label columns into codes. The values are learned once, and then applied to any rows."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cct.data.cells import Dialect, fold
-from cct.labels import MISSING, Codes, Value
+from cct.labels import MISSING, Codes, Measurements, Value
 
 UNSEEN = -2
 JOINER = " & "
@@ -100,6 +101,15 @@ def read_columns(
     frame: pd.DataFrame, columns: dict[str, list[float] | None], dialect: Dialect
 ) -> Reading:
     return intersect([read_column(frame[name], edges, dialect) for name, edges in columns.items()])
+
+
+def read_measurements(
+    frame: pd.DataFrame, columns: Iterable[str], dialect: Dialect
+) -> Measurements:
+    """A row that lacks any part is all NaN."""
+    numbers = np.stack([dialect.numbers(frame[name]) for name in columns], axis=1)
+    numbers[np.isnan(numbers).any(1)] = np.nan
+    return numbers.astype(np.float32)
 
 
 def read_units(frame: pd.DataFrame, group: str | None) -> Codes:

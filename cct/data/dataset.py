@@ -1,6 +1,6 @@
 """The one type that all data ends in."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from cct.data.cells import ColumnType
 from cct.data.coding import Coding
+from cct.data.hashing import digest, labels_digest
 from cct.data.layout import Layout
 from cct.data.reading import Inputs, take
-from cct.labels import Concept, Labels, Schema
+from cct.labels import Codes, Concept, Labels, Schema
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class Split:
 
     def take(self, chosen: NDArray[np.bool_]) -> "Split":
         return Split(take(self.inputs, chosen), self.labels.take(chosen), self.row_hashes[chosen])
+
+
+@dataclass(frozen=True)
+class SourceRows:
+    """What a source is trained on."""
+
+    inputs: Inputs
+    row_hashes: NDArray[np.uint64]
+    labels: dict[str, Codes]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +70,22 @@ class Dataset:
     codebook: Codebook
     splits: dict[str, Split]
     warnings: list[str]
+    source_rows: SourceRows | None = None
 
     @property
     def schema(self) -> Schema:
         return self.codebook.schema
+
+    def digests(self) -> dict[str, str]:
+        return {
+            name: f"{digest(split.row_hashes)}-{labels_digest(split.labels)}"
+            for name, split in self.splits.items()
+        }
+
+    def without_inputs(self) -> "Dataset":
+        nothing = np.empty(0)
+        return replace(
+            self,
+            splits={name: replace(split, inputs=nothing) for name, split in self.splits.items()},
+            source_rows=self.source_rows and replace(self.source_rows, inputs=nothing),
+        )

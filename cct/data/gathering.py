@@ -6,19 +6,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cct.data.cells import Dialect
 from cct.data.digits import paint_digits
 from cct.data.image_sets import NUMBERED_SPLITS
 from cct.data.layout import Layout, find_column, require_column
+from cct.data.painting import LABEL_COLUMNS, paint_glyphs, source_set
 from cct.data.reading import FILE_COLUMN, IMAGE_KINDS, guess_input, image_paths, read_rows
 from cct.data.splitting import REPRESENTATIVE, TRAIN, splits_from_column
 from cct.errors import InputError, listing
 from cct.labels import Codes
-from cct.spec.schema import SPLITS, DataSpec, Spec
+from cct.spec.schema import PAINTED_KINDS, SPLITS, DataSpec, Spec
 
 _PRESETS: dict[str, dict[str, object]] = {
     "digits": {"target": "digit", "input": "image", "group": "original", "split": "split"},
+    **{
+        kind: {"target": column, "input": "image", "split": "split"}
+        for kind, column in LABEL_COLUMNS.items()
+    },
     "celeba": {"input": FILE_COLUMN, "split_values": NUMBERED_SPLITS},
     "waterbirds": {"target": "y", "input": "img_filename", "split_values": NUMBERED_SPLITS},
 }
@@ -31,6 +37,11 @@ class Gathered:
     layout: Layout
     frame: pd.DataFrame
     given_split: Codes
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Gathered":
+        if chosen.all():
+            return self
+        return replace(self, frame=self.frame[chosen], given_split=self.given_split[chosen])
 
 
 def layout_of(data: DataSpec) -> Layout:
@@ -65,6 +76,15 @@ def _with_presets(data: DataSpec) -> DataSpec:
     return data
 
 
+def source_label_columns(spec: Spec, data: DataSpec) -> list[str]:
+    """What the source is trained to predict."""
+    training = spec.source.training
+    if training is None or spec.source.name == "actnorm_autoencoder":
+        return []
+    usual = LABEL_COLUMNS[source_set(data)] if data.kind in PAINTED_KINDS else str(data.target)
+    return training.labels or [usual]
+
+
 def _named_columns(spec: Spec, data: DataSpec) -> dict[str, str]:
     """Each column that the spec names, and the key that names it."""
     named = {getattr(data, key): f"data.{key}" for key in ("target", "input", "split", "group")}
@@ -72,6 +92,7 @@ def _named_columns(spec: Spec, data: DataSpec) -> dict[str, str]:
         named = dict.fromkeys(concept.columns or [name], f"concepts.{name}") | named
     for key in ("drop", "categorical"):
         named = dict.fromkeys(getattr(data, key), f"data.{key}") | named
+    named = dict.fromkeys(source_label_columns(spec, data), "source.training.labels") | named
     named.pop(None, None)
     return dict(sorted(named.items(), key=lambda item: item[1] != "data.target"))
 
@@ -127,6 +148,9 @@ def gather(spec: Spec) -> Gathered:
     named = _named_columns(spec, data)
     if data.kind == "digits":
         frames = {TRAIN: _renamed(paint_digits(data.seed), list(named))}
+    elif data.kind in PAINTED_KINDS:
+        painted = paint_glyphs(data, with_source=spec.source.training is not None)
+        frames = {TRAIN: _renamed(painted, list(named))}
     else:
         data, frames = _read_files(spec, data, named)
     whole = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN]
@@ -170,7 +194,7 @@ def _with_input(data: DataSpec, frame: pd.DataFrame, named: dict[str, str], path
 
 def input_columns(spec: Spec, data: DataSpec, frame: pd.DataFrame) -> list[str]:
     """A table's inputs, in an order that does not depend on the file's."""
-    left_out = {data.target, data.split, data.group, *data.drop}
+    left_out = {data.target, data.split, data.group, *data.drop, *source_label_columns(spec, data)}
     for name, concept in spec.concepts.items():
         if concept.role == "suppress" or concept.input is False:
             left_out.update(concept.columns or [name])

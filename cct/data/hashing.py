@@ -22,4 +22,6 @@ def digest(*arrays: NDArray[Any]) -> str:
 
 
 def labels_digest(labels: Labels) -> str:
-    return digest(labels.target, labels.units, *labels.concepts.values())
+    return digest(
+        labels.target, labels.units, *labels.concepts.values(), *labels.measurements.values()
+    )

@@ -7,14 +7,22 @@ from numpy.typing import NDArray
 
 from cct import limits
 from cct.data.cells import Dialect, place
-from cct.data.coding import Coding, Reading, code_target, read_columns, read_units
+from cct.data.coding import (
+    Coding,
+    Reading,
+    code_target,
+    read_columns,
+    read_measurements,
+    read_units,
+)
 from cct.data.gathering import Gathered
-from cct.data.splitting import REPRESENTATIVE, TEST, TRAIN, fill_splits
+from cct.data.splitting import REPRESENTATIVE, TEST, TRAIN, fill_splits, within_limits
 from cct.errors import InputError, listing, not_one_of
 from cct.labels import MISSING, Codes, Concept, Labels, Schema
 from cct.spec.schema import SPLITS, Bins, ConceptSpec, Spec
 
 MOST_UNBINNED_NUMBERS = 30
+BINS_OF_ONE_COLUMN, BINS_OF_EACH_COLUMN = 4, 2
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class _Labeller:
         units = read_units(frame, data.group)
         strata = [reading.codes for reading in readings.values()]
         split = fill_splits(self.rows.given_split, units, target.codes, strata, data.seed)
-        split = self._without_unlabelled(split, target)
+        split = within_limits(self._without_unlabelled(split, target), units, data.rows, data.seed)
 
         classes = target.occurring(_outside_test(split))
         target_coding = Coding(target_column, [target.keys[code] for code in classes])
@@ -73,7 +81,14 @@ class _Labeller:
             positive=self._positive(target, classes, split),
             concepts=tuple(concepts),
         )
-        labels = Labels(code_target(target, target_coding), codes, units)
+        measurements = {
+            concept.name: read_measurements(frame, binned[concept.name], self.dialect)
+            for concept in concepts
+            if concept.continuous
+        }
+        known = data.representative_targets | (split != REPRESENTATIVE)
+        target_codes = np.where(known, code_target(target, target_coding), MISSING)
+        labels = Labels(target_codes, codes, units, measurements)
         return Labelled(schema, target_coding, codings, labels, split, self.warnings)
 
     def _edges(self, name: str, concept: ConceptSpec) -> dict[str, list[float] | None]:
@@ -83,14 +98,17 @@ class _Labeller:
                 f"concepts.{name}: the target cannot be a concept. Name another column."
             )
         bins: dict[str, Bins] = {}
+        if concept.continuous:
+            usual = BINS_OF_ONE_COLUMN if len(columns) == 1 else BINS_OF_EACH_COLUMN
+            bins = dict.fromkeys(columns, usual)
         if isinstance(concept.bins, dict):
-            bins = concept.bins
+            bins |= concept.bins
         elif concept.bins is not None:
-            if len(columns) > 1:
+            if len(columns) > 1 and not concept.continuous:
                 raise InputError(
                     f"{where}: say which column they cut, like {{{columns[0]}: [30, 60]}}."
                 )
-            bins = {columns[0]: concept.bins}
+            bins = dict.fromkeys(columns, concept.bins)
         edges: dict[str, list[float] | None] = dict.fromkeys(columns)
         for column, given in bins.items():
             if column not in columns:
@@ -118,7 +136,7 @@ class _Labeller:
             fix = (
                 "cct predicts classes: cut the column into some"
                 if is_target
-                else "Give it `bins`, like {bins: 4}"
+                else "Give it `bins`, like {bins: 4}, or `continuous: true`"
             )
             raise InputError(
                 f"{key}: '{listing(columns)}' holds {len(values):,} different numbers (the limit "
@@ -220,5 +238,6 @@ class _Labeller:
             role=self.spec.concepts[name].role,
             values=tuple(reading.values[code] for code in known),
             reference=known.index(reference),
+            continuous=self.spec.concepts[name].continuous,
         )
         return concept, Coding(columns, [reading.keys[code] for code in known])

@@ -19,9 +19,9 @@ from cct.data.tables import read_table
 from cct.errors import InputError
 
 Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
-"""A table's input columns; or an array of image paths, of texts, or of numbers."""
+"""A table's input columns; or an array of image paths, painted images, texts or numbers."""
 
-IMAGE_KINDS = ("images", "celeba", "waterbirds")
+IMAGE_KINDS = ("images", "celeba", "waterbirds", "mnist", "emnist")
 FILE_COLUMN = "file"
 
 

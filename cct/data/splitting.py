@@ -1,6 +1,7 @@
 """Assigning rows to the four splits."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from cct.errors import InputError
 from cct.labels import MISSING, Codes
 
 SHARES = {"train": 0.50, "representative": 0.20, "validation": 0.15, "test": 0.15}
-TRAIN, REPRESENTATIVE, VALIDATION, TEST = range(4)
+PARTS = (*SHARES, "source")
+TRAIN, REPRESENTATIVE, VALIDATION, TEST, SOURCE = range(len(PARTS))
 _SPLIT_WORDS = {name: name for name in SHARES} | {
     "training": "train",
     "val": "validation",
@@ -59,14 +61,27 @@ def fill_splits(
     return split
 
 
+def within_limits(split: Codes, units: Codes, most: Mapping[Any, int], seed: int) -> Codes:
+    """`split` with whole units left out at random, until no part has more rows than `most` says."""
+    split = split.copy()
+    for name, count in most.items():
+        rows = np.flatnonzero(split == PARTS.index(name))
+        distinct, unit_of_row = np.unique(units[rows], return_inverse=True)
+        place = np.random.default_rng(seed).permutation(len(distinct))[unit_of_row]
+        kept_units = max(1, int((np.bincount(place).cumsum() <= count).sum()))
+        split[rows[place >= kept_units]] = MISSING
+    return split
+
+
 def split_word(word: str) -> str | None:
     return _SPLIT_WORDS.get(word.casefold())
 
 
 def splits_from_column(column: pd.Series, meanings: Mapping[str, str], dialect: Dialect) -> Codes:
     codes, spellings = dialect.categories(column)
-    words = _SPLIT_WORDS | {str(dialect.key(word)): name for word, name in meanings.items()}
-    parts = [list(SHARES).index(words[key]) if key in words else MISSING for key in spellings]
+    words = _SPLIT_WORDS | {"source": "source"}
+    words |= {str(dialect.key(word)): name for word, name in meanings.items()}
+    parts = [PARTS.index(words[key]) if key in words else MISSING for key in spellings]
     split = np.array([*parts, MISSING])[codes]
     if (split == MISSING).any():
         row = int((split == MISSING).argmax())

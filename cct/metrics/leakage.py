@@ -22,7 +22,7 @@ def probed_rows(labels: Labels, most: int) -> Codes:
 
 
 def leakage_metrics(
-    head_input: Tensor,
+    inputs: Tensor,
     labels: Labels,
     schema: Schema,
     resamples: int,
@@ -33,7 +33,7 @@ def leakage_metrics(
     """`leakage/<concept>`, or `leakage_within_class/<concept>`, for every concept."""
     columns = [labels.concepts[name] for name in schema.names()]
     within = labels.target if within_class else None
-    guesses = cross_fitted_guesses(head_input, columns, labels.units, context, within)
+    guesses = cross_fitted_guesses(inputs, columns, labels.units, context, within)
     strata = labels.target if within_class else np.zeros_like(labels.target)
     resampler = Resampler(labels.units, resamples)
     family = "leakage_within_class" if within_class else "leakage"

@@ -28,6 +28,7 @@ def prediction_metrics(
             for column in (labels.target, target_if_right, predicted)
         )
         by_name = _group_accuracies(rows, right) | _gaps(rows, right, chosen, schema.positive)
+        by_name["hgr"] = maximal_correlation(chosen)
         metrics |= {f"{name}/{concept.name}": draws for name, draws in by_name.items()}
     return metrics
 
@@ -55,6 +56,16 @@ def _gaps(rows: Draws, right: Draws, chosen: Draws, positive: int | None) -> dic
         spread[(~np.isnan(rate)).sum(2) < 2] = np.nan
         gaps[name] = np.fmax.reduce(spread, axis=1) if positive is None else spread[:, positive]
     return gaps
+
+
+def maximal_correlation(counts: Draws) -> Draws:
+    """The Hirschfeld-Gebelein-Renyi coefficient of each table in (draws, rows, columns).
+
+    It is the second singular value of p(a, b) / sqrt(p(a) p(b)); the first is always 1.
+    """
+    margins = counts.sum(2, keepdims=True) * counts.sum(1, keepdims=True)
+    second = np.linalg.svd(np.nan_to_num(ratio(counts, np.sqrt(margins))), compute_uv=False)[:, 1]
+    return np.where((counts.sum(1) > 0).sum(1) > 1, second.clip(0, 1), np.nan)
 
 
 def is_collapsed(predicted: Codes, target: Codes, classes: int) -> bool:

@@ -22,7 +22,8 @@ RIDGE = 0.05
 """Relative to the mean live variance. Whitening lifts faint directions, where leaks hide."""
 
 
-def _conditioned(features: Tensor) -> Tensor:
+def conditioned(features: Tensor) -> Tensor:
+    """Whitened, with the leading components first."""
     standardised = Standardiser(features.shape[1]).fit(features)(features)
     variances, axes = principal_axes(standardised)
     live = max(1, int((variances > 1e-8 * variances[0]).sum()))
@@ -30,13 +31,13 @@ def _conditioned(features: Tensor) -> Tensor:
     return standardised @ axes[:, :live] / (variances + RIDGE * variances.mean()).sqrt()
 
 
-class _FoldLinear(nn.Module):
+class FoldLinear(nn.Module):
     """One linear layer for each fold, run as one batched product."""
 
-    def __init__(self, inputs: int, outputs: int, gain: float) -> None:
+    def __init__(self, inputs: int, outputs: int, gain: float, folds: int = FOLDS) -> None:
         super().__init__()
-        self.weight = nn.Parameter(gain * torch.randn(FOLDS, inputs, outputs) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(FOLDS, 1, outputs))
+        self.weight = nn.Parameter(gain * torch.randn(folds, inputs, outputs) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(folds, 1, outputs))
 
     def forward(self, rows: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, rows, self.weight)
@@ -58,9 +59,9 @@ class _Probes(nn.Module):
         super().__init__()
         self.sizes = sizes
         self.mlp = nn.Sequential(
-            _FoldLinear(width, HIDDEN, 1), nn.ReLU(), _FoldLinear(HIDDEN, sum(sizes), 0)
+            FoldLinear(width, HIDDEN, 1), nn.ReLU(), FoldLinear(HIDDEN, sum(sizes), 0)
         )
-        self.linear = _FoldLinear(width, sum(sizes), 0)
+        self.linear = FoldLinear(width, sum(sizes), 0)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
         """From (folds, rows, width) to logits of (probes, folds, values, rows) for each concept."""
@@ -89,7 +90,7 @@ def _training_batches(fold: Codes, seed: int) -> Tensor:
 
 
 def cross_fitted_guesses(
-    features: Tensor,
+    inputs: Tensor,
     codes: Sequence[Codes],
     units: Codes,
     context: Context,
@@ -97,11 +98,11 @@ def cross_fitted_guesses(
 ) -> Codes:
     """Each probe's guess at each concept for each row, as (probes, concepts, rows).
 
-    A row is guessed by probes that trained on other units. With `within`, the probes are also
-    told each row's class, and gain nothing from the class's tie to the concept.
+    `inputs` are `conditioned` features. A row is guessed by probes that trained on other units.
+    With `within`, the probes are also told each row's class, and gain nothing from the class's tie
+    to the concept.
     """
     device = context.device
-    inputs = _conditioned(features.to(device))
     strata = np.zeros_like(units) if within is None else within
     if within is not None:
         told = nn.functional.one_hot(torch.from_numpy(within).to(device))

@@ -23,11 +23,12 @@ class Resampler:
         for draw in self._copies[1:]:
             draw[:] = np.bincount(generator.integers(count, size=count), minlength=count)
 
-    def counts(self, cells: Codes, shape: tuple[int, ...]) -> Draws:
+    def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
         """Rows in each cell, as (draws, *shape). `cells` are flat positions, or `MISSING`."""
         known = cells != MISSING
+        amounts = np.ones(known.sum()) if weights is None else weights[known]
         by_unit = csr_array(
-            (np.ones(known.sum()), (cells[known], self._unit_of_row[known])),
+            (amounts, (cells[known], self._unit_of_row[known])),
             shape=(int(np.prod(shape)), self._copies.shape[1]),
         )
         starts = range(0, len(self._copies), DRAWS_AT_ONCE)

@@ -10,8 +10,10 @@ from torch import Tensor
 from cct.context import Context
 from cct.labels import Codes, Labels, Schema
 from cct.metric_names import ABOUT_A_CONCEPT, all_metrics
+from cct.metrics.information import information_metrics
 from cct.metrics.leakage import leakage_metrics, probed_rows
 from cct.metrics.predictions import prediction_metrics
+from cct.metrics.probes import conditioned
 from cct.metrics.resampling import Draws, Resampler, mean_of_known
 
 
@@ -20,9 +22,15 @@ class Effort:
     resamples: int
     probed_rows: int
     within_class: bool
+    information_steps: int = 0
+    """The most that MINE trains for; 0 leaves it out."""
 
 
-FOR_THE_ANSWER = Effort(resamples=1000, probed_rows=20_000, within_class=True)
+FULL_INFORMATION_STEPS = 1200
+"""Where a spec asks for mutual information. Other answers give it from a short run."""
+FOR_THE_ANSWER = Effort(
+    resamples=1000, probed_rows=20_000, within_class=True, information_steps=150
+)
 
 
 def score_leakage(
@@ -35,11 +43,15 @@ def score_leakage(
     """`head_input` gives all that the head sees for the rows at these positions."""
     rows = probed_rows(labels, effort.probed_rows)
     with torch.no_grad():
-        seen = head_input(torch.from_numpy(rows))
+        seen = conditioned(head_input(torch.from_numpy(rows)).to(context.device))
     metrics: dict[str, Draws] = {}
     for within_class in (False, True) if effort.within_class else (False,):
         metrics |= leakage_metrics(
             seen, labels.take(rows), schema, effort.resamples, context, within_class=within_class
+        )
+    if effort.information_steps:
+        metrics |= information_metrics(
+            seen, labels.take(rows), schema, effort.resamples, effort.information_steps, context
         )
     return metrics
 

@@ -8,17 +8,26 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from cct import limits
+from cct.config import AUTO, INPUT_LAYER
 from cct.data.checks import group_sizes
 from cct.data.dataset import Dataset
 from cct.errors import InputError, did_you_mean, not_one_of
 from cct.labels import MISSING, Labels, Schema
-from cct.metric_names import ABOUT_A_CONCEPT, LEAKAGES, SMALLEST_SCORED_GROUP, all_metrics, family
+from cct.metric_names import (
+    ABOUT_A_CONCEPT,
+    INFORMATION,
+    LEAKAGES,
+    SMALLEST_SCORED_GROUP,
+    all_metrics,
+    family,
+)
 from cct.metrics.scoring import all_scores
 from cct.planning.space import Option, Space
 from cct.saving.user_code import blaming
 from cct.spec.schema import Spec
 from cct.spec.space import Domain, Range, SpaceSpec
-from cct.suppressors.methods import BUILT_IN, Method
+from cct.suppressors.methods import BUILT_IN, DEFAULT_METHODS, Method
 from cct.suppressors.prototypes import PROTOTYPES
 
 DEFAULT_ZB = (2, 8)
@@ -27,7 +36,7 @@ IMBALANCE = 1.5
 
 
 def resolve_methods(spec: Spec) -> dict[str, Method]:
-    names = spec.space.method if isinstance(spec.space.method, list) else list(BUILT_IN)
+    names = spec.space.method if isinstance(spec.space.method, list) else DEFAULT_METHODS
     methods = {name: Method.named(name, "space.method") for name in names}
     for name in spec.methods:
         if name not in names and name not in BUILT_IN:
@@ -53,7 +62,7 @@ def _with_options(method: Method, name: str, given: dict[str, Any]) -> Method:
         try:
             options[key] = (
                 TypeAdapter(kind).validate_python(value)
-                if kind in (bool, int, float, str, int | None)
+                if method.code is None or kind in (bool, int, float, str, int | None)
                 else value
             )
         except ValidationError as error:
@@ -97,7 +106,46 @@ def _zb_below(domain: Domain, largest: int) -> Domain:
             if high > domain.low
             else [high] * (high == domain.low)
         )
-    return [zb for zb in domain if zb <= largest]
+    return [zb for zb in domain if (1 if zb == AUTO else zb) <= largest]
+
+
+def _option(method: Method, zb: Domain) -> Option:
+    if isinstance(zb, list) and not method.calibrates:
+        zb = [size for size in zb if size != AUTO]
+    return Option(method.kind.gated, zb if method.kind.sized else None)
+
+
+def _check_entries(
+    spec: Spec, schema: Schema, layers: list[str], methods: dict[str, Method]
+) -> None:
+    space, searched = spec.space, schema.names("search")
+    selections, transfers, sizes = (
+        entry if isinstance(entry, list) else []
+        for entry in (space.selection, space.transfer, space.zb)
+    )
+    if selections and "mask" not in selections and not _can_gate(schema, methods):
+        raise InputError(
+            "space.selection: gumbel needs a concept with the role search, and a method with "
+            "gates such as iin. Use mask."
+        )
+    if "gumbel_joint" in selections and len(searched) > limits.JOINT_GATE_CONCEPTS:
+        raise InputError(
+            f"space.selection: gumbel_joint learns one weight for each combination, and "
+            f"{len(searched)} searched concepts are past its limit of "
+            f"{limits.JOINT_GATE_CONCEPTS}. "
+            "Use gumbel, which has one gate for each concept."
+        )
+    if "network" in transfers and layers != [INPUT_LAYER]:
+        raise InputError(
+            "space.transfer: network gives the target network the edited input. Set "
+            f"`space.layer: {INPUT_LAYER}`, or use source or concat."
+        )
+    if AUTO in sizes and not any(method.calibrates for method in methods.values()):
+        raise InputError("space.zb: only cflow can choose its own size. Use it, or give numbers.")
+
+
+def _can_gate(schema: Schema, methods: dict[str, Method]) -> bool:
+    return bool(schema.names("search")) and any(method.kind.gated for method in methods.values())
 
 
 def build_space(
@@ -113,12 +161,8 @@ def build_space(
         )
     factors = len(schema.concepts) + protects_target(dataset)
     largest = {layer: (width - 1) // factors for layer, width in widths.items()}
-    can_gate = bool(searched) and any(method.kind.gated for method in methods.values())
-    if spec.space.selection == ["gumbel"] and not can_gate:
-        raise InputError(
-            "space.selection: gumbel needs a concept with the role search, and a method with "
-            "gates such as iin. Use mask."
-        )
+    can_gate = _can_gate(schema, methods)
+    _check_entries(spec, schema, list(widths), methods)
     defaults = _head_defaults(
         dataset.splits["train"].labels, as_lists=spec.search.sampler == "grid"
     ) | {
@@ -126,6 +170,8 @@ def build_space(
         "layer": list(widths),
         "selection": ["mask", "gumbel"],
         "gate_loss": ["held_out"],
+        "gate_every": [5],
+        "gate_epochs": [2],
         "prototype": list(PROTOTYPES),
         "zb": [zb for zb in DEFAULT_ZB if zb <= min(largest.values())] or [1],
         "transfer": ["source"]
@@ -148,9 +194,9 @@ def build_space(
     for layer in widths:
         zb = _zb_below(entries.domain("zb"), largest[layer])
         here = {
-            name: Option(method.kind.gated, zb if method.kind.sized else None)
+            name: option
             for name, method in methods.items()
-            if (zb or not method.kind.sized)
+            if (option := _option(method, zb)).zb != []
             and (method.kind.gated or "mask" in filled["selection"])
         }
         if here:
@@ -207,6 +253,8 @@ def resolve_objectives(spec: Spec, schema: Schema, scored: Labels) -> list[str]:
 
 
 def _can_be_scored(name: str, scores: dict[str, Any], scored: Labels, schema: Schema) -> bool:
+    if family(name) in INFORMATION:
+        return True
     if family(name) not in LEAKAGES:
         return not np.isnan(scores[name][0])
     concepts = [name.partition("/")[2]] if "/" in name else schema.names("suppress")

@@ -7,7 +7,9 @@ from rich.table import Table
 from cct.data.checks import group_sizes
 from cct.errors import listing
 from cct.labels import MISSING
+from cct.planning.cells import plan_cells
 from cct.planning.problem import Problem
+from cct.spec.matrix import Matrix, describe
 from cct.spec.yaml_text import to_yaml
 
 MOST_GROUPS_IN_A_TABLE = 144
@@ -30,6 +32,8 @@ def _splits(problem: Problem) -> Table:
             (split.labels.target != MISSING).sum(),
         )
         table.add_row(name, *(f"{count:,}" for count in counts))
+    if (rows := problem.dataset.source_rows) is not None:
+        table.add_row("source", f"{len(rows.row_hashes):,}")
     return table
 
 
@@ -47,7 +51,7 @@ def _groups(problem: Problem, split: str, console: Console) -> None:
         console.print(table)
 
 
-def show_preview(problem: Problem, console: Console) -> None:
+def _show_preview(problem: Problem, console: Console) -> None:
     spec, search = problem.spec, problem.spec.search
     console.print(_splits(problem))
     for split in ("train", "validation"):
@@ -75,4 +79,17 @@ def show_preview(problem: Problem, console: Console) -> None:
     )
     for warning in problem.warnings:
         console.print(f"\nWarning: {warning}")
+
+
+def show_previews(matrix: Matrix, console: Console) -> None:
+    first, *others = plan_cells(matrix)
+    if not matrix.is_single:
+        console.print(f"The matrix has {len(matrix.cells)} sweeps, and all were checked:")
+        for cell in matrix.cells:
+            console.print(f" {describe(cell.settings)}")
+        console.print("\nThe first:")
+    _show_preview(first.problem, console)
+    for warning in dict.fromkeys(w for each in others for w in each.problem.warnings):
+        if warning not in first.problem.warnings:
+            console.print(f"\nWarning, for another sweep: {warning}")
     console.print("\nThis was a dry run: nothing was trained or written.")

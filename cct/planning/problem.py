@@ -1,5 +1,6 @@
 """A spec with its data read, its source opened and every default filled in. Nothing is trained."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cct.data.assembling import load_dataset
@@ -7,15 +8,19 @@ from cct.data.checks import check_groups, column_warnings, overlap_warnings
 from cct.data.dataset import Dataset
 from cct.data.splitting import carve
 from cct.errors import InputError
+from cct.extras import require
 from cct.planning.defaults import build_space, resolve_methods, resolve_objectives
 from cct.planning.opening import open_source
 from cct.planning.space import Space
 from cct.sources.source import Source
 from cct.spec.schema import Spec
 from cct.suppressors.methods import Method
+from cct.transfer.own_networks import FOR_PICTURES
 
 GATE_SPLIT = "gate_validation"
 GATE_SHARE = 0.25
+
+Reader = Callable[[Spec], tuple[Dataset, Spec]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,19 +48,30 @@ def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
     return replace(dataset, splits=dataset.splits | parts)
 
 
-def plan_problem(spec: Spec) -> Problem:
+def _check_target_network(spec: Spec, view_shape: list[int]) -> None:
+    name = spec.target_network.name
+    if name in FOR_PICTURES and (len(view_shape) != 3 or view_shape[0] != 3):
+        raise InputError(
+            f"target_network: {name} reads colour pictures, and this data has none. Use small or "
+            "mlp."
+        )
+    if name == "resnet18":
+        require("torchvision")
+
+
+def plan_problem(spec: Spec, read: Reader = load_dataset) -> Problem:
     methods = resolve_methods(spec)
-    dataset, spec = load_dataset(spec)
+    dataset, spec = read(spec)
     check_groups(dataset.splits["validation"].labels, dataset.schema)
     resolve_objectives(spec, dataset.schema, dataset.splits["validation"].labels)
     warnings = [*dataset.warnings, *overlap_warnings(dataset), *column_warnings(dataset)]
     layers = spec.space.layer if isinstance(spec.space.layer, list) else None
-    opened = open_source(spec.source, layers, dataset)
+    opened = open_source(spec.source, layers, dataset, spec.target_network.image_size)
     spec = spec.model_copy(update={"source": opened.spec})
+    _check_target_network(spec, opened.view_shape)
     space, left_out = build_space(spec, dataset, opened.widths, methods)
-    if "gumbel" in space.entries.choices("selection") and "held_out" in space.entries.choices(
-        "gate_loss"
-    ):
+    has_gates = space.entries.choices("selection") != ["mask"]
+    if has_gates and "held_out" in space.entries.choices("gate_loss"):
         dataset = _with_gate_split(dataset, spec.data.seed)
     scored = dataset.splits["validation"].labels
     warnings += [*check_groups(scored, dataset.schema), *left_out]

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cct.config import HEAD_PARAMETERS, Config
+from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, Config
 from cct.spec.space import Domain, Range, SpaceSpec
 
 Choose = Callable[[str, Domain], Any]
 """Picks a value for a named parameter. One name always comes with the same domain."""
-
-BASELINES = ("no_edit", "target_only")
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,9 @@ class Space:
         config = Config(**{name: pick(name) for name in HEAD_PARAMETERS})
         if self.baseline == "target_only":
             return config
+        if self.baseline == "ln2l":
+            must_go = tuple(name for name in self.concepts if name not in self.searched)
+            return replace(config, unlearn=must_go or self.concepts)
         if self.baseline == "no_edit":
             return replace(config, layer=pick("layer"), transfer=pick("transfer"))
         layer = pick("layer", list(self.options))
@@ -55,10 +56,9 @@ class Space:
             "selection", [s for s in self.entries.choices("selection") if s == "mask" or gated]
         )
         config = replace(config, layer=layer, transfer=pick("transfer"), selection=selection)
-        if selection == "gumbel":
-            config = replace(
-                config, suppress=None, gate_loss=pick("gate_loss"), method=pick("method", gated)
-            )
+        if selection != "mask":
+            searching = {name: pick(name) for name in GATE_PARAMETERS}
+            config = replace(config, suppress=None, **searching, method=pick("method", gated))
         else:
             mask = tuple(
                 name

@@ -1,16 +1,20 @@
 """The stages that come before any trial: the source, and each split's features and labels."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from cct.checkpoint import Checkpoint
 from cct.config import INPUT_LAYER
-from cct.context import Context
+from cct.context import Context, DivergedError
 from cct.data.dataset import Split
 from cct.data.hashing import digest, labels_digest
+from cct.errors import InputError
+from cct.labels import Labels
 from cct.planning.defaults import protects_target
 from cct.planning.opening import model_revision
 from cct.planning.problem import GATE_SPLIT, Problem
@@ -19,9 +23,12 @@ from cct.records.manifest import library_versions
 from cct.saving.storable import pack, unpack
 from cct.sources.autoencoder import Autoencoder, train_autoencoder
 from cct.sources.source import Extract, Source
+from cct.sources.table_view import TableView
+from cct.sources.training import SourceTraining, train_source
 from cct.store import Artifact, Key, Store, tensor_bytes
 from cct.task import StoredSplit, Task, pack_labels
 from cct.transfer.gates import GateSettings
+from cct.transfer.own_networks import NetworkSettings
 
 AUTOENCODER_SPLITS = ("train", "representative")
 
@@ -42,19 +49,41 @@ def source_key(problem: Problem) -> Key:
     else:
         weights = source.state_dict().values()
         arguments["weights"] = digest(*(np.asarray(tensor_bytes(tensor)) for tensor in weights))
+    if (rows := problem.dataset.source_rows) and (training := problem.spec.source.training):
+        arguments["training"] = training.model_dump()
+        arguments["rows"] = digest(rows.row_hashes, *rows.labels.values())
+        arguments["seed"] = problem.spec.data.seed
     return Key.of("source", 1, arguments)
+
+
+def labels_key(labels: Labels) -> Key:
+    return Key.of("labels", 1, {"labels": labels_digest(labels), "concepts": list(labels.concepts)})
 
 
 def _trained_source(problem: Problem, context: Context) -> Source:
     source = problem.source
+    # The source stands for a pretrained model, so the search's seed does not change it.
+    context = context.for_stage("source", problem.spec.data.seed)
+    if (rows := problem.dataset.source_rows) and (given := problem.spec.source.training):
+        training = SourceTraining(**given.model_dump(exclude={"labels"}))
+
+        def show(_stage: str, epoch: int, figures: Mapping[str, float]) -> None:
+            console.print(
+                f"Training the source: epoch {epoch}/{training.epochs}, loss {figures['loss']:.4f}"
+            )
+
+        try:
+            return train_source(
+                source, rows.inputs, rows.labels, training, replace(context, on_epoch=show)
+            )
+        except DivergedError as error:
+            raise InputError(f"source.training: {error}") from None
     if not isinstance(source.backbone, Autoencoder):
         return source
     console.print("Training the source autoencoder, without labels")
     images = torch.cat(
         [source.view(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
-    # The source stands for a pretrained model, so the search's seed does not change it.
-    context = context.for_stage("source", problem.spec.data.seed)
     return Source(
         source.view, train_autoencoder(images, source.backbone.pooling, context), source.batch_size
     )
@@ -66,10 +95,16 @@ def stage_inputs(
     store: Store,
     context: Context,
     extract_elsewhere: Extract | None = None,
+    with_inputs: Callable[[], Problem] | None = None,
 ) -> Staged:
-    spec, splits = problem.spec, problem.dataset.splits
+    """`with_inputs` is for a problem without its inputs, and is called if the store lacks some."""
+    whole = cache(with_inputs or (lambda: problem))
+    spec, splits, view = problem.spec, problem.dataset.splits, problem.source.view
+    saving = Checkpoint(
+        store, Key("checkpoint", key_of_source.digest), spec.search.checkpoint_seconds
+    )
     stored_source = store.get_or_compute(
-        key_of_source, lambda: pack(_trained_source(problem, context))
+        key_of_source, lambda: pack(_trained_source(whole(), replace(context, checkpoint=saving)))
     )
     layers = sorted({INPUT_LAYER, *problem.widths})
 
@@ -79,10 +114,9 @@ def stage_inputs(
 
     def features(name: str, split: Split) -> Key:
         def extract() -> Artifact:
+            inputs = whole().dataset.splits[name].inputs
             with progress_bar(f"Extracting {name:<15}", len(split.labels)) as advance:
-                return Artifact(
-                    (extract_elsewhere or source().extract)(split.inputs, layers, advance)
-                )
+                return Artifact((extract_elsewhere or source().extract)(inputs, layers, advance))
 
         key = Key.of(
             "features", 1, {"layers": layers, "rows": digest(split.row_hashes)}, [key_of_source]
@@ -92,9 +126,7 @@ def stage_inputs(
 
     def stored(name: str) -> StoredSplit:
         labels = splits[name].labels
-        key = Key.of(
-            "labels", 1, {"labels": labels_digest(labels), "concepts": list(labels.concepts)}
-        )
+        key = labels_key(labels)
         store.get_or_compute(key, lambda: pack_labels(labels))
         return StoredSplit(features(name, splits[name]), key)
 
@@ -107,6 +139,9 @@ def stage_inputs(
         protect_target=protects_target(problem.dataset),
         methods=problem.methods,
         gates=GateSettings(**spec.gates.model_dump()),
+        network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
+        categories=view.category_blocks() if isinstance(view, TableView) else (),
+        also_scored=tuple(spec.metrics),
         judged_on=spec.judged_on,
         seed=spec.search.seed,
         checkpoint_seconds=spec.search.checkpoint_seconds,
@@ -116,10 +151,7 @@ def stage_inputs(
 
 def describe_sweep(problem: Problem, key_of_source: Key) -> dict[str, Any]:
     """The manifest: what identifies this sweep, and what exporting a trial needs."""
-    hashes = {
-        f"the {name} split": f"{digest(split.row_hashes)}-{labels_digest(split.labels)}"
-        for name, split in problem.dataset.splits.items()
-    }
+    hashes = {f"the {name} split": each for name, each in problem.dataset.digests().items()}
     hashes["the source"] = key_of_source.digest
     hashes |= {
         f"the method {m.name}": Key.of("code", 1, m.code).digest

@@ -83,7 +83,7 @@ class Board:
 
     def add_trial(self, record: Record, curves: Iterable[Point]) -> None:
         job = record.job
-        row = {name: value for name, value in job.config.params.items() if value is not None} | {
+        row = {name: value for name, value in record.params().items() if value is not None} | {
             "phase": job.baseline or job.phase,
             "status": record.status,
             "suppress": ", ".join(record.suppress or ()) or "nothing",

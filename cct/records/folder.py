@@ -20,6 +20,7 @@ TRIALS = "trials.parquet"
 SUMMARY = "summary.json"
 MODEL = "model"
 TENSORBOARD = "tensorboard"
+FIGURES = "figures"
 STORE = "store"
 
 
@@ -72,7 +73,7 @@ def _check_is_ours(present: list[str], location: str) -> None:
 
 @contextmanager
 def hold_folder(location: str) -> Iterator[Folder]:
-    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD)
+    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES)
     busy = InputError(
         f"A sweep is running in {shown(location)}. Wait for it, stop it, or choose another folder."
     )
@@ -97,7 +98,12 @@ def hold_folder(location: str) -> Iterator[Folder]:
         ) from None
     try:
         # A killed driver may have left files half written.
-        for pattern in (".*.partial", f"{JOURNAL}/.*.partial", f"{TENSORBOARD}/**/.*.partial"):
+        for pattern in (
+            ".*.partial",
+            f"{JOURNAL}/.*.partial",
+            f"{FIGURES}/.*.partial",
+            f"{TENSORBOARD}/**/.*.partial",
+        ):
             for leftover in list(path.glob(pattern)):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield Folder(path, location)

@@ -11,10 +11,11 @@ from cct.atomic import write_json
 from cct.errors import InputError, check_format
 from cct.records.folder import JOURNAL, Folder, default_store
 from cct.records.record import Record
-from cct.remote import local_copy, shown
+from cct.remote import above, local_copy, shown
 
 JOURNAL_FORMAT = 1
 MANIFEST = "sweep"
+MATRIX = "matrix"
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -44,6 +45,11 @@ class Journal:
 
     def require_manifest(self) -> dict[str, Any]:
         manifest = self.manifest()
+        if (cells := self.cells()) is not None:
+            raise InputError(
+                f"{self._folder.shown} holds a matrix of sweeps. Name one of its folders, such as "
+                f"{cells[0]['folder']}."
+            )
         if manifest is None:
             raise InputError(
                 f"{self._folder.shown} holds no sweep. Name a folder that was given as --out."
@@ -52,6 +58,14 @@ class Journal:
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._write(MANIFEST, manifest)
+
+    def cells(self) -> list[dict[str, Any]] | None:
+        """For a matrix's own folder: each sweep's `folder` and `settings`."""
+        path = self._path / f"{MATRIX}.json"
+        return read_versioned(path, JOURNAL_FORMAT)["cells"] if path.exists() else None
+
+    def write_cells(self, cells: list[dict[str, Any]], store: Path | None) -> None:
+        self._write(MATRIX, {"cells": cells, "store": store and str(store)})
 
     def records(self) -> list[Record]:
         paths = sorted(
@@ -71,6 +85,9 @@ class Journal:
 
 def store_of(location: str) -> Path:
     """The stage store that the sweep at `location` uses."""
-    with local_copy(location, f"{JOURNAL}/{MANIFEST}.json") as path:
+    with local_copy(location, *(f"{JOURNAL}/{name}.json" for name in (MANIFEST, MATRIX))) as path:
+        if (matrix := path / JOURNAL / f"{MATRIX}.json").exists():
+            return Path(read_versioned(matrix, JOURNAL_FORMAT)["store"] or default_store(location))
         manifest = Journal(Folder(path, shown(location))).require_manifest()
-    return Path(manifest["spec"]["store"]["path"] or default_store(location))
+    owner = above(location) if manifest["in_matrix"] else location
+    return Path(manifest["spec"]["store"]["path"] or default_store(owner))

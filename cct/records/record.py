@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from cct.config import Config
+from cct.config import AUTO, Calibration, Config
 
 Phase = Literal["search", "baseline", "finalist", "confirm"]
 Status = Literal["ok", "failed", "pruned"]
@@ -39,6 +39,8 @@ class Record:
     gpu_share: float = 0.0
     suppress: list[str] | None = None
     gates: dict[str, float] | None = None
+    suppression_rates: dict[str, float] | None = None
+    calibration: Calibration | None = None
     collapsed: bool | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     """On validation; without those that could not be scored."""
@@ -51,9 +53,17 @@ class Record:
         """With the mask that the trial ended with."""
         return self.job.config.with_mask(tuple(self.suppress or ()))
 
+    def params(self, config: Config | None = None) -> dict[str, Any]:
+        """Those of `config`, by default the job's, with `zb` as the size that was used."""
+        params = (config or self.job.config).params
+        if params["zb"] == AUTO:
+            params["zb"] = self.calibration and self.calibration.zb
+        return params
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
-        return cls(**{**stored, "job": Job.from_json(stored["job"])})
+        calibration = stored["calibration"] and Calibration(**stored["calibration"])
+        return cls(**{**stored, "job": Job.from_json(stored["job"]), "calibration": calibration})

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cct.atomic import replacing
-from cct.config import NUMERIC_PARAMETERS, PARAMETERS
+from cct.config import AUTO, NUMERIC_PARAMETERS, PARAMETERS
 from cct.labels import Schema
 from cct.metric_names import all_metrics
 from cct.records.record import Record
@@ -28,9 +28,11 @@ def table_schema(schema: Schema) -> pa.Schema:
         "device": pa.string(),
         "gpu_share": pa.float64(),
         **{name: _ARROW_TYPES[NUMERIC_PARAMETERS.get(name, str)] for name in PARAMETERS},
+        "zb_auto": pa.bool_(),
         "suppress": pa.list_(pa.string()),
         "collapsed": pa.bool_(),
         **{f"gate/{name}": pa.float64() for name in schema.names("search")},
+        **{f"suppression_rate/{name}": pa.float64() for name in schema.names("search")},
         **{f"val_{name}": pa.float64() for name in metrics},
     }
     return pa.schema(columns, metadata={"cct_format": str(TABLE_FORMAT)})
@@ -40,7 +42,12 @@ def _row(record: Record) -> dict[str, Any]:
     return {
         **vars(record.job),
         **vars(record),
-        **record.job.config.params,
+        **record.params(),
+        "zb_auto": record.job.config.zb == AUTO,
+        **{
+            f"suppression_rate/{name}": rate
+            for name, rate in (record.suppression_rates or {}).items()
+        },
         **{f"gate/{name}": value for name, value in (record.gates or {}).items()},
         **{f"val_{name}": value for name, value in record.metrics.items()},
     }

@@ -29,11 +29,17 @@ class AbandonedError(BaseException):
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
+    lane: int
+    """Which of a matrix's sweeps the job is for."""
     job: Job
     cpu: float
     gpu: float
     time_limit: float | None
     may_stop_early: bool
+
+    @property
+    def identity(self) -> tuple[int, str]:
+        return self.lane, self.job.trial_id
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ def _scored(outcome: Outcome, task: Task) -> dict[str, Any]:
     return {
         "suppress": list(outcome.suppress),
         "gates": outcome.gates,
+        "suppression_rates": outcome.suppression_rates,
+        "calibration": outcome.calibration,
         "collapsed": outcome.collapsed,
         "metrics": metrics,
         "resampled": {

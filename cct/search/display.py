@@ -26,17 +26,25 @@ def _best_so_far(plan: Plan) -> str:
     return f"Best so far: validation {figures}, suppressing {edit}"
 
 
+def _progress(plans: list[Plan]) -> dict[str, tuple[int, int]]:
+    sums: dict[str, tuple[int, int]] = {}
+    for name, (done, total) in (item for plan in plans for item in plan.progress().items()):
+        before = sums.get(name, (0, 0))
+        sums[name] = (before[0] + done, before[1] + total)
+    return sums
+
+
 @contextmanager
-def live_display(plan: Plan) -> Iterator[Callable[[], None]]:
+def live_display(plans: list[Plan]) -> Iterator[Callable[[], None]]:
     """Yields a function that brings the display up to date, and is cheap to call often."""
     bars, best = new_progress(), Text(no_wrap=False, overflow="fold")
-    rows = {name: bars.add_task(name) for name in plan.progress()}
+    rows = {name: bars.add_task(name) for name in _progress(plans)}
     interval = SECONDS_BETWEEN_UPDATES if console.is_terminal else SECONDS_BETWEEN_LINES
     shown = time.monotonic()
 
     def show() -> None:
-        counts = plan.progress()
-        best.plain = _best_so_far(plan)
+        counts = _progress(plans)
+        best.plain = _best_so_far(plans[0]) if len(plans) == 1 else f"Over {len(plans)} sweeps"
         for name, (done, total) in counts.items():
             bars.update(rows[name], completed=done, total=total)
         if not console.is_terminal:

@@ -33,7 +33,7 @@ class Extractor:
 
     @torch.no_grad()
     def run(self, batch: Any, layers: Sequence[str]) -> dict[str, Any]:
-        if isinstance(self._source.view, ImageView):
+        if isinstance(batch, list):  # Image files, which this node may not have.
             batch = [Image.open(BytesIO(content)) for content in batch]
         return {name: rows.cpu().numpy() for name, rows in self._source(batch, layers).items()}
 
@@ -54,7 +54,7 @@ def gpu_extraction(source: Source, key: Key, access: StoreAccess, cards: int) ->
         batches = source.batches(inputs)
         for index, rows in enumerate(batches, 1):
             batch: Any = take(inputs, rows)
-            if isinstance(source.view, ImageView):
+            if isinstance(source.view, ImageView) and batch.dtype == object:
                 batch = [Path(path).read_bytes() for path in batch]
             sent.append((rows, actors()[index % len(actors())].run.remote(batch, layers)))
             while len(sent) > (0 if index == len(batches) else BATCHES_IN_FLIGHT * len(actors())):

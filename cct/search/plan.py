@@ -9,7 +9,7 @@ from cct.analysis.standing import Rerun, Standing
 from cct.analysis.winner import WinnerRule
 from cct.config import Config
 from cct.errors import SweepError
-from cct.planning.space import BASELINES, Space
+from cct.planning.space import Space
 from cct.records.record import Job, Phase, Record
 from cct.search.sampler import Sampler
 from cct.spec.schema import Spec
@@ -46,8 +46,8 @@ class Plan:
             self.standing.add(record)
         self._search = search
         self._started = started
-        self._arms = {}
-        for baseline in (None, *BASELINES):
+        self._arms: dict[str | None, _Arm] = {}
+        for baseline in (None, *search.baselines):
             tuned = [
                 record
                 for record in records

@@ -17,7 +17,7 @@ from optuna.trial import Trial
 from cct.analysis.candidates import Candidate
 from cct.analysis.winner import WinnerRule
 from cct.config import Config
-from cct.metric_names import sign
+from cct.metric_names import worst_score
 from cct.planning.space import Space
 from cct.records.record import Record
 from cct.spec.space import Domain, Range
@@ -100,7 +100,7 @@ class Sampler:
         """No usable model counts as the worst: TPE keeps choosing what it hears nothing of."""
         rule = self._rule
         if record.status != "ok" or record.collapsed:
-            return [min(0, sign(metric)) for metric in rule.objectives], dict.fromkeys(
+            return [worst_score(metric) for metric in rule.objectives], dict.fromkeys(
                 rule.constraints, 1.0
             )
         trial = Candidate((record,))

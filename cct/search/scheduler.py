@@ -14,7 +14,7 @@ class Scheduler(FIFOScheduler):
     def __init__(self) -> None:
         super().__init__()
         self._pending: list[Trial] = []
-        self._halving: dict[str | None, ASHAScheduler] = {}
+        self._halving: dict[tuple[int, str | None], ASHAScheduler] = {}
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         self._pending.append(trial)
@@ -22,10 +22,10 @@ class Scheduler(FIFOScheduler):
             self._halving_of(trial).on_trial_add(tune_controller, trial)
 
     def _halving_of(self, trial: Trial) -> ASHAScheduler:
-        """A baseline's trials compete with each other only."""
-        baseline = trial.config["order"].job.baseline
-        if baseline not in self._halving:
-            self._halving[baseline] = ASHAScheduler(
+        """Trials compete only with those of their own sweep, and baseline."""
+        order = trial.config["order"]
+        if (arm := (order.lane, order.job.baseline)) not in self._halving:
+            self._halving[arm] = ASHAScheduler(
                 time_attr="effort",
                 metric="score",
                 mode="max",
@@ -33,7 +33,7 @@ class Scheduler(FIFOScheduler):
                 reduction_factor=REDUCTION,
                 max_t=REDUCTION ** len(RUNGS),
             )
-        return self._halving[baseline]
+        return self._halving[arm]
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         report: Report = result["report"]

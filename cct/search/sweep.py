@@ -1,49 +1,57 @@
-"""A whole sweep, from a validated spec to its answer."""
+"""A whole sweep, or a matrix of them, from validated specs to the answers."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
 from cct.analysis.answer import Answering
-from cct.atomic import write_text
+from cct.analysis.figures import write_figures
+from cct.atomic import write_json
 from cct.context import Context, best_device, threads
-from cct.errors import SweepError
-from cct.planning.problem import Problem, plan_problem
-from cct.planning.staging import describe_sweep, source_key, stage_inputs
+from cct.errors import InputError, SweepError
+from cct.planning.cells import Planned, plan_cells
 from cct.progress import console
-from cct.records.board import Board
-from cct.records.folder import SPEC, SUMMARY, Folder, default_store, hold_folder
-from cct.records.journal import Journal, read_versioned
-from cct.records.manifest import check_same_sweep
-from cct.records.recorder import Recorder
-from cct.results import SUMMARY_FORMAT, Results, load_results
-from cct.search.plan import Plan
+from cct.records.folder import SUMMARY, Folder, default_store, hold_folder
+from cct.records.journal import Journal
+from cct.remote import inside
+from cct.results import Results, load_results
+from cct.search.lane import Lane
 from cct.search.ray_session import check_address, ray_session
 from cct.search.signals import handling_signals
-from cct.spec.schema import Spec
-from cct.spec.yaml_text import to_yaml
+from cct.spec.matrix import Matrix, describe
 from cct.store import Store
 from cct.store_upkeep import trim
 
-BOARD_METRICS = ("accuracy", "group_balanced_accuracy")
+
+def default_folder(matrix: Matrix) -> str:
+    return str(Path("runs") / matrix.shared.name)
 
 
-def default_folder(spec: Spec) -> str:
-    return str(Path("runs") / spec.name)
-
-
-def run_sweep(spec: Spec, out: str, address: str | None) -> Results:
-    started = time.monotonic()
+def run_sweep(matrix: Matrix, out: str, address: str | None) -> Results:
+    started, shared = time.monotonic(), matrix.shared
     with handling_signals():
         if address is not None:
             check_address(address)
-        problem = plan_problem(spec)
-        store = Store(spec.store.path or default_store(out))
+        cells = plan_cells(matrix)
+        store = Store(shared.store.path or default_store(out))
         try:
-            with hold_folder(out) as folder:
-                _sweep_in(folder, problem, store, address, started)
-                return load_results(folder.path)
+            with ExitStack() as held:
+                folder = held.enter_context(hold_folder(out))
+                if matrix.is_single:
+                    lanes = [Lane.open(cells[0], folder, started)]
+                else:
+                    lanes = _open_matrix(cells, out, folder, held, started)
+                _run(lanes, store, address, folder)
+                results = load_results(folder.path if matrix.is_single else out)
+                if not matrix.is_single:
+                    write_json(folder.path / SUMMARY, results.summary)
+                    folder.publish(folder.path / SUMMARY)
+                write_figures(results, folder)
+                if shared.store.max_gb is not None:
+                    trim(store.folder, shared.store.max_gb)
+                return results
         except OSError as error:
             raise SweepError(
                 f"Writing failed: {error}. Mend that, and run the same command to go on. No "
@@ -51,46 +59,51 @@ def run_sweep(spec: Spec, out: str, address: str | None) -> Results:
             ) from error
 
 
-def _is_answered(folder: Folder, records: int) -> bool:
-    if not (folder.path / SUMMARY).exists():
-        return False
-    return bool(read_versioned(folder.path / SUMMARY, SUMMARY_FORMAT)["records"] == records)
+def _open_matrix(
+    cells: list[Planned], out: str, folder: Folder, held: ExitStack, started: float
+) -> list[Lane]:
+    journal = Journal(folder)
+    if journal.manifest() is not None:
+        raise InputError(
+            f"{folder.shown} holds a single sweep, not a matrix. Choose another --out."
+        )
+    lanes = [
+        Lane.open(each, held.enter_context(hold_folder(inside(out, each.cell.folder))), started)
+        for each in cells
+    ]
+    listed = [{"folder": each.cell.folder, "settings": each.cell.settings} for each in cells]
+    folder.remove(SUMMARY)
+    journal.write_cells(listed, cells[0].problem.spec.store.path)
+    return lanes
 
 
-def _sweep_in(
-    folder: Folder, problem: Problem, store: Store, address: str | None, started: float
-) -> None:
-    spec, schema, journal = problem.spec, problem.dataset.schema, Journal(folder)
-    source = source_key(problem)
-    manifest, records = describe_sweep(problem, source), journal.records()
-    if records:
-        check_same_sweep(journal.require_manifest(), manifest, folder.shown)
-        console.print(f"Going on from {len(records)} recorded trials in {folder.shown}")
-    for warning in problem.warnings:
+def _run(lanes: list[Lane], store: Store, address: str | None, folder: Folder) -> None:
+    resources = lanes[0].planned.problem.spec.resources
+    context = Context(device=torch.device("cpu") if resources.gpu == 0 else best_device())
+    if recorded := sum(len(lane.plan.records) for lane in lanes):
+        console.print(f"Going on from {recorded} recorded trials in {folder.shown}")
+    for warning in dict.fromkeys(w for lane in lanes for w in lane.planned.problem.warnings):
         console.print(f"Warning: {warning}", style="yellow")
-    journal.write_manifest(manifest)
-    write_text(folder.path / SPEC, to_yaml(manifest["spec"]))
-    folder.publish(folder.path / SPEC)
-    leakages = [f"leakage/{name}" for name in schema.names()]
-    Board(folder).declare(list(dict.fromkeys([*spec.judged_on, *BOARD_METRICS, *leakages])))
-    recorder = Recorder(folder, schema, records)
-    context = Context(device=torch.device("cpu") if spec.resources.gpu == 0 else best_device())
-
-    plan = Plan(spec, problem.space, records, started)
-    if plan.has_work():
+    if working := [lane for lane in lanes if lane.plan.has_work()]:
         with ray_session(address), handling_signals():  # Ray installs a SIGTERM handler of its own.
-            from cct.search.running import run_plan
+            from cct.search.running import run_lanes
 
-            staged = run_plan(
-                problem, source, plan, recorder, store, context, on_cluster=address is not None
+            run_lanes(working, store, context, None if address is None else folder.identity)
+    for lane in lanes:
+        settings, plan = lane.planned.cell.settings, lane.plan
+        lane.note_if_hopeless()
+        if lane.failure is None and not lane.is_answered:
+            staged = lane.stage(store, context)
+            console.print(
+                "Scoring the winner and the baselines on test"
+                + f", with {describe(settings)}" * bool(settings)
             )
-    elif _is_answered(folder, len(records)):
-        return
-    else:
-        staged = stage_inputs(problem, source, store, context)
-    plan.give_up_if_hopeless()
-    console.print("Scoring the winner and the baselines on test")
-    with threads(spec.resources.cpu):
-        Answering(problem, staged, plan.standing, plan.records, store, context).write(folder)
-    if spec.store.max_gb is not None:
-        trim(store.folder, spec.store.max_gb)
+            with threads(resources.cpu):
+                answering = Answering(
+                    lane.planned.problem, staged, plan.standing, plan.records, store, context
+                )
+                answering.write(lane.recorder.folder)
+    if failed := [lane for lane in lanes if lane.failure is not None]:
+        settings = failed[0].planned.cell.settings
+        which = f"{len(failed)} of {len(lanes)} sweeps have no answer. With {describe(settings)}: "
+        raise SweepError(f"{which if settings else ''}{failed[0].failure}")

@@ -96,7 +96,7 @@ class _Reports(_Unsaved, tune.Callback):
         trial.run_metadata.metric_n_steps.clear()
         trial.run_metadata.metric_analysis.clear()
         with self._halt.on_error():
-            self._dispatcher.reported(report)
+            self._dispatcher.reported(trial.config["order"], report)
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
@@ -134,15 +134,15 @@ def _quiet() -> Iterator[None]:
 
 
 def run_trials(
-    dispatcher: Dispatcher, task: Task, access: StoreAccess, tick: Callable[[], None]
+    dispatcher: Dispatcher, tasks: list[Task], access: StoreAccess, tick: Callable[[], None]
 ) -> None:
-    """Returns when the plan is finished. `tick` is called several times a second."""
+    """Returns when the plans are finished. `tick` is called several times a second."""
     halt = _Halt()
     with TemporaryDirectory(prefix="cct-tune-") as scratch, halt.on_signals(), _quiet():
         for restarts in range(TUNE_RESTARTS + 1):
             try:
                 tune.run(
-                    tune.with_parameters(TrialWorker, task=task, access=access),
+                    tune.with_parameters(TrialWorker, tasks=tasks, access=access),
                     name=f"cct-{restarts}",
                     search_alg=_Orders(dispatcher, halt),
                     scheduler=Scheduler(),

@@ -30,8 +30,8 @@ class TrialWorker(tune.Trainable):
             [{"CPU": order.cpu, **({"GPU": order.gpu} if order.gpu else {})}]
         )
 
-    def setup(self, config: dict[str, Any], task: Task, access: StoreAccess) -> None:  # type: ignore[override]
-        self._task = task
+    def setup(self, config: dict[str, Any], tasks: list[Task], access: StoreAccess) -> None:  # type: ignore[override]
+        self._tasks = tasks
         self._store = access.open()
         self._node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         self._thread: threading.Thread | None = None
@@ -54,7 +54,7 @@ class TrialWorker(tune.Trainable):
         return True
 
     def _begin(self, order: Order) -> None:
-        self._attempt = Attempt(order, self._task, self._node)
+        self._attempt = Attempt(order, self._tasks[order.lane], self._node)
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
         self._abandoned = threading.Event()
         self._go_on = threading.Semaphore(0)

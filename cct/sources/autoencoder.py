@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cct.context import Context
 from cct.optimising import Adam, mean_loss, shuffled_batches
-from cct.sources.backbone import Backbone
+from cct.sources.backbone import Backbone, Decoding
 
 LAYER_SHAPES = {"conv1": (16, 8, 8), "conv2": (32, 4, 4), "conv3": (32, 2, 2), "code": (64,)}
 EPOCHS = 12
@@ -17,7 +17,7 @@ BATCH_SIZE = 64
 LEARNING_RATE = 6e-3
 
 
-class Autoencoder(Backbone, kind="digits_autoencoder"):
+class Autoencoder(Backbone, Decoding, kind="digits_autoencoder"):
     """For images of shape (3, 8, 8)."""
 
     def __init__(self, pooling: str) -> None:
@@ -45,7 +45,6 @@ class Autoencoder(Backbone, kind="digits_autoencoder"):
         return lambda: self.encoder(viewed), None
 
     def decode(self, layer: str, features: Tensor) -> Tensor:
-        """The pictures that a layer's flattened features stand for."""
         later = self.encoder[list(LAYER_SHAPES).index(layer) + 1 :]
         return self.decoder(later(features.reshape(-1, *LAYER_SHAPES[layer]))).clamp(0, 1)
 

@@ -50,6 +50,16 @@ def pool(output: Tensor, pooling: str, token_mask: Tensor | None) -> Tensor:
     )
 
 
+class Decoding:
+    """A backbone that can turn features back into pictures."""
+
+    pooling: str
+
+    def decode(self, layer: str, features: Tensor) -> Tensor:
+        """The pictures, from 0 to 1, that a layer's flattened features stand for."""
+        raise NotImplementedError
+
+
 class Backbone(Storable):
     pooling: str
 

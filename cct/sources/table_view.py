@@ -1,6 +1,6 @@
 """A table's rows as vectors, by statistics of the training rows alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -78,6 +78,44 @@ class TableView(View, kind="table_view"):
             for block in self._encode(items[name], column)
         ]
         return torch.from_numpy(np.column_stack([block.astype(np.float32) for block in blocks]))
+
+    def _spans(self) -> Iterator[tuple[str, dict[str, Any], int]]:
+        """Each column, and the first of its dimensions."""
+        start = 0
+        for name, column in self.columns.items():
+            yield name, column, start
+            sizes = {"number": 1, "date": 1 + 2 * len(DAYS_IN_CYCLES)}
+            start += sizes.get(column["type"]) or len(column["categories"])
+            start += column["flags_missing"]
+
+    def category_blocks(self) -> tuple[tuple[int, int], ...]:
+        """The start and stop of each one-hot block, its flag for a missing cell included."""
+        blocks = (
+            (start, start + len(column["categories"]) + column["flags_missing"])
+            for _, column, start in self._spans()
+            if column["type"] == "category"
+        )
+        return tuple(block for block in blocks if block[1] - block[0] > 1)
+
+    def nearest_rows(self, vectors: Tensor) -> pd.DataFrame:
+        """The rows that these vectors come closest to."""
+        values, cells = vectors.cpu().double().numpy(), {}
+        for name, column, start in self._spans():
+            if column["type"] == "category":
+                choices = [*column["categories"], *[None] * column["flags_missing"]]
+                if choices:
+                    cells[name] = np.array(choices)[
+                        values[:, start : start + len(choices)].argmax(1)
+                    ]
+            else:
+                numbers = values[:, start] * column["spread"] + column["mean"]
+                is_date = column["type"] == "date"
+                cells[name] = (
+                    pd.to_datetime(numbers.round(), unit="D", errors="coerce")
+                    if is_date
+                    else numbers.round(4)
+                )
+        return pd.DataFrame(cells)
 
     def _encode(self, cells: pd.Series, column: dict[str, Any]) -> list[NDArray[Any]]:
         if column["type"] == "category":

@@ -55,8 +55,13 @@ class ImageView(View, kind="image_view"):
         self.side = side
 
     def read(self, inputs: Any) -> list[Image.Image]:
+        if isinstance(inputs, np.ndarray) and inputs.dtype == np.uint8 and inputs.shape[3:] == (3,):
+            return [Image.fromarray(pixels) for pixels in inputs]
         if not all(isinstance(item, Image.Image | str | os.PathLike) for item in inputs):
-            raise InputError("The model takes a list of image paths or of PIL images.")
+            raise InputError(
+                "The model takes a list of image paths or of PIL images, or bytes of shape (rows, "
+                "height, width, 3)."
+            )
         return [
             as_rgb(item) if isinstance(item, Image.Image) else open_image(item) for item in inputs
         ]

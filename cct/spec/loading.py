@@ -5,13 +5,15 @@ import os
 import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from cct import limits
-from cct.errors import InputError, check_format, did_you_mean, listing
-from cct.spec.schema import SPEC_FORMAT, SPLITS, Spec
+from cct.errors import InputError, check_format, did_you_mean, listing, not_one_of
+from cct.spec.matrix import Cell, Matrix, describe, expand
+from cct.spec.schema import SPEC_FORMAT, SPLITS, Expansion, Spec
 from cct.spec.yaml_text import parse_yaml
 
 EXAMPLE = "digits"
@@ -22,6 +24,7 @@ _PATH_KEYS = {
     "store": ("path",),
 }
 
+M = TypeVar("M", bound=BaseModel)
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -32,20 +35,63 @@ def built_in_specs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def load_spec(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Spec:
+def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Matrix:
     """`overrides` maps dotted keys to values, whose paths start at the working folder."""
     if isinstance(spec, Mapping):
-        where, raw = "the spec", _anchored(dict(spec), Path.cwd())
+        where, raw, folder = "the spec", dict(spec), Path.cwd()
     else:
-        where, raw = _read(str(spec or EXAMPLE))
-    for key, value in (overrides or {}).items():
-        _override(raw, key.split("."), value)
-    raw = _anchored(raw, Path.cwd())
+        where, raw, folder = _read(str(spec or EXAMPLE))
     check_format(raw.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
+    overrides = dict(overrides or {})
+    raw = _at_size(_changed(raw, _taken(overrides, "size", "sizes")), where)
+    raw = _changed(raw, _taken(overrides, "matrix"))
+    axes = _validated(Expansion, {"matrix": raw.pop("matrix", None) or {}}, where).matrix
+    # Setting an axis's key leaves that one value on it.
+    axes |= {key: [overrides[key]] for key in overrides if isinstance(axes.get(key), list)}
+    cells = []
+    for settings, changes in expand(axes):
+        own = _anchored(_changed(_anchored(_changed(raw, changes), folder), overrides), Path.cwd())
+        check_format(own.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
+        here = f"{where}, with {describe(settings)}" if settings else where
+        cells.append(Cell(settings, _validated(Spec, own, here)))
+    return Matrix(cells)
+
+
+def load_spec(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Spec:
+    """For a spec of one sweep."""
+    (cell,) = load_matrix(spec, overrides).cells
+    return cell.spec
+
+
+def _validated(model: type[M], raw: dict[str, Any], where: str) -> M:
     try:
-        return Spec.model_validate(raw)
+        return model.model_validate(raw)
     except ValidationError as error:
-        raise InputError(f"{where}: {explain(error, Spec)}") from None
+        raise InputError(f"{where}: {explain(error, model)}") from None
+
+
+def _taken(given: dict[str, Any], *sections: str) -> dict[str, Any]:
+    """Removes these sections' keys from `given`, and returns them."""
+    keys = [key for key in given if str(key).partition(".")[0] in sections]
+    return {key: given.pop(key) for key in keys}
+
+
+def _changed(raw: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    raw = copy.deepcopy(raw)
+    for key, value in changes.items():
+        # An axis's name is itself a dotted key.
+        _override(raw, key.split(".", 1 if key.startswith("matrix.") else -1), value)
+    return raw
+
+
+def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
+    expansion = _validated(Expansion, _taken(raw, "size", "sizes"), where)
+    if expansion.size is not None:
+        if expansion.size not in expansion.sizes:
+            raise not_one_of(f"{where}: size", "size", expansion.size, expansion.sizes)
+        raw["name"] = f"{raw.get('name', 'sweep')}-{expansion.size}"
+        raw = _changed(raw, expansion.sizes[expansion.size] or {})
+    return raw
 
 
 def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
@@ -60,7 +106,8 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
     return overrides
 
 
-def _read(name: str) -> tuple[str, dict[str, Any]]:
+def _read(name: str) -> tuple[str, dict[str, Any], Path]:
+    """What to call the file, its keys, and the folder that its paths start at."""
     path = Path(name).expanduser()
     folder = path.absolute().parent
     if not path.is_file():
@@ -81,7 +128,7 @@ def _read(name: str) -> tuple[str, dict[str, Any]]:
         raise InputError(
             f"{name} is not a spec, which needs `data` and `concepts`. See `cct init`."
         )
-    return name, _anchored({"name": path.stem, **raw}, folder)
+    return name, {"name": path.stem, **raw}, folder
 
 
 def _override(raw: dict[str, Any], keys: list[str], value: Any) -> None:
@@ -89,7 +136,11 @@ def _override(raw: dict[str, Any], keys: list[str], value: Any) -> None:
     for depth, key in enumerate(keys[:-1]):
         current = section.get(key)
         if not isinstance(current, dict):
-            short_form = {("source", 0): "name", ("concepts", 1): "role"}.get((keys[0], depth))
+            short_form = {
+                ("source", 0): "name",
+                ("target_network", 0): "name",
+                ("concepts", 1): "role",
+            }.get((keys[0], depth))
             section[key] = {short_form: current} if short_form and current else {}
         section = section[key]
     section[keys[-1]] = copy.deepcopy(value)
@@ -143,6 +194,8 @@ def _section_at(model: type[BaseModel], location: Sequence[str | int]) -> tuple[
         if isinstance(current, type) and issubclass(current, BaseModel):
             field = current.model_fields.get(str(key))
             current = field.annotation if field else None
+            optional = typing.get_args(current) if isinstance(current, UnionType) else ()
+            current = next((o for o in optional if getattr(o, "model_fields", None)), current)
         elif typing.get_origin(current) is dict:
             current = typing.get_args(current)[1]
         else:
@@ -159,7 +212,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     key = ".".join(written)
     if problem["type"] == "extra_forbidden":
         section, _ = _section_at(model, location[:-1])
-        return f"{key}: {did_you_mean('key', location[-1], section.model_fields)}"
+        keys = [*section.model_fields, *(Expansion.model_fields if section is Spec else ())]
+        return f"{key}: {did_you_mean('key', location[-1], keys)}"
     if problem["type"] == "missing":
         return f"{key} is required. Add it."
     if problem["type"] == "value_error":

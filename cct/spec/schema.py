@@ -21,6 +21,10 @@ from cct.spec.space import SpaceSpec
 SPEC_FORMAT = 1
 SplitName = Literal["train", "representative", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "representative", "validation", "test")
+PartName = Literal["train", "representative", "validation", "test", "source"]
+"""A split, or the rows that the source is trained on."""
+PAINTED_KINDS = ("mnist", "emnist")
+UNTRAINED_SOURCES = ("six_layer", "actnorm_autoencoder")
 
 
 def _as_list(value: Any) -> Any:
@@ -35,6 +39,8 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_as_list)]
 Edges = Annotated[list[float], Field(min_length=1, max_length=limits.CONCEPT_VALUES - 1)]
 Bins = Annotated[int, Field(ge=2, le=limits.CONCEPT_VALUES)] | Edges
+Share = Annotated[float, Field(ge=0, le=1)]
+Side = Annotated[int, Field(ge=8, le=limits.IMAGE_SIDE)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -42,15 +48,35 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
+class PaintingSpec(Section):
+    rotated: Share = 0
+    train_rotated: Share | None = None
+    colour: Literal["none", "uniform", "palette"] = "none"
+    sigma: Annotated[float, Field(ge=0)] = 0
+    binary: bool = False
+    source_set: Literal["emnist", "same"] = "emnist"
+    representative_set: Literal["same", "mixed"] = "same"
+
+    @model_validator(mode="after")
+    def _settings_apply(self) -> Self:
+        if self.sigma and self.colour != "palette":
+            raise ValueError("`sigma` spreads the palette's colours. Set `colour: palette`.")
+        return self
+
+
 class DataSpec(Section):
-    kind: Literal["table", "images", "text", "features", "digits", "celeba", "waterbirds"] = "table"
+    kind: Literal[
+        "table", "images", "text", "features", "digits", "celeba", "waterbirds", "mnist", "emnist"
+    ] = "table"
     path: Path | None = None
     train: Path | None = None
     representative: Path | None = None
     validation: Path | None = None
     test: Path | None = None
     split: Text | None = None
-    split_values: dict[Text, SplitName] = {}
+    split_values: dict[Text, PartName] = {}
+    rows: dict[PartName, PositiveInt] = {}
+    representative_targets: bool = True
     target: Text | None = None
     positive: Text | None = None
     input: Text | None = None
@@ -68,11 +94,18 @@ class DataSpec(Section):
     day_first: bool | None = None
     encoding: str | None = None
     sheet: Text | None = None
+    painting: PaintingSpec = PaintingSpec()
+    download: bool = False
     seed: Seed = 0
 
     @model_validator(mode="after")
     def _files_fit_together(self) -> Self:
         given = [name for name in SPLITS if getattr(self, name) is not None]
+        if self.kind in PAINTED_KINDS:
+            if self.path is None or given:
+                raise ValueError(f"{self.kind} takes one root folder. Give it as `path` alone.")
+        elif self.painting != PaintingSpec() or self.download:
+            raise ValueError("`painting` and `download` are for mnist and emnist. Remove them.")
         if self.kind == "digits":
             if self.path or given:
                 raise ValueError("the digits set is built in. Remove its paths.")
@@ -89,9 +122,10 @@ class ConceptSpec(Section):
     role: Literal["suppress", "search", "keep"] = "search"
     columns: Annotated[Texts, Field(min_length=1)] | None = None
     bins: Bins | dict[Text, Bins] | None = None
+    continuous: bool = False
     reference: Text | None = None
     input: bool | None = None
-    max_leakage: Annotated[float, Field(ge=0, le=1)] = 0.2
+    max_leakage: Share = 0.2
 
     @model_validator(mode="before")
     @classmethod
@@ -105,11 +139,22 @@ class ConceptSpec(Section):
         return self
 
 
+class TrainingSpec(Section):
+    labels: Annotated[Texts, Field(min_length=1)] | None = None
+    layer: Text | None = None
+    epochs: PositiveInt = 10
+    batch_size: Annotated[int, Field(ge=2)] = 128
+    learning_rate: PositiveFloat = 1e-3
+
+
 class SourceSpec(Section):
     name: str | None = None
     weights: Path | None = None
     pooling: Literal["mean", "grid", "cls", "flatten"] | None = None
-    image_size: Annotated[int, Field(ge=8, le=limits.IMAGE_SIDE)] | None = None
+    image_size: Side | None = None
+    channels: Annotated[int, Field(ge=1, le=512)] | None = None
+    width: Annotated[int, Field(ge=2, le=limits.FEATURE_WIDTH)] | None = None
+    training: TrainingSpec | None = None
     max_tokens: Annotated[int, Field(ge=4)] | None = None
     batch_size: PositiveInt | None = None
 
@@ -118,10 +163,33 @@ class SourceSpec(Section):
     def _short_form(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
 
+    @model_validator(mode="after")
+    def _untrained_networks_are_trained(self) -> Self:
+        if self.name in UNTRAINED_SOURCES:
+            self.training = self.training or TrainingSpec()
+        elif self.channels or self.width:
+            raise ValueError(
+                f"`channels` and `width` are for {' and '.join(UNTRAINED_SOURCES)}. Remove them."
+            )
+        if self.name == "actnorm_autoencoder" and self.training and self.training.labels:
+            raise ValueError("an autoencoder learns without labels. Remove `training.labels`.")
+        return self
+
+
+class TargetNetworkSpec(Section):
+    name: Literal["small", "three_layer", "resnet18", "cnn", "mlp"] = "small"
+    width: Annotated[int, Field(ge=1, le=4096)] | None = None
+    channels: Annotated[int, Field(ge=1, le=512)] | None = None
+    image_size: Side | None = None
+    trained_first: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
 
 class GateSpec(Section):
-    every: PositiveInt = 5
-    epochs: PositiveInt = 2
     learning_rate: PositiveFloat = 0.1
     temperature: PositiveFloat = 1.0
 
@@ -149,13 +217,28 @@ class SearchSpec(Section):
     sampler: Literal["tpe", "nsga2", "random", "grid"] = "tpe"
     trials: PositiveInt = 40
     baseline_trials: PositiveInt | None = None
+    baselines: Annotated[
+        list[Literal["no_edit", "target_only", "ln2l"]], BeforeValidator(_as_list)
+    ] = ["no_edit", "target_only"]
     finalists: PositiveInt = 3
-    reruns: Annotated[int, Field(ge=2)] = 3
+    reruns: NonNegativeInt = 3
     seed: Seed = 0
     early_stopping: Literal["none", "asha"] = "none"
     time_budget: PositiveFloat | None = None
     trial_time_limit: PositiveFloat | None = None
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 60
+
+    @field_validator("baselines")
+    @classmethod
+    def _no_edit_always_runs(cls, baselines: list[str]) -> list[str]:
+        return list(dict.fromkeys(["no_edit", *baselines]))
+
+    @field_validator("reruns")
+    @classmethod
+    def _reruns_show_a_spread(cls, reruns: int) -> int:
+        if reruns == 1:
+            raise ValueError("one rerun shows no spread between seeds. Use 2 or more, or 0.")
+        return reruns
 
 
 class ResourceSpec(Section):
@@ -170,17 +253,27 @@ class StoreSpec(Section):
     max_gb: PositiveFloat | None = None
 
 
+class Expansion(Section):
+    """The keys that turn one file into the specs of its sweeps."""
+
+    matrix: dict[Text, Any] = {}
+    sizes: dict[Text, dict[str, Any] | None] = {}
+    size: Text | None = None
+
+
 class Spec(Section):
     format: NonNegativeInt = SPEC_FORMAT
     name: Text = "sweep"
     data: DataSpec
     concepts: Annotated[dict[Text, ConceptSpec], Field(min_length=1, max_length=limits.CONCEPTS)]
     source: SourceSpec = SourceSpec()
+    target_network: TargetNetworkSpec = TargetNetworkSpec()
     space: SpaceSpec = SpaceSpec()
     methods: dict[str, dict[str, Any]] = {}
     gates: GateSpec = GateSpec()
     objectives: Annotated[Texts, Field(min_length=1)] | None = None
     constraints: dict[str, Bound] = {}
+    metrics: Annotated[list[Literal["mi", "leakage_within_class"]], BeforeValidator(_as_list)] = []
     search: SearchSpec = SearchSpec()
     resources: ResourceSpec = ResourceSpec()
     store: StoreSpec = StoreSpec()

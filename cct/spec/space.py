@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
+from cct.config import AUTO
 from cct.errors import did_you_mean
 
 
@@ -53,6 +54,10 @@ def _number(kind: type[float], least: float) -> Check:
     return check
 
 
+def _size_or_auto(value: Any) -> Any:
+    return value if value == AUTO else _number(int, 1)(value)
+
+
 def _range(given: dict[Any, Any], check: Check) -> Domain:
     for key in given:
         if key not in ("low", "high", "log"):
@@ -60,7 +65,7 @@ def _range(given: dict[Any, Any], check: Check) -> Domain:
     if not {"low", "high"} <= given.keys() or not isinstance(given.get("log", False), bool):
         raise ValueError("a range is written {low: 1, high: 32, log: true}; `log` is optional.")
     low, high = check(given["low"]), check(given["high"])
-    if isinstance(low, str):
+    if isinstance(low, str) or isinstance(high, str):
         raise ValueError("names have no range. Give one name or a list of names.")
     if low > high:
         raise ValueError(f"the range is empty: low {low:g} is above high {high:g}. Swap them.")
@@ -92,11 +97,13 @@ class SpaceSpec(BaseModel):
 
     method: Annotated[Entry, _domain(_text)] = None
     layer: Annotated[Entry, _domain(_text)] = None
-    selection: Annotated[Entry, _domain(_one_of("mask", "gumbel"))] = None
+    selection: Annotated[Entry, _domain(_one_of("mask", "gumbel", "gumbel_joint"))] = None
     gate_loss: Annotated[Entry, _domain(_one_of("held_out", "train"))] = None
+    gate_every: Annotated[Entry, _domain(_number(int, 1))] = None
+    gate_epochs: Annotated[Entry, _domain(_number(int, 1))] = None
     prototype: Annotated[Entry, _domain(_one_of("mean", "median", "mode", "zero"))] = None
-    zb: Annotated[Entry, _domain(_number(int, 1))] = None
-    transfer: Annotated[Entry, _domain(_one_of("source", "concat"))] = None
+    zb: Annotated[Entry, _domain(_size_or_auto)] = None
+    transfer: Annotated[Entry, _domain(_one_of("source", "concat", "network"))] = None
     hidden: Annotated[Entry, _domain(_number(int, 0))] = None
     learning_rate: Annotated[Entry, _domain(_number(float, 1e-12))] = None
     weight_decay: Annotated[Entry, _domain(_number(float, 0))] = None

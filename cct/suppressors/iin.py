@@ -22,6 +22,7 @@ from cct.labels import MISSING
 from cct.optimising import Adam, mean_loss
 from cct.scaling import spaced_sample
 from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
+from cct.suppressors.hints import Hints
 from cct.suppressors.pairs import PairSampler
 
 STEPS_IN_EPOCH = 50
@@ -65,6 +66,23 @@ def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -
     return 0.5 * energy.sum(1) - log_det.view(2, -1).sum(0)
 
 
+def _mean_directions(whitened: Tensor, labels: Tensor) -> Tensor:
+    """The directions in which the features' mean moves with a concept, strongest first."""
+    if labels.is_floating_point():
+        known = labels.isfinite().all(1)
+        centred = labels[known] - labels[known].mean(0)
+        spread, count = (
+            (centred / centred.std(0).clamp_min(1e-12)).T @ whitened[known],
+            labels.shape[1],
+        )
+    else:
+        values, counts = labels[labels != MISSING].unique(return_counts=True)
+        means = torch.stack([whitened[labels == value].mean(0) for value in values])
+        spread = (means - (counts / counts.sum()) @ means) * (counts / counts.sum()).sqrt()[:, None]
+        count = len(values) - 1
+    return torch.linalg.svd(spread, full_matrices=False).Vh[:count]
+
+
 def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
     """Each partition gets its concept's mean directions, and then the faintest components.
 
@@ -75,10 +93,7 @@ def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
     directions: list[Tensor] = []
     places: list[int] = []
     for position, column in enumerate(each.to(whitened.device) for each in codes):
-        values, counts = column[column != MISSING].unique(return_counts=True)
-        means = torch.stack([whitened[column == value].mean(0) for value in values])
-        spread = (means - (counts / counts.sum()) @ means) * (counts / counts.sum()).sqrt()[:, None]
-        leading = torch.linalg.svd(spread, full_matrices=False).Vh[: min(zb, len(values) - 1)]
+        leading = _mean_directions(whitened, column)[:zb]
         directions.append(leading)
         places += range(position * zb, position * zb + len(leading))
     faintest_first = torch.eye(width, device=whitened.device).flip(0)
@@ -130,6 +145,7 @@ class IIN(Suppressor):
         keep: Mapping[str, Tensor] | None = None,
         reference: Mapping[str, int] | None = None,
         context: Context | None = None,
+        hints: Hints | None = None,
     ) -> FlowFactorisation:
         context = context or Context(device=features.device)
         # A kept concept gets a factor of its own, which keeps it out of the others.
@@ -138,7 +154,9 @@ class IIN(Suppressor):
         features = features.detach().float().to(context.device)
         with context.seeded():
             module = self._untrained(features, list(concepts), len(codes))
-            self._train(module.flow, module.whiten(features), list(codes.values()), context)
+            measured = hints.measurements if hints else {}
+            labels = [measured.get(name, column) for name, column in codes.items()]
+            self._train(module.flow, module.whiten(features), labels, context)
             module.fit_prototypes(features, codes, reference or {})
         return module.freeze()
 

@@ -1,5 +1,6 @@
 """Methods by the names that specs give them: built in, or `python:FILE:CLASS`."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +14,12 @@ from cct.saving.foreign import Foreign, UnsavableError
 from cct.saving.storable import Storable
 from cct.saving.user_code import Code, blaming, open_reference, run_code
 from cct.suppressors.base import Factorisation, Suppressor
+from cct.suppressors.cas import CAS
+from cct.suppressors.hints import Hints
 from cct.suppressors.iin import IIN
 
-BUILT_IN: dict[str, type[Suppressor]] = {"iin": IIN}
+BUILT_IN: dict[str, type[Suppressor]] = {"iin": IIN, "cas": CAS}
+DEFAULT_METHODS = ["iin"]
 
 
 class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):
@@ -65,22 +69,31 @@ class Method:
     def kind(self) -> type[Suppressor]:
         return BUILT_IN[self.name] if self.code is None else run_code(self.code).member(self.name)
 
-    def build(self, zb: int | None) -> Suppressor:
+    @property
+    def calibrates(self) -> bool:
+        """Whether it takes `zb: auto`."""
+        return self.name == "cflow" and self.code is None
+
+    def build(self, zb: int | str | None) -> Suppressor:
         return self.kind(**self.options, **({} if zb is None else {"zb": zb}))
 
     def fit(
         self,
-        zb: int | None,
+        zb: int | str | None,
         features: Tensor,
         concepts: Mapping[str, Tensor],
         *,
         keep: Mapping[str, Tensor],
         reference: Mapping[str, int],
         context: Context,
+        hints: Hints | None = None,
     ) -> Storable:
+        if_wanted = (
+            {"hints": hints} if "hints" in inspect.signature(self.kind.fit).parameters else {}
+        )
         with context.seeded():
             fitted = self.build(zb).fit(
-                features, concepts, keep=keep, reference=reference, context=context
+                features, concepts, keep=keep, reference=reference, context=context, **if_wanted
             )
         wanted = Factorisation if self.kind.gated else torch.nn.Module
         if not isinstance(fitted, wanted):

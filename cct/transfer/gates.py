@@ -1,31 +1,34 @@
 """Concept search with Gumbel-softmax gates: Algorithms 1 and 3 of the concept transfer paper.
 
 The target model trains under a hard mask, at first the full one. Every few epochs it is held
-still while one gate for each concept is trained, and the next mask is drawn from the gates.
+still while the gates are trained, and the next mask is drawn from them.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from cct.config import Config
 from cct.context import Context
 from cct.optimising import Adam, in_chunks, shuffled_batches
 from cct.suppressors.base import Factorisation
-from cct.transfer.networks import Rows
-from cct.transfer.training import Examples, TargetTrainer
+from cct.transfer.training import Blueprint, Examples, TargetTrainer
 
 
 @dataclass(frozen=True, kw_only=True)
 class GateSettings:
-    every: int
-    """Target epochs between searches: the paper's M."""
-    epochs: int
-    """Gate epochs in each search: the paper's E''."""
     learning_rate: float
     temperature: float
+
+
+@dataclass(frozen=True)
+class GateOutcome:
+    suppress: list[str]
+    probabilities: dict[str, float]
+    """Of suppressing each searched concept, at the end."""
+    rates: dict[str, float]
+    """The share of the masks drawn in which each searched concept was suppressed."""
 
 
 class Gates(nn.Module):
@@ -34,22 +37,58 @@ class Gates(nn.Module):
     searched: Tensor
     mask: Tensor
     """The one that the target model is training under."""
+    drawn: Tensor
+    """The sum of the masks drawn for it."""
 
     def __init__(self, searched: Sequence[bool], temperature: float) -> None:
         super().__init__()
-        self.logits = nn.Parameter(0.01 * torch.randn(len(searched), 2))
+        self.logits = nn.Parameter(0.01 * torch.randn(self._shape_of_logits(searched)))
         self.register_buffer("searched", torch.tensor(searched))
         self.register_buffer("mask", torch.ones(len(searched)))
+        self.register_buffer("drawn", torch.zeros(len(searched)))
         self.temperature = temperature
 
+    def _shape_of_logits(self, searched: Sequence[bool]) -> tuple[int, ...]:
+        return len(searched), 2
+
+    def _masks(self, choices: Tensor) -> Tensor:
+        """From weights over the last axis of the logits to a weight for each concept."""
+        return choices[..., 0].where(self.searched, 1.0)
+
     def probabilities(self) -> Tensor:
-        return self.logits.detach().softmax(1)[:, 0].where(self.searched, 1.0)
+        return self._masks(self.logits.detach().softmax(-1))
+
+    def likeliest(self) -> Tensor:
+        return self._masks(
+            nn.functional.one_hot(self.logits.argmax(-1), self.logits.shape[-1]).float()
+        )
 
     def sample(self, count: int) -> Tensor:
         """Masks of zeros and ones, whose gradients are those of the soft sample."""
-        logits = self.logits.expand(count, -1, -1)
-        drawn = nn.functional.gumbel_softmax(logits, tau=self.temperature, hard=True)
-        return drawn[..., 0].where(self.searched, 1.0)
+        logits = self.logits.expand(count, *self.logits.shape)
+        return self._masks(nn.functional.gumbel_softmax(logits, tau=self.temperature, hard=True))
+
+    def draw_mask(self) -> None:
+        self.mask = self.sample(1)[0].detach()
+        self.drawn += self.mask
+
+
+class JointGates(Gates):
+    """One logit for each combination of the searched concepts. It can learn "either one"."""
+
+    combinations: Tensor
+
+    def __init__(self, searched: Sequence[bool], temperature: float) -> None:
+        super().__init__(searched, temperature)
+        bits = torch.arange(len(self.logits))[:, None] >> torch.arange(sum(searched)) & 1
+        self.register_buffer("combinations", torch.ones(len(self.logits), len(searched)))
+        self.combinations[:, self.searched] = bits.float()
+
+    def _shape_of_logits(self, searched: Sequence[bool]) -> tuple[int, ...]:
+        return (2 ** sum(searched),)
+
+    def _masks(self, choices: Tensor) -> Tensor:
+        return choices @ self.combinations
 
 
 def learn_gates(
@@ -57,13 +96,13 @@ def learn_gates(
     searched: Sequence[str],
     train: Examples,
     gate_examples: Examples,
-    classes: int,
-    config: Config,
+    blueprint: Blueprint,
     settings: GateSettings,
     context: Context,
-) -> dict[str, float]:
-    """The probability of suppressing each of `searched`. The examples' features are unedited."""
-    device, prototype = context.device, str(config.prototype)
+) -> GateOutcome:
+    """The examples' features are unedited."""
+    config, device = blueprint.config, context.device
+    every, searches = config.gate_every or 1, -(-config.epochs // (config.gate_every or 1))
 
     def encoded(examples: Examples) -> Tensor:
         features = examples.rows.features
@@ -71,32 +110,39 @@ def learn_gates(
         return in_chunks(lambda chunk: factorisation.encode(features[chunk]), len(features))
 
     def masked(examples: Examples, factors: Tensor, mask: Tensor) -> Examples:
-        features = factorisation.decode(factorisation.replace(factors, mask, prototype))
-        return Examples(Rows(features, examples.rows.view), examples.target)
+        features = factorisation.decode(factorisation.replace(factors, mask, str(config.prototype)))
+        return replace(examples, rows=replace(examples.rows, features=features))
 
-    def by_name(probabilities: Tensor) -> dict[str, float]:
-        every = dict(zip(factorisation.concepts, probabilities.tolist(), strict=True))
-        return {name: every[name] for name in searched}
+    def by_name(values: Tensor) -> dict[str, float]:
+        named = dict(zip(factorisation.concepts, values.tolist(), strict=True))
+        return {name: named[name] for name in searched}
 
     train_factors, gate_factors = encoded(train), encoded(gate_examples)
     with context.seeded():
+        kind = JointGates if config.selection == "gumbel_joint" else Gates
         is_searched = [name in searched for name in factorisation.concepts]
-        gates = Gates(is_searched, settings.temperature).to(device)
+        gates = kind(is_searched, settings.temperature).to(device)
         optimiser = Adam(gates.parameters(), settings.learning_rate)
-        trainer = TargetTrainer(train, classes, config)
+        trainer = TargetTrainer(train.as_read(blueprint), blueprint)
         edited = None
         for epoch in context.epochs(config.epochs, gates, optimiser, *trainer.parts):
-            edited = edited or masked(train, train_factors, gates.mask)
+            edited = edited or masked(train, train_factors, gates.mask).as_read(blueprint)
             figures = {"train_loss": trainer.epoch(edited)}
-            if epoch % settings.every == 0 or epoch == config.epochs:
-                for _ in range(settings.epochs):
+            if epoch % every == 0 or epoch == config.epochs:
+                for _ in range(config.gate_epochs or 1):
                     for batch in shuffled_batches(len(gate_examples), config.batch_size, device):
                         drawn = masked(
                             gate_examples[batch], gate_factors[batch], gates.sample(len(batch))
                         )
-                        optimiser.descend(trainer.loss(drawn))
-                gates.mask, edited = gates.sample(1)[0].detach(), None
+                        optimiser.descend(trainer.loss(drawn.as_read(blueprint)))
+                gates.draw_mask()
+                edited = None
             suppressing = by_name(gates.probabilities())
             figures |= {f"probability/{name}": value for name, value in suppressing.items()}
             context.end_epoch("gates", epoch, figures)
-    return by_name(gates.probabilities())
+    chosen = zip(factorisation.concepts, gates.likeliest().tolist(), strict=True)
+    return GateOutcome(
+        [name for name, weight in chosen if weight > 0.5],
+        by_name(gates.probabilities()),
+        by_name(gates.drawn.round() / searches),
+    )

@@ -1,18 +1,23 @@
 """Training a target model on features that are already edited."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from cct.checkpoint import Stateful
 from cct.config import Config
 from cct.context import Context
+from cct.convolutions import start_from_batch
 from cct.optimising import Adam, mean_loss, shuffled_batches
+from cct.scaling import spaced_sample
 from cct.transfer.networks import Rows, TargetModel
+from cct.transfer.own_networks import NetworkSettings, OwnNetwork
+from cct.transfer.unlearning import Unlearning
 
+STARTING_ROWS = 128
 WATCHED_FIGURE = "validation_balanced_accuracy"
 
 
@@ -20,33 +25,68 @@ WATCHED_FIGURE = "validation_balanced_accuracy"
 class Examples:
     rows: Rows
     target: Tensor
+    unlearned: Tensor | None = None
+    """The codes of `Config.unlearn`, as (rows, concepts)."""
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, index: slice | Tensor) -> "Examples":
-        return Examples(self.rows[index], self.target[index])
+        unlearned = None if self.unlearned is None else self.unlearned[index]
+        return Examples(self.rows[index], self.target[index], unlearned)
+
+    def as_read(self, blueprint: "Blueprint") -> "Examples":
+        """Under the transfer `network`, the edited features are that network's input."""
+        if blueprint.config.transfer != "network" or self.rows.features is None:
+            return self
+        return replace(
+            self, rows=Rows(None, self.rows.features.reshape(-1, *blueprint.input_shape))
+        )
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a new target model is made from."""
+
+    config: Config
+    classes: int
+    network: NetworkSettings
+    input_shape: list[int]
+    trained: OwnNetwork | None = None
+    """A network that was trained first, and stays frozen. Rows then carry its `own_features`."""
 
 
 class TargetTrainer:
     """A new target model and its optimiser, advanced one epoch at a time."""
 
-    def __init__(self, train: Examples, classes: int, config: Config) -> None:
-        features, view = train.rows.features, train.rows.view
-        self.model = TargetModel(
-            None if features is None else features.shape[1],
-            None if view is None else list(view.shape[1:]),
-            config.hidden,
-            classes,
-        ).to(train.target.device)
+    def __init__(self, train: Examples, blueprint: Blueprint) -> None:
+        config, classes, network = blueprint.config, blueprint.classes, blueprint.network
+        features, view, device = train.rows.features, train.rows.view, train.target.device
+        own = blueprint.trained
+        if own is None and view is not None:
+            own = OwnNetwork(network.name, blueprint.input_shape, network.width, network.channels)
+        width = None if features is None else features.shape[1]
+        self.model = TargetModel(width, own, config.hidden, classes).to(device)
         if self.model.standardiser is not None and features is not None:
             self.model.standardiser.fit(features)
+        self._learners = nn.ModuleList([self.model])
+        self._unlearning = None
+        if own is not None and view is not None:
+            start_from_batch(own, lambda: own(spaced_sample(view, STARTING_ROWS)))
+            if train.unlearned is not None:
+                sizes = (train.unlearned.amax(0).clamp_min(1) + 1).tolist()
+                self._unlearning = Unlearning(own.width, sizes).to(device)
+                self._learners.append(self._unlearning)
         self._class_weights = None
         if config.class_weight == "balanced":
             self._class_weights = 1 / train.target.bincount(minlength=classes).clamp_min(1)
         self._batch_size = config.batch_size
+        # Batch norm cannot learn from one row.
+        self._least_rows = 1 + any(
+            isinstance(m, nn.BatchNorm2d) for m in self.model.modules() if view is not None
+        )
         self._optimiser = Adam(
-            self.model.parameters(),
+            [parameter for parameter in self._learners.parameters() if parameter.requires_grad],
             config.learning_rate,
             steps=config.epochs * math.ceil(len(train) / config.batch_size),
             weight_decay=config.weight_decay,
@@ -54,24 +94,38 @@ class TargetTrainer:
 
     @property
     def parts(self) -> tuple[Stateful, ...]:
-        return self.model, self._optimiser
+        return self._learners, self._optimiser
 
     def loss(self, examples: Examples) -> Tensor:
-        return cross_entropy(self.model(examples.rows), examples.target, self._class_weights)
+        seen = self.model.head_input(examples.rows)
+        loss = cross_entropy(self.model.head(seen), examples.target, self._class_weights)
+        return (
+            loss if self._unlearning is None else loss + self._unlearning(seen, examples.unlearned)
+        )
 
     def epoch(self, train: Examples) -> float:
-        batches = shuffled_batches(len(train), self._batch_size, train.target.device)
-        return mean_loss(self._optimiser.descend(self.loss(train[batch])) for batch in batches)
+        """Leaves the model in evaluation mode."""
+        size = max(self._batch_size, self._least_rows)
+        batches = shuffled_batches(len(train), size, train.target.device)
+        self.model.train()
+        loss = mean_loss(
+            self._optimiser.descend(self.loss(train[batch]))
+            for batch in batches
+            if len(batch) >= self._least_rows
+        )
+        self.model.eval()
+        return loss
 
 
 def fit_target(
-    train: Examples, watched: Examples, classes: int, config: Config, context: Context
+    train: Examples, watched: Examples, blueprint: Blueprint, context: Context
 ) -> TargetModel:
     """`watched` feeds the curves and early stopping. No epoch is selected on it."""
+    train, watched = train.as_read(blueprint), watched.as_read(blueprint)
     row_weights = 1 / watched.target.bincount()[watched.target]
     with context.seeded():
-        trainer = TargetTrainer(train, classes, config)
-        for epoch in context.epochs(config.epochs, *trainer.parts):
+        trainer = TargetTrainer(train, blueprint)
+        for epoch in context.epochs(blueprint.config.epochs, *trainer.parts):
             train_loss = trainer.epoch(train)
             with torch.no_grad():
                 logits = trainer.model(watched.rows)

@@ -46,7 +46,7 @@ def test_a_model_trained_on_the_gpu_runs_without_one(tmp_path):
     store = Store(tmp_path)
     task = tensor_task(store)
     stages = Stages(task, CONFIGS["edit"], 0, store, CUDA)
-    rows = stages.rows(task.validation)
+    rows = stages.rows(task.validation.features)
     store.put(Key("test", "model"), pack(stages.predictor))
     store.put(
         Key("test", "rows"), Artifact({"features": rows.features, "logits": stages.predictor(rows)})

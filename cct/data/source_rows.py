@@ -1,0 +1,39 @@
+"""Setting aside the rows that a source is trained on. No split has them."""
+
+import numpy as np
+
+from cct import limits
+from cct.data.coding import read_column, read_units
+from cct.data.gathering import Gathered, source_label_columns
+from cct.data.splitting import SOURCE, TRAIN, carve, within_limits
+from cct.errors import InputError
+from cct.labels import MISSING, Codes
+from cct.spec.schema import Spec
+
+
+def set_source_rows_aside(spec: Spec, rows: Gathered) -> tuple[Gathered | None, Gathered]:
+    """The source's rows and all others. Unless some are named for it, it takes half of train."""
+    part, data = rows.given_split.copy(), rows.data
+    if spec.source.training is None:
+        return None, rows.take(part != SOURCE)
+    units = read_units(rows.frame, data.group)
+    if not (part == SOURCE).any() and (pool := np.flatnonzero(part == TRAIN)).size:
+        part[pool[carve(units[pool], [], [0.5, 0.5], data.seed) == 1]] = SOURCE
+    if (part == SOURCE).sum() < 2:
+        raise InputError("source.training: there are no rows to train the source on. Give more.")
+    most = {name: count for name, count in data.rows.items() if name == "source"}
+    kept = within_limits(part, units, most, data.seed)
+    return rows.take(kept == SOURCE), rows.take(part != SOURCE)
+
+
+def source_labels(spec: Spec, rows: Gathered) -> dict[str, Codes]:
+    labels = {}
+    for name in source_label_columns(spec, rows.data):
+        reading = read_column(rows.frame[name], None, rows.layout.dialect)
+        if not 2 <= (count := len(set(reading.codes) - {MISSING})) <= limits.CLASSES:
+            raise InputError(
+                f"source.training.labels: '{name}' has {count:,} values in the source's rows. Name "
+                f"a column with 2 to {limits.CLASSES:,}."
+            )
+        labels[name] = reading.codes
+    return labels

@@ -1,0 +1,87 @@
+"""The concept transfer paper's source (its Table 5) and its ActNorm autoencoder (Table 4)."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cct.convolutions import halving, normalised
+from cct.scaling import as_float
+from cct.sources.backbone import Backbone, Decoding
+from cct.sources.views import square_pixels
+
+HALVINGS = 4
+SHRINKAGE = 2**HALVINGS
+CODE_LAYER = "code"
+KL_WEIGHT = 0.01
+"""Against the squared error summed over a picture."""
+
+
+class SixLayer(Backbone, kind="six_layer"):
+    """Five convolutions. The sixth layer is the classifier, which only its training needs."""
+
+    def __init__(self, side: int, channels: int, width: int, pooling: str) -> None:
+        super().__init__()
+        self.side = side
+        self.pooling = pooling
+        self.filters = [3, *(channels * 2**level for level in range(HALVINGS))]
+        layers: OrderedDict[str, nn.Module] = OrderedDict(
+            (f"conv{level}", halving(*sizes))
+            for level, sizes in enumerate(pairwise(self.filters), 1)
+        )
+        layers[CODE_LAYER] = self._to_vector(width)
+        self.encoder = nn.Sequential(layers)
+
+    def _to_vector(self, width: int) -> nn.Module:
+        return nn.Sequential(
+            nn.Conv2d(self.filters[-1], width, self.side // SHRINKAGE), nn.Flatten()
+        )
+
+    def named_layers(self) -> dict[str, nn.Module]:
+        return dict(self.encoder.named_children())
+
+    def pixels(self, items: Any, viewed: Tensor) -> Tensor:
+        """From -1 to 1."""
+        if viewed.shape[-1] != self.side:
+            viewed = square_pixels(items, self.side).to(viewed.device)
+        return 2 * as_float(viewed) - 1
+
+    def run(self, items: Any, viewed: Tensor) -> tuple[Callable[[], Any], None]:
+        return lambda: self.encoder(self.pixels(items, viewed)), None
+
+
+class ActNormAutoencoder(SixLayer, Decoding, kind="actnorm_autoencoder"):
+    """Variational: the last convolution gives a mean, which is the layer `code`, and a variance."""
+
+    def __init__(self, side: int, channels: int, width: int, pooling: str) -> None:
+        super().__init__(side, channels, width, pooling)
+        self.log_variance = self._to_vector(width)
+        widest_first = self.filters[:0:-1]
+        self.decoder = nn.Sequential(
+            nn.Unflatten(1, (width, 1, 1)),
+            normalised(nn.ConvTranspose2d(width, widest_first[0], side // SHRINKAGE, bias=False)),
+            *(
+                normalised(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1, bias=False))
+                for inputs, outputs in pairwise(widest_first)
+            ),
+            nn.ConvTranspose2d(channels, 3, 4, 2, 1),
+            nn.Tanh(),
+        )
+
+    def loss(self, items: Any, viewed: Tensor) -> Tensor:
+        pixels = self.pixels(items, viewed)
+        maps = self.encoder[:-1](pixels)
+        mean, log_variance = self.encoder[-1](maps), self.log_variance(maps).clamp(-12, 6)
+        decoded = self.decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))
+        divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
+        return ((decoded - pixels).square().sum() + KL_WEIGHT * divergence) / pixels.numel()
+
+    def decode(self, layer: str, features: Tensor) -> Tensor:
+        level = list(self.named_layers()).index(layer) + 1
+        if layer != CODE_LAYER:
+            side = self.side // 2**level
+            features = self.encoder[level:](features.reshape(-1, self.filters[level], side, side))
+        return (self.decoder(features) + 1) / 2

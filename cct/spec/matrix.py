@@ -1,0 +1,92 @@
+"""A spec with `matrix` stands for one sweep for each combination of its axes' values."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cct import limits
+from cct.atomic import safe_name
+from cct.errors import InputError
+from cct.spec.schema import Spec
+from cct.spec.yaml_text import to_yaml
+
+SEED_AXES = ("search.seed", "data.seed")
+SHARED_SECTIONS = ("resources", "store", "name", "matrix", "sizes", "size")
+
+Settings = dict[str, Any]
+"""Each axis's value, or the name of its variant."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: Settings
+    spec: Spec
+
+    @property
+    def folder(self) -> str:
+        """The same whatever other values the axes have."""
+        parts = (
+            f"{axis.rpartition('.')[2]}={shown(value)}" for axis, value in self.settings.items()
+        )
+        return safe_name(",".join(parts))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    cells: list[Cell]
+    """One without settings, for a spec without a matrix."""
+
+    @property
+    def is_single(self) -> bool:
+        return not self.cells[0].settings
+
+    @property
+    def shared(self) -> Spec:
+        """For the sections that no axis may change."""
+        return self.cells[0].spec
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else to_yaml(value, inline=True)
+
+
+def describe(settings: Settings) -> str:
+    return ", ".join(f"{axis} {shown(value)}" for axis, value in settings.items())
+
+
+def _choices(axis: str, given: Any) -> list[tuple[Any, Mapping[str, Any]]]:
+    """Each value on an axis, and the dotted keys that it sets."""
+    choices: list[tuple[Any, Any]] = []
+    if isinstance(given, dict):
+        choices = [(str(name), changes or {}) for name, changes in given.items()]
+    elif isinstance(given, list):
+        choices = [(value, {axis: value}) for value in given]
+    if not choices or not all(isinstance(changes, dict) for _, changes in choices):
+        raise InputError(
+            f"matrix.{axis}: give a list of values for this key, or named variants like "
+            "{linear: {space.hidden: 0}, mlp: {space.hidden: 64}}."
+        )
+    if len({shown(value) for value, _ in choices}) < len(choices):
+        raise InputError(f"matrix.{axis}: a value is given twice. Remove one.")
+    for key in (key for _, changes in choices for key in changes):
+        if (section := str(key).partition(".")[0]) in SHARED_SECTIONS:
+            raise InputError(
+                f"matrix.{axis}: all sweeps share `{section}`. Set it outside the matrix."
+            )
+    return choices
+
+
+def expand(axes: Mapping[str, Any]) -> Iterator[tuple[Settings, dict[str, Any]]]:
+    """Each combination, and the dotted keys that it sets. The last axis turns fastest."""
+    choices = {axis: _choices(axis, given) for axis, given in axes.items() if given is not None}
+    if (count := math.prod(map(len, choices.values()))) > limits.MATRIX_SWEEPS:
+        raise InputError(
+            f"matrix: its {count:,} sweeps are past the limit of {limits.MATRIX_SWEEPS}. Shorten "
+            "an "
+            "axis, or search it in `space`."
+        )
+    for combination in itertools.product(*choices.values()):
+        settings = {axis: value for axis, (value, _) in zip(choices, combination, strict=True)}
+        yield settings, {str(k): v for _, changes in combination for k, v in changes.items()}
