@@ -18,7 +18,7 @@ _HEAD = {
     "epochs": 8,
     "batch_size": 64,
 }
-_EDIT = {"layer": "deep", "method": "iin", "zb": 2, "prototype": "mode"}
+_EDIT = {"layer": "deep", "method": "iin", "zb": 1, "prototype": "mode"}
 CONFIGS = {
     "edit": Config(**_HEAD, **_EDIT, transfer="source", suppress=("tint",)),
     "gates": Config(
@@ -30,7 +30,19 @@ CONFIGS = {
         gate_every=3,
         gate_epochs=1,
     ),
+    "joint gates": Config(
+        **_HEAD,
+        **_EDIT,
+        transfer="source",
+        suppress=None,
+        selection="gumbel_joint",
+        gate_loss="train",
+        gate_every=3,
+        gate_epochs=1,
+    ),
+    "cas": Config(**_HEAD, **_EDIT | {"method": "cas"}, transfer="source", suppress=("tint",)),
     "target only": Config(**_HEAD),
+    "ln2l": Config(**_HEAD, unlearn=("tint",)),
 }
 
 
@@ -56,7 +68,10 @@ def tensor_task(store):
         validation=stored_split(store, 2),
         gate_validation=stored_split(store, 3),
         protect_target=True,
-        methods={"iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16})},
+        methods={
+            "iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16}),
+            "cas": Method("cas", None, {"steps": 30}),
+        },
         gates=GateSettings(learning_rate=0.1, temperature=1.0),
         judged_on=("leakage_within_class/tint",),
         seed=0,

@@ -1,13 +1,16 @@
 """The contract that every method keeps, and what is particular to the factorising flow."""
 
+import numpy as np
 import pytest
 import torch
 from samples import ROOT
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import cct
 from cct.context import Context, DivergedError
 from cct.saving.storable import Storable, pack, unpack
+from cct.suppressors.cas import CAS, coefficients, take_turns
+from cct.suppressors.hints import Hints
 from cct.suppressors.methods import Method
 from cct.suppressors.pairs import PairSampler
 from cct.suppressors.prototypes import PROTOTYPES, make_prototypes
@@ -20,6 +23,7 @@ METHODS = {
         "iin",
         {**QUICK, "plain": True, "steps": 500, "blocks": 6, "learning_rate": 0.02},
     ),
+    "cas": ("cas", {}),
     "per mask": (f"python:{OWN}:DropMeans", {}),
     "gated": (f"python:{OWN}:Rotate", {}),
 }
@@ -71,7 +75,8 @@ def test_removes_the_concept_from_new_rows_and_keeps_the_others(fitted):
     features, codes = planted(2000, 2)
     edited = fitted[1](features)
     assert readable(features, codes["tint"]) > 0.99
-    assert readable(edited, codes["tint"]) < 0.7
+    # These concepts are spread over all neurons, so clearing a few fails, as the paper found.
+    assert (readable(edited, codes["tint"]) < 0.7) == (fitted[0] != "cas")
     assert readable(edited, codes["kind"]) > 0.95
 
 
@@ -166,3 +171,47 @@ def test_divergence_is_an_error_and_never_nan():
 def test_bad_tensors_are_refused(features, codes, message):
     with pytest.raises(cct.InputError, match=message):
         cct.IIN(zb=4).fit(features, {"tint": torch.tensor(codes)})
+
+
+def test_measurements_pair_with_other_equal_rows_or_else_with_the_nearest():
+    numbers = torch.tensor([[0.1, 5], [0.9, 7], [0.1, 5], [torch.nan, 1], [0.8, 7], [0.1, 5]])
+    first, second, _ = PairSampler([numbers]).draw(1000)
+    equal = {(a, b) for a in (0, 2, 5) for b in (0, 2, 5) if a != b}
+    assert set(zip(first.tolist(), second.tolist(), strict=True)) == equal | {(1, 4), (4, 1)}
+
+
+def test_a_continuous_concept_goes_within_its_bins_too():
+    generator = torch.Generator().manual_seed(0)
+    amount = torch.rand(750, 1, generator=generator).repeat(4, 1)
+    features = torch.randn(3000, 8, generator=generator)
+    features[:, :2] += 8 * torch.cat([(6 * amount).sin(), (6 * amount).cos()], dim=1)
+    features[:, 2:4] += 4 * torch.cat([(25 * amount).sin(), (25 * amount).cos()], dim=1)
+    bins = {"amount": (amount[:, 0] > 0.5).long()}
+
+    def explained(hints):
+        edited = cct.IIN(zb=4, components=8, steps=400).fit(features, bins, hints=hints)(features)
+        return (
+            LinearRegression().fit(edited, (25 * amount).sin()).score(edited, (25 * amount).sin())
+        )
+
+    assert explained(Hints(measurements={"amount": amount})) < 0.5 * explained(None)
+
+
+def test_cas_has_scikit_learns_coefficients():
+    features = torch.randn(600, 5, generator=torch.Generator().manual_seed(0))
+    codes = (features[:, :3] + features[:, 2:].flip(0)).argmax(1)
+    expected = LogisticRegression(C=1 / (600 * 0.01), tol=1e-8).fit(features, codes).coef_.T
+    np.testing.assert_allclose(coefficients(features, codes, 0.01, 300), expected, atol=0.01)
+
+
+def test_cas_sets_each_concepts_own_neurons_and_no_others():
+    generator = torch.Generator().manual_seed(0)
+    tint, size = torch.randint(2, (2, 1000), generator=generator)
+    features = torch.randn(1000, 8, generator=generator)
+    features[:, [5, 2]] += 3 * tint[:, None]
+    features[:, [0, 7]] += 3 * size[:, None]
+    fitted = CAS(zb=2).fit(features, {"tint": tint, "size": size}, reference={"tint": 1})
+    edited = fitted.select(["tint"])(features)
+    assert (edited != features).any(0).nonzero()[:, 0].tolist() == [2, 5]
+    torch.testing.assert_close(edited[:, 5], torch.full((1000,), 3.0), atol=0.35, rtol=0)
+    assert take_turns(torch.tensor([[9, 8, 1, 0], [9, 7, 8, 0]]), 1) == [0, 2, 1, 3]

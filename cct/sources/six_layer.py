@@ -17,7 +17,7 @@ HALVINGS = 4
 SHRINKAGE = 2**HALVINGS
 CODE_LAYER = "code"
 KL_WEIGHT = 0.01
-"""Against the squared error summed over a picture."""
+"""Against the reconstruction loss summed over a picture."""
 
 
 class SixLayer(Backbone, kind="six_layer"):
@@ -75,9 +75,13 @@ class ActNormAutoencoder(SixLayer, Decoding, kind="actnorm_autoencoder"):
         pixels = self.pixels(items, viewed)
         maps = self.encoder[:-1](pixels)
         mean, log_variance = self.encoder[-1](maps), self.log_variance(maps).clamp(-12, 6)
-        decoded = self.decoder(mean + (log_variance / 2).exp() * torch.randn_like(mean))
+        before_tanh = self.decoder[:-1](mean + (log_variance / 2).exp() * torch.randn_like(mean))
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
-        return ((decoded - pixels).square().sum() + KL_WEIGHT * divergence) / pixels.numel()
+        # Under a squared error, dark pictures saturate the tanh, and it stays black for good.
+        error = nn.functional.binary_cross_entropy_with_logits(
+            2 * before_tanh, (pixels + 1) / 2, reduction="sum"
+        )
+        return (error + KL_WEIGHT * divergence) / pixels.numel()
 
     def decode(self, layer: str, features: Tensor) -> Tensor:
         level = list(self.named_layers()).index(layer) + 1

@@ -46,7 +46,8 @@ def coefficients(standardised: Tensor, codes: Tensor, penalty: float, steps: int
     for _ in range(steps):
         loss = torch.nn.functional.cross_entropy(standardised @ weight + bias, codes)
         optimiser.descend(loss + penalty / 2 * weight.square().sum())
-    return weight.detach()
+    # The likelihood ignores what all values share, and Adam is slow to shrink it to its zero.
+    return (weight - weight.mean(1, keepdim=True)).detach()
 
 
 def take_turns(importances: Tensor, count: int) -> list[int]:
