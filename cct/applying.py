@@ -133,7 +133,7 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     for name, coding in codebook.concepts.items():
         if all(column in frame for column in coding.columns):
             concepts[name] = (
-                read_columns(frame, coding.columns, layout.dialect)
+                read_columns(frame, coding.columns, layout.dialect, one_of=coding.one_of)
                 .recoded(coding.keys)
                 .clip(min=MISSING)
             )

@@ -9,6 +9,7 @@ from samples import loans
 from sklearn.metrics import roc_auc_score
 
 from cct import limits
+from cct.data.assembling import load_dataset
 from cct.data.checks import _rank_area
 from cct.data.splitting import carve
 from cct.errors import InputError
@@ -201,3 +202,42 @@ def test_bad_vectors_name_their_row(plan, frame, vector, words):
     vectors = [[0.0, 1.0]] * 41 + [vector] + [[1.0, 0.0]] * 958
     with pytest.raises(InputError, match=f"row 42, column 'z' .*{words}"):
         plan(frame.assign(z=vectors), suffix="parquet", kind="features", input="z")
+
+
+def loans_with(tmp_path, concepts=None, **data):
+    frame = loans(2000, biased=False, seed=0)
+    frame.to_csv(tmp_path / "loans.csv", index=False)
+    spec = {"data": {"path": tmp_path / "loans.csv", "target": "approved", **data}}
+    return load_dataset(load_spec(spec | {"concepts": concepts or {"branch": "search"}}))[0].splits
+
+
+@pytest.mark.parametrize("eta", [0, 0.2, 1])
+def test_mixing_thins_the_training_rows_alone(eta, tmp_path):
+    def agreeing(split):
+        agrees = split.labels.target == split.labels.concepts["branch"]
+        return agrees.sum(), (~agrees).sum()
+
+    whole, thinned = (
+        loans_with(tmp_path),
+        loans_with(tmp_path, mixing={"concept": "branch", "eta": eta}),
+    )
+    same, other = agreeing(whole.pop("train"))
+    assert agreeing(thinned.pop("train")) == (round((1 - eta) * same), round(eta * other))
+    assert all(np.array_equal(thinned[name].row_hashes, whole[name].row_hashes) for name in whole)
+
+
+def test_shares_row_limits_and_withheld_targets(tmp_path):
+    splits = loans_with(
+        tmp_path,
+        shares={"train": 0.3, "representative": 0.4},
+        rows={"test": 100},
+        representative_targets=False,
+    )
+    assert [len(split.labels) for split in splits.values()] == [600, 800, 300, 100]
+    assert [(split.labels.target < 0).mean() for split in splits.values()] == [0, 1, 0, 0]
+
+
+def test_one_of_several_columns_is_the_value_and_none_or_two_is_no_label(tmp_path):
+    train = loans_with(tmp_path, {"which": {"columns": ["x0", "x1"], "one_of": True}})["train"]
+    first, second = (train.inputs[name].to_numpy() > 0 for name in ("x0", "x1"))
+    assert np.array_equal(train.labels.concepts["which"], np.where(first == second, -1, second))

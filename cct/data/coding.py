@@ -95,11 +95,24 @@ class Coding:
     columns: dict[str, list[float] | None]
     """Each column's bin edges, or None for categories."""
     keys: list[str]
+    one_of: bool = False
+
+
+def _the_one_set(frame: pd.DataFrame, names: list[str], dialect: Dialect) -> Reading:
+    """The name of the column that is above zero. A row with none or several has no value."""
+    is_set = np.stack([dialect.numbers(frame[name]) > 0 for name in names], axis=1)
+    return Reading(np.where(is_set.sum(1) == 1, is_set.argmax(1), MISSING), names, list(names), [])
 
 
 def read_columns(
-    frame: pd.DataFrame, columns: dict[str, list[float] | None], dialect: Dialect
+    frame: pd.DataFrame,
+    columns: dict[str, list[float] | None],
+    dialect: Dialect,
+    *,
+    one_of: bool = False,
 ) -> Reading:
+    if one_of:
+        return _the_one_set(frame, list(columns), dialect)
     return intersect([read_column(frame[name], edges, dialect) for name, edges in columns.items()])
 
 

@@ -16,7 +16,7 @@ from cct.data.coding import (
     read_units,
 )
 from cct.data.gathering import Gathered
-from cct.data.splitting import REPRESENTATIVE, TEST, TRAIN, fill_splits, within_limits
+from cct.data.splitting import REPRESENTATIVE, TEST, TRAIN, fill_splits, mixed, within_limits
 from cct.errors import InputError, listing, not_one_of
 from cct.labels import MISSING, Codes, Concept, Labels, Schema
 from cct.spec.schema import SPLITS, Bins, ConceptSpec, Spec
@@ -61,13 +61,18 @@ class _Labeller:
         target = self._read("data.target", target_column, limits.CLASSES)
         binned = {name: self._edges(name, concept) for name, concept in self.spec.concepts.items()}
         readings = {
-            name: self._read(f"concepts.{name}", binned[name], limits.CONCEPT_VALUES)
-            for name in binned
+            name: self._read(
+                f"concepts.{name}", binned[name], limits.CONCEPT_VALUES, one_of=given.one_of
+            )
+            for name, given in self.spec.concepts.items()
         }
         units = read_units(frame, data.group)
         strata = [reading.codes for reading in readings.values()]
-        split = fill_splits(self.rows.given_split, units, target.codes, strata, data.seed)
-        split = within_limits(self._without_unlabelled(split, target), units, data.rows, data.seed)
+        split = fill_splits(
+            self.rows.given_split, units, target.codes, strata, data.seed, data.shares
+        )
+        split = self._mixed(self._without_unlabelled(split, target), target, readings)
+        split = within_limits(split, units, data.rows, data.seed)
 
         classes = target.occurring(_outside_test(split))
         target_coding = Coding(target_column, [target.keys[code] for code in classes])
@@ -90,6 +95,18 @@ class _Labeller:
         target_codes = np.where(known, code_target(target, target_coding), MISSING)
         labels = Labels(target_codes, codes, units, measurements)
         return Labelled(schema, target_coding, codings, labels, split, self.warnings)
+
+    def _mixed(self, split: Codes, target: Reading, concepts: dict[str, Reading]) -> Codes:
+        if (mixing := self.rows.data.mixing) is None:
+            return split
+        if mixing.concept not in concepts:
+            raise not_one_of("data.mixing.concept", "concept", mixing.concept, concepts)
+        codes = concepts[mixing.concept].codes
+        agrees = np.where(codes == MISSING, MISSING, codes % len(target.values) == target.codes)
+        split = mixed(split, agrees, mixing.eta, self.rows.data.seed)
+        if not (split == TRAIN).any():
+            raise InputError("data.mixing leaves no training row. Move `eta` towards 0.5.")
+        return split
 
     def _edges(self, name: str, concept: ConceptSpec) -> dict[str, list[float] | None]:
         columns, where = concept.columns or [name], f"concepts.{name}.bins"
@@ -123,8 +140,10 @@ class _Labeller:
                 edges[column] = sorted(set(given))
         return edges
 
-    def _read(self, key: str, columns: dict[str, list[float] | None], most: int) -> Reading:
-        reading = read_columns(self.rows.frame, columns, self.dialect)
+    def _read(
+        self, key: str, columns: dict[str, list[float] | None], most: int, *, one_of: bool = False
+    ) -> Reading:
+        reading = read_columns(self.rows.frame, columns, self.dialect, one_of=one_of)
         values, is_target = reading.values, key == "data.target"
         fractions = any(isinstance(value, float) for value in values)
         are_numbers = not any(isinstance(value, str) for value in values)
@@ -240,4 +259,6 @@ class _Labeller:
             reference=known.index(reference),
             continuous=self.spec.concepts[name].continuous,
         )
-        return concept, Coding(columns, [reading.keys[code] for code in known])
+        return concept, Coding(
+            columns, [reading.keys[code] for code in known], self.spec.concepts[name].one_of
+        )

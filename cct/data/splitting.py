@@ -44,7 +44,12 @@ def carve(units: Codes, strata: Sequence[Codes], shares: Sequence[float], seed: 
 
 
 def fill_splits(
-    given: Codes, units: Codes, target: Codes, strata: Sequence[Codes], seed: int
+    given: Codes,
+    units: Codes,
+    target: Codes,
+    strata: Sequence[Codes],
+    seed: int,
+    own_shares: Mapping[Any, float] | None = None,
 ) -> Codes:
     """Carve each split that no row was given to out of train."""
     split = given.copy()
@@ -54,7 +59,7 @@ def fill_splits(
     unlabelled = pool & ~np.isin(units, units[target != MISSING])
     pool &= ~unlabelled
     if pool.any():
-        shares = np.array(list(SHARES.values()))[parts]
+        shares = np.array(list({**SHARES, **(own_shares or {})}.values()))[parts]
         columns = [column[pool] for column in (target, *strata)]
         split[pool] = parts[carve(units[pool], columns, shares.tolist(), seed)]
     split[unlabelled] = REPRESENTATIVE
@@ -70,6 +75,18 @@ def within_limits(split: Codes, units: Codes, most: Mapping[Any, int], seed: int
         place = np.random.default_rng(seed).permutation(len(distinct))[unit_of_row]
         kept_units = max(1, int((np.bincount(place).cumsum() <= count).sum()))
         split[rows[place >= kept_units]] = MISSING
+    return split
+
+
+def mixed(split: Codes, agrees: Codes, eta: float, seed: int) -> Codes:
+    """Keeps 1 - eta of the training rows where `agrees` is 1, eta of those where it is 0."""
+    split, generator = (
+        np.where((split == TRAIN) & (agrees == MISSING), MISSING, split),
+        np.random.default_rng(seed),
+    )
+    for agreement, share in ((1, 1 - eta), (0, eta)):
+        rows = generator.permutation(np.flatnonzero((split == TRAIN) & (agrees == agreement)))
+        split[rows[round(share * len(rows)) :]] = MISSING
     return split
 
 

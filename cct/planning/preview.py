@@ -73,10 +73,15 @@ def _show_preview(problem: Problem, console: Console) -> None:
     for layer, method, count in problem.space.fits():
         console.print(f" {method} at {layer}: at most {min(count, search.trials)}")
     console.print(
-        f" target models: {search.trials} in the search, {search.baseline_trials or search.trials} "
-        f"for each baseline\n reruns: {search.finalists} finalists on {search.reruns} fresh seeds, "
-        "suppressor included"
+        f" target models: at most {search.trials} in the search, and "
+        f"{search.baseline_trials or search.trials} "
+        "for each baseline"
     )
+    if search.reruns:
+        console.print(
+            f" reruns: {search.finalists} finalists on {search.reruns} fresh seeds, suppressor "
+            "included"
+        )
     for warning in problem.warnings:
         console.print(f"\nWarning: {warning}")
 

@@ -64,6 +64,11 @@ class PaintingSpec(Section):
         return self
 
 
+class MixingSpec(Section):
+    concept: Text
+    eta: Share
+
+
 class DataSpec(Section):
     kind: Literal[
         "table", "images", "text", "features", "digits", "celeba", "waterbirds", "mnist", "emnist"
@@ -75,6 +80,8 @@ class DataSpec(Section):
     test: Path | None = None
     split: Text | None = None
     split_values: dict[Text, PartName] = {}
+    shares: dict[SplitName, PositiveFloat] = {}
+    mixing: MixingSpec | None = None
     rows: dict[PartName, PositiveInt] = {}
     representative_targets: bool = True
     target: Text | None = None
@@ -123,6 +130,7 @@ class ConceptSpec(Section):
     columns: Annotated[Texts, Field(min_length=1)] | None = None
     bins: Bins | dict[Text, Bins] | None = None
     continuous: bool = False
+    one_of: bool = False
     reference: Text | None = None
     input: bool | None = None
     max_leakage: Share = 0.2
@@ -133,9 +141,11 @@ class ConceptSpec(Section):
         return {"role": value} if isinstance(value, str) else value or {}
 
     @model_validator(mode="after")
-    def _suppressed_is_no_input(self) -> Self:
+    def _settings_fit_together(self) -> Self:
         if self.role == "suppress" and self.input:
             raise ValueError("a `suppress` column is never an input. Remove `input: true`.")
+        if self.one_of and (len(self.columns or ()) < 2 or self.bins or self.continuous):
+            raise ValueError("`one_of` takes two or more `columns`, and no bins.")
         return self
 
 
