@@ -9,20 +9,20 @@ concepts:
   rotation: {role: search, reference: 0}
 source: {name: six_layer, channels: 32, training: {epochs: 6}}
 space:
-  layer: [conv2, conv3, conv4, code]
+  layer: [conv2, conv4, code]
   method: [iin, cas]
   selection: mask
   prototype: mean
-  zb: 12
+  zb: 8
   transfer: source
   hidden: 0
   weight_decay: 0
   class_weight: none
-  epochs: 8
+  epochs: 4
   batch_size: 64
   learning_rate: 1e-3
 methods:
-  iin: {steps: 1500, hidden: 128, learning_rate: 4e-3}
+  iin: {components: 48, steps: 1500, hidden: 128, learning_rate: 4e-3}
 objectives: accuracy
 metrics: mi
 search: {sampler: grid, reruns: 0, baselines: no_edit}
@@ -33,6 +33,7 @@ sizes:
     data.rows: {}
     source.channels: 64
     source.pooling: flatten
+    space.layer: [conv2, conv3, conv4, code]
     source.training: {epochs: 50, batch_size: 25, learning_rate: 1e-4}
     space.epochs: 50
     space.batch_size: 25

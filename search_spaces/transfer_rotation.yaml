@@ -4,7 +4,7 @@ data:
   kind: mnist
   path: ../data
   painting: {rotated: 0.75}
-  rows: {train: 10000, representative: 20000, validation: 3000}
+  rows: {train: 20000, representative: 20000, validation: 3000}
 concepts:
   rotation: {role: suppress, reference: 0}
 source: {name: six_layer, channels: 32, training: {epochs: 6}}
@@ -12,15 +12,15 @@ target_network: {name: three_layer, trained_first: true}
 space:
   layer: code
   prototype: mean
-  zb: 12
+  zb: 8
   hidden: 0
   weight_decay: 0
   class_weight: none
-  epochs: 8
+  epochs: 6
   batch_size: 64
   learning_rate: 1e-3
 methods:
-  iin: {steps: 1500, hidden: 128, learning_rate: 4e-3}
+  iin: {components: 32, blocks: 8, hidden: 128, steps: 4000, batch_size: 256, learning_rate: 4e-3}
 objectives: accuracy
 search: {sampler: grid, reruns: 0}
 matrix:

@@ -15,7 +15,7 @@ target_network: {name: three_layer, trained_first: true}
 space:
   layer: code
   prototype: mean
-  zb: 6
+  zb: 8
   gate_every: 1
   gate_epochs: 1
   hidden: 0
@@ -25,7 +25,7 @@ space:
   batch_size: 64
   learning_rate: 1e-3
 methods:
-  iin: {steps: 1500, hidden: 128, learning_rate: 4e-3}
+  iin: {components: 48, steps: 1500, hidden: 128, learning_rate: 4e-3}
 objectives: accuracy
 search: {sampler: grid, reruns: 0}
 matrix:

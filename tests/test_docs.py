@@ -11,8 +11,9 @@ import cct
 from cct.cli import app
 from cct.metric_names import all_metrics
 from cct.spec import schema
-from cct.spec.loading import load_spec
+from cct.spec.loading import load_matrix, load_spec
 from cct.spec.yaml_text import parse_yaml
+from cct.suppressors.methods import BUILT_IN
 
 
 def page(name):
@@ -56,7 +57,8 @@ def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
         )
         == []
     )
-    assert unmentioned(vars(cct.IIN()), page("methods.md")) == []
+    options = [option for method in BUILT_IN.values() for option in vars(method())]
+    assert unmentioned(options, page("methods.md")) == []
 
 
 def test_the_examples_of_methods_run():
@@ -78,8 +80,9 @@ def test_the_examples_of_methods_run():
 def test_the_example_specs_are_valid():
     (whole,), (concepts,) = blocks("spec.md", "yaml"), blocks("data.md", "yaml")
     assert (
-        len(load_spec(parse_yaml(whole, "spec.md") | parse_yaml(concepts, "data.md")).concepts) == 5
+        len(load_spec(parse_yaml(whole, "spec.md") | parse_yaml(concepts, "data.md")).concepts) == 7
     )
+    assert len(load_matrix(parse_yaml(blocks("matrix.md", "yaml")[0], "matrix.md")).cells) == 12
 
 
 @pytest.mark.parametrize(
