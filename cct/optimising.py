@@ -10,6 +10,7 @@ from torch.optim.adam import adam
 
 WARM_UP_SHARE = 0.1
 INFERENCE_ROWS = 4096
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
@@ -64,25 +65,30 @@ class Adam:
                 shrinkage = (
                     torch.nn.utils.get_total_norm(gradients, foreach=True) / self._clip_norm
                 ).clamp_min(1)
-            adam(
-                self._parameters,
-                gradients,
-                exp_avgs=self._state["exp_avgs"],
-                exp_avg_sqs=self._state["exp_avg_sqs"],
-                max_exp_avg_sqs=[],
-                state_steps=self._state["state_steps"],
-                fused=True,
-                grad_scale=shrinkage,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.rate,
-                weight_decay=self._weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+            self._update(gradients, shrinkage, self.rate, EPSILON)
         self._taken += 1
         return loss.detach()
+
+    def _update(
+        self, gradients: list[Tensor], shrinkage: Tensor | None, rate: float, epsilon: float
+    ) -> None:
+        adam(
+            self._parameters,
+            gradients,
+            exp_avgs=self._state["exp_avgs"],
+            exp_avg_sqs=self._state["exp_avg_sqs"],
+            max_exp_avg_sqs=[],
+            state_steps=self._state["state_steps"],
+            fused=True,
+            grad_scale=shrinkage,
+            amsgrad=False,
+            beta1=BETA1,
+            beta2=BETA2,
+            lr=rate,
+            weight_decay=self._weight_decay,
+            eps=epsilon,
+            maximize=False,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"taken": self._taken, **self._state}
@@ -92,6 +98,28 @@ class Adam:
         for name, tensors in self._state.items():
             for own, stored in zip(tensors, state[name], strict=True):
                 own.copy_(stored)
+
+
+class RAdam(Adam):
+    """Rectified Adam (Liu et al. 2020): Adam, slowed while its variance estimate is young."""
+
+    def _update(
+        self, gradients: list[Tensor], shrinkage: Tensor | None, rate: float, epsilon: float
+    ) -> None:
+        step = self._taken + 1
+        correction = 1 - BETA2**step
+        limit = 2 / (1 - BETA2) - 1
+        length = limit - 2 * step * BETA2**step / correction
+        if length > 5:
+            rectifier = math.sqrt(
+                (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
+            )
+            super()._update(gradients, shrinkage, rate * rectifier, epsilon / math.sqrt(correction))
+            return
+        # The first steps use momentum alone. At a rate of 0, Adam only updates its averages.
+        super()._update(gradients, shrinkage, 0.0, epsilon)
+        for parameter, average in zip(self._parameters, self._state["exp_avgs"], strict=True):
+            parameter.sub_(average, alpha=rate / (1 - BETA1**step))
 
 
 def mean_loss(losses: Iterable[Tensor]) -> float:

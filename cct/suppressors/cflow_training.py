@@ -1,0 +1,107 @@
+"""One fit of `cflow`, at one size of z_b."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from cct.scaling import spaced_sample
+from cct.suppressors.adversaries import Adversaries, Game, Move
+from cct.suppressors.calibration import leakage
+from cct.suppressors.cflow_model import NullSamplingFlow
+from cct.suppressors.classifiers import Column, Heads
+from cct.suppressors.forms import PictureForm
+from cct.suppressors.iin import starting_rotation
+from cct.suppressors.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowSettings(Settings):
+    levels: int = 3
+    depth: int
+    channels: int
+    components: int = 64
+    noise: float
+    sink_weight: float = 0.0
+
+
+class _Objective(nn.Module):
+    def __init__(
+        self,
+        model: NullSamplingFlow,
+        features: Tensor,
+        columns: list[Column],
+        kept: list[Column],
+        settings: FlowSettings,
+    ) -> None:
+        super().__init__()
+        self.model = model
+        self.features = features
+        self.settings = settings
+        zb, width = model.zb, math.prod(model.form.shape)
+        self.partitions = [slice(k * zb, (k + 1) * zb) for k in range(len(columns))]
+        self.sinks = Heads(zb, columns if settings.sink_weight else [])
+        self.keepers = Heads(width - len(columns) * zb, kept)
+        self.reads_code = settings.adversary_input == "encodings"
+        self.view_width = width - zb if self.reads_code else features.shape[1]
+
+    def noisy_inputs(self, rows: Tensor) -> Tensor:
+        inputs = self.model.form(self.features[rows])
+        return inputs + self.settings.noise * torch.randn_like(inputs)
+
+    def outside(self, factors: Tensor) -> list[Tensor]:
+        """For each concept, all but its partition: what any edit of it leaves in place."""
+        return [
+            torch.cat([factors[:, : each.start], factors[:, each.stop :]], dim=1)
+            for each in self.partitions
+        ]
+
+    def forward(self, rows: Tensor) -> Move:
+        model, settings = self.model, self.settings
+        factors, log_det = model.flow(self.noisy_inputs(rows))
+        loss = (0.5 * factors.square().sum() - log_det.sum()) / factors.numel()
+        if settings.sink_weight:
+            held = [factors[:, each] for each in self.partitions]
+            loss = loss + settings.sink_weight * self.sinks(held, rows)
+        residual = factors[:, self.partitions[-1].stop :]
+        kept = self.keepers([residual] * len(self.keepers.columns), rows)
+        loss = loss + settings.keep_weight * settings.adversary_weight * kept
+        if self.reads_code:
+            return Move(loss, self.outside(factors))
+        masks = torch.eye(len(self.partitions), device=factors.device)
+        return Move(loss, [model.decode(model.replace(factors, mask, "zero")) for mask in masks])
+
+
+class FlowGame(Game):
+    """Trains on `rows`, and measures leakage on `held_out`."""
+
+    def __init__(
+        self,
+        model: NullSamplingFlow,
+        features: Tensor,
+        columns: list[Column],
+        kept: list[Column],
+        settings: FlowSettings,
+        rows: Tensor,
+        held_out: Tensor,
+    ) -> None:
+        objective = _Objective(model, features, columns, kept, settings).to(features.device)
+        self.model, self._objective = model, objective
+        self._columns, self._held_out = columns, held_out
+        if not isinstance(model.form, PictureForm):
+            inputs = model.form.in_chunks(model.form, features[rows])
+            codes = [column.codes[rows] for column in columns]
+            model.flow.start_as(starting_rotation(inputs, codes, model.zb))
+        model.flow.initialise(objective.noisy_inputs(spaced_sample(rows, model.form.rows_at_once)))
+        adversaries = Adversaries(objective.view_width, columns, settings).to(features.device)
+        super().__init__(objective, adversaries, objective, rows)
+
+    def leakage(self) -> float:
+        """That of the concept that leaks most."""
+        with torch.no_grad():
+            factors = self.model.encode(self._objective.features[self._held_out])
+        return max(
+            leakage(view, column, self._held_out)
+            for view, column in zip(self._objective.outside(factors), self._columns, strict=True)
+        )
