@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cct.checkpoint import Stateful
 from cct.labels import MISSING
 from cct.optimising import RAdam
-from cct.suppressors.classifiers import RESIDUAL_BLOCKS, Column, Ensemble, cross_entropy
+from cct.suppressors.classifiers import RESIDUAL_BLOCKS, Column, Ensemble, cross_entropy, one_hot
 from cct.suppressors.settings import Settings
 
 
@@ -19,6 +19,22 @@ def _standardised(view: Tensor) -> Tensor:
     centred = view - view.mean(0)
     variance = centred.square().mean(0)
     return centred * (variance + 0.01 * variance.mean() + 1e-8).rsqrt()
+
+
+def _confidence(logits: Tensor, shares: Tensor) -> Tensor:
+    """The mean KL divergence between the base rates and an ensemble's guesses."""
+    divergences = (shares * (shares.log() - logits.log_softmax(2))).sum(2)
+    return divergences.sum() / max(1, divergences.numel())
+
+
+def _mean_gaps(centred: Tensor, codes: Tensor, values: int) -> Tensor:
+    """The variance between the values' means.
+
+    A model can move these faster than an adversary follows, round and round; this cannot lag.
+    """
+    members = one_hot(codes, values)
+    between = (members.T @ centred).square().sum(1) / members.sum(0).clamp_min(1)
+    return between.sum() / max(1, len(codes))
 
 
 class Adversaries(nn.Module):
@@ -40,28 +56,33 @@ class Adversaries(nn.Module):
         ]
         self.ensembles = nn.ModuleList(self._ensembles)
 
-    def _guesses(self, views: list[Tensor], rows: Tensor) -> Iterable[tuple[Tensor, Tensor]]:
-        for ensemble, view, column in zip(self._ensembles, views, self.columns, strict=True):
+    def _labelled(
+        self, views: list[Tensor], rows: Tensor
+    ) -> Iterable[tuple[Ensemble, Column, Tensor, Tensor]]:
+        for ensemble, column, view in zip(self._ensembles, self.columns, views, strict=True):
             codes = column.codes[rows]
             known = codes != MISSING
-            yield ensemble(_standardised(view[known])), codes[known]
+            yield ensemble, column, _standardised(view[known]), codes[known]
 
     def loss(self, views: list[Tensor], rows: Tensor) -> Tensor:
         """What the adversaries minimise."""
-        return torch.stack([cross_entropy(*each) for each in self._guesses(views, rows)]).sum()
+        losses = [
+            cross_entropy(ensemble(view), codes)
+            for ensemble, _, view, codes in self._labelled(views, rows)
+        ]
+        return torch.stack(losses).sum()
 
     def penalty(self, views: list[Tensor], rows: Tensor) -> Tensor:
         """What the model minimises."""
-        if self.settings.objective == "reverse":
-            return -self.loss(views, rows)
-        divergences = [
-            (column.shares * (column.shares.log() - logits.log_softmax(2))).mean(0).sum()
-            / max(1, len(codes))
-            for (logits, codes), column in zip(
-                self._guesses(views, rows), self.columns, strict=True
-            )
-        ]
-        return torch.stack(divergences).sum()
+        terms = []
+        for ensemble, column, view, codes in self._labelled(views, rows):
+            if self.settings.objective == "reverse":
+                terms.append(-cross_entropy(ensemble(view), codes))
+            else:
+                terms.append(_confidence(ensemble(view), column.shares))
+            if self.settings.mean_weight:
+                terms.append(self.settings.mean_weight * _mean_gaps(view, codes, column.values))
+        return torch.stack(terms).sum()
 
     def reinitialise_some(self) -> None:
         for ensemble in self._ensembles:

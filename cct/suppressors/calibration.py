@@ -9,13 +9,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cct.checkpoint import Stateful
 from cct.errors import InputError
 from cct.labels import MISSING
 from cct.optimising import Adam
-from cct.suppressors.classifiers import Column, Ensemble, cross_entropy
+from cct.suppressors.classifiers import Column, cross_entropy
 
 Step = dict[str, int | float | str]
 
@@ -27,6 +27,9 @@ MARGIN = 0.03
 """Leakages that differ by no more than this count as the same."""
 CHANCE = 0.05
 """Sampling alone can give this much leakage."""
+PROBE_ROWS = 10_000
+PROBE_HIDDEN = 64
+PROBE_BATCH = 256
 PROBE_STEPS = 400
 PLATEAU_EPOCHS = 3
 PLATEAU_CHANGE = 0.005
@@ -47,27 +50,28 @@ def hold_out(concepts: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
     return rest, held_out
 
 
-def leakage(view: Tensor, column: Column, rows: Tensor) -> float:
+def leakage(view: Tensor, column: Column, trained: Tensor, scored: Tensor) -> float:
     """A fresh classifier's balanced accuracy, scaled so that chance is 0 and no mistake is 1.
 
-    Each half of `rows` is predicted by a classifier that trained on the other half.
+    `trained` and `scored` are row numbers, and `view` holds the former's rows, then the latter's.
     """
-    codes = column.codes[rows]
-    view, codes = view[codes != MISSING], codes[codes != MISSING]
     view = (view - view.mean(0)) / (view.std(0) + 1e-6)
-    halves = torch.arange(len(codes), device=codes.device).tensor_split(2)
-    hits = []
-    for scored, trained in zip(halves, reversed(halves), strict=True):
-        probe = Ensemble(view.shape[1], column.values).to(view.device)
-        optimiser = Adam(probe.parameters(), 1e-2, steps=PROBE_STEPS)
-        for _ in range(PROBE_STEPS):
-            batch = trained[torch.randint(len(trained), (128,)).to(view.device)]
-            # With the base rates added in training only, a rare value is guessed as readily.
-            logits = probe(view[batch]) + column.shares.log()
-            optimiser.descend(cross_entropy(logits, codes[batch]))
-        hits.append(probe(view[scored])[0].argmax(1) == codes[scored])
-    right = torch.cat(hits).float()
-    recalls = torch.stack([right[codes == value].mean() for value in codes.unique()])
+    examples, questions = view.split([len(trained), len(scored)])
+    labels, codes = column.codes[trained], column.codes[scored]
+    # Of another kind than the adversaries, which the flow may have learned to elude.
+    probe = nn.Sequential(
+        nn.Linear(view.shape[1], PROBE_HIDDEN), nn.ReLU(), nn.Linear(PROBE_HIDDEN, column.values)
+    ).to(view.device)
+    optimiser = Adam(probe.parameters(), 1e-2, steps=PROBE_STEPS)
+    for _ in range(PROBE_STEPS):
+        batch = torch.randint(len(trained), (PROBE_BATCH,)).to(view.device)
+        # With the base rates added in training only, a rare value is guessed as readily.
+        logits = probe(examples[batch]) + column.shares.log()
+        optimiser.descend(cross_entropy(logits[None], labels[batch]))
+    right = (probe(questions).argmax(1) == codes).float()
+    recalls = torch.stack(
+        [right[codes == value].mean() for value in codes[codes != MISSING].unique()]
+    )
     chance = 1 / len(recalls)
     return (recalls.mean().item() - chance) / (1 - chance)
 

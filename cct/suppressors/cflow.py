@@ -38,12 +38,15 @@ DEFAULTS: dict[FormName, FlowSettings] = {
         depth=3,
         channels=32,
         noise=0.05,
+        mean_weight=0.01,
+        sink_weight=0.3,
     ),
     "table": FlowSettings(
         epochs=14,
         batch_size=256,
         learning_rate=1e-2,
-        adversary_weight=2.0,
+        adversary_weight=0.6,
+        mean_weight=0.3,
         adversary="mlp",
         adversary_hidden=16,
         adversary_input="null_samples",
@@ -144,7 +147,7 @@ class CFlow(AdversarialSuppressor):
             )
         if hints.image_shape is not None:
             return PictureForm(list(hints.image_shape), settings.levels)
-        most = max(settings.components, taken + 1)
+        most = max(settings.components, 2 * taken)
         if not hints.categories:
             return VectorForm.fit(features, most=most, least=taken + 1)
         table = TableForm(width, [list(block) for block in hints.categories])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from cct.scaling import spaced_sample
 from cct.suppressors.adversaries import Adversaries, Game, Move
-from cct.suppressors.calibration import leakage
+from cct.suppressors.calibration import PROBE_ROWS, leakage
 from cct.suppressors.cflow_model import NullSamplingFlow
 from cct.suppressors.classifiers import Column, Heads
 from cct.suppressors.forms import PictureForm
@@ -99,9 +99,12 @@ class FlowGame(Game):
 
     def leakage(self) -> float:
         """That of the concept that leaks most."""
+        trained = spaced_sample(self._rows, PROBE_ROWS)
         with torch.no_grad():
-            factors = self.model.encode(self._objective.features[self._held_out])
+            factors = self.model.encode(
+                self._objective.features[torch.cat([trained, self._held_out])]
+            )
         return max(
-            leakage(view, column, self._held_out)
+            leakage(view, column, trained, self._held_out)
             for view, column in zip(self._objective.outside(factors), self._columns, strict=True)
         )

@@ -72,6 +72,11 @@ class Ensemble(nn.Module):
         return self.last(selu(hidden))
 
 
+def one_hot(codes: Tensor, values: int) -> Tensor:
+    """A missing label gives zeros."""
+    return (codes[:, None] == torch.arange(values, device=codes.device)).float()
+
+
 def cross_entropy(logits: Tensor, codes: Tensor) -> Tensor:
     """The mean over an ensemble's members and the labelled rows; 0 if there are none."""
     known = codes != MISSING

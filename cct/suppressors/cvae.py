@@ -22,7 +22,7 @@ from cct.labels import MISSING
 from cct.saving.storable import Storable
 from cct.suppressors.adversaries import Adversaries, Game, Move
 from cct.suppressors.base import check_fit_inputs
-from cct.suppressors.classifiers import Column, Ensemble, Heads, cross_entropy
+from cct.suppressors.classifiers import Column, Ensemble, Heads, cross_entropy, one_hot
 from cct.suppressors.coders import dense_coder, picture_decoder, picture_encoder
 from cct.suppressors.forms import Form, FormName, PictureForm, TableForm, VectorForm, form_name
 from cct.suppressors.hints import Hints
@@ -59,20 +59,23 @@ DEFAULTS: dict[FormName, VaeSettings] = {
         epochs=25,
         batch_size=256,
         learning_rate=1e-2,
-        adversary_weight=2.0,
+        adversary_weight=0.25,
+        mean_weight=0.8,
         adversary="mlp",
         adversary_hidden=16,
         adversary_input="null_samples",
         levels=1,
         channels=64,
         latent=35,
-        beta=0.0,
+        beta=0.05,
         reconstruction="mixed",
     ),
     "vector": VaeSettings(
-        epochs=30,
+        epochs=20,
         learning_rate=1e-2,
-        adversary_weight=1.0,
+        adversary_weight=0.3,
+        mean_weight=0.3,
+        adversary="mlp",
         levels=1,
         channels=128,
         latent=32,
@@ -121,9 +124,9 @@ class ConditionalVae(Storable, kind="cvae"):
         """Each concept's logits, as (1, rows, values)."""
         return list(self.predictor(self.summary(inputs)).split(self.values, dim=2))
 
-    def decode(self, code: Tensor, one_hot: Tensor | None = None) -> Tensor:
+    def decode(self, code: Tensor, given: Tensor | None = None) -> Tensor:
         """The one-hot concepts are centred, so that none given is the average of their values."""
-        told = (self.shares if one_hot is None else one_hot) - self.shares
+        told = (self.shares if given is None else given) - self.shares
         told = told.expand(*reversed(code.shape[2:]), len(code), -1)
         if code.ndim == 2:
             return self.decoder(torch.cat([code, told], dim=1))
@@ -135,7 +138,7 @@ class ConditionalVae(Storable, kind="cvae"):
 
     def _concept_part(self, features: Tensor) -> Tensor:
         guesses = [
-            _one_hot(logits[0].argmax(1), logits.shape[2])
+            one_hot(logits[0].argmax(1), logits.shape[2])
             for logits in self.predict(self.form(features))
         ]
         code = features.new_zeros(len(features), *self.code_shape)
@@ -155,10 +158,6 @@ class ConditionalVae(Storable, kind="cvae"):
                 "another on fewer."
             )
         return self(features), self.form.in_chunks(self._concept_part, features)
-
-
-def _one_hot(codes: Tensor, values: int) -> Tensor:
-    return (codes[:, None] == torch.arange(values, device=codes.device)).float()
 
 
 class _Objective(nn.Module):
@@ -187,11 +186,11 @@ class _Objective(nn.Module):
             output = form.restore(output)
         return ((output - inputs).abs() if kind == "l1" else (output - inputs).square()).sum()
 
-    def _neutral_error(self, code: Tensor, one_hot: Tensor) -> Tensor:
+    def _neutral_error(self, code: Tensor, given: Tensor) -> Tensor:
         """Teaches decode(z_u, 0) to be the average over s. Untaught, it is faint and ragged."""
         some = max(1, int(NEUTRAL_SHARE * len(code)))
         with torch.no_grad():
-            with_another = self.vae.decode(code[:some], one_hot[-some:])
+            with_another = self.vae.decode(code[:some], given[-some:])
         return (self.vae.decode(code[:some]) - with_another).square().sum()
 
     def forward(self, rows: Tensor) -> Move:
@@ -203,13 +202,13 @@ class _Objective(nn.Module):
             prediction_loss = prediction_loss + cross_entropy(logits, codes)
             # Told nothing about an unlabelled row, the decoder would need its concept in the code.
             guess = logits[0].detach().softmax(1)
-            told.append(_one_hot(codes, column.values).where(codes[:, None] != MISSING, guess))
+            told.append(one_hot(codes, column.values).where(codes[:, None] != MISSING, guess))
         mean, log_variance = vae.posterior(inputs)
         code = mean + torch.randn_like(mean) * (0.5 * log_variance).exp()
-        one_hot = torch.cat(told, dim=1)
-        error = self._error(vae.decode(code, one_hot), inputs)
+        given = torch.cat(told, dim=1)
+        error = self._error(vae.decode(code, given), inputs)
         if isinstance(vae.form, PictureForm):
-            error = error + self._neutral_error(mean.detach(), one_hot)
+            error = error + self._neutral_error(mean.detach(), given)
         divergence = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum()
         kept = self.keepers([code.flatten(1)] * len(self.keepers.columns), rows)
         loss = (error + settings.beta * divergence) / inputs.numel() + prediction_loss
@@ -243,7 +242,7 @@ class CVAE(AdversarialSuppressor):
     """The code's channels for pictures, and otherwise its size."""
     code_side: int = 8
     """Levels halve a picture until its longer side is no more than this."""
-    components: int = 64
+    components: int = 48
     """Vectors are whitened to at most this many."""
     beta: float | None = None
     reconstruction: str | None = None

@@ -28,6 +28,7 @@ class Settings:
     adversary_steps: int = 1
     adversary_learning_rate: float = 5e-3
     reinitialise: float = 0.05
+    mean_weight: float = 0.0
     keep_weight: float = 1.0
 
 
@@ -38,7 +39,7 @@ S = TypeVar("S", bound=Settings)
 class AdversarialSuppressor(Suppressor):
     """An option left at None gets the value that suits pictures, tables or vectors."""
 
-    may_be_zero: ClassVar[tuple[str, ...]] = ("adversary_weight", "keep_weight")
+    may_be_zero: ClassVar[tuple[str, ...]] = ("adversary_weight", "mean_weight", "keep_weight")
     fractions: ClassVar[tuple[str, ...]] = ("ramp", "reinitialise")
     choices: ClassVar[dict[str, tuple[str, ...]]] = {
         "objective": ("confuse", "reverse"),
@@ -68,6 +69,8 @@ class AdversarialSuppressor(Suppressor):
     adversary_learning_rate: float | None = None
     reinitialise: float | None = None
     """The chance that an adversary starts afresh at the end of an epoch."""
+    mean_weight: float | None = None
+    """Of the gaps between the means of a concept's values, as a multiple of `adversary_weight`."""
     keep_weight: float = 1.0
     """Of the heads that read the kept concepts, as a multiple of `adversary_weight`."""
 
