@@ -15,10 +15,12 @@ from cct.saving.storable import Storable
 from cct.saving.user_code import Code, blaming, open_reference, run_code
 from cct.suppressors.base import Factorisation, Suppressor
 from cct.suppressors.cas import CAS
+from cct.suppressors.cflow import CFlow
+from cct.suppressors.cvae import CVAE
 from cct.suppressors.hints import Hints
 from cct.suppressors.iin import IIN
 
-BUILT_IN: dict[str, type[Suppressor]] = {"iin": IIN, "cas": CAS}
+BUILT_IN: dict[str, type[Suppressor]] = {"iin": IIN, "cas": CAS, "cflow": CFlow, "cvae": CVAE}
 DEFAULT_METHODS = ["iin"]
 
 
@@ -72,7 +74,7 @@ class Method:
     @property
     def calibrates(self) -> bool:
         """Whether it takes `zb: auto`."""
-        return self.name == "cflow" and self.code is None
+        return self.kind is CFlow
 
     def build(self, zb: int | str | None) -> Suppressor:
         return self.kind(**self.options, **({} if zb is None else {"zb": zb}))
