@@ -21,7 +21,7 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         root = write_stand_ins(Path(scratch))
         for name in sys.argv[1:] or SPECS:
-            overrides = shrunk(name, root) | {"store.path": root / "store"}
+            overrides = shrunk(name, root) | {"store.path": str(root / "store")}
             settings = [f"--set={key}={value}" for key, value in overrides.items()]
             usage = measure([*SWEEP, name, "--out", str(root / name), *settings], root / "log")
             trials = cct.load_results(root / name).trials

@@ -60,4 +60,7 @@ def shrunk(name, root):
     }
     if "resnet34" in built_in_specs()[name].read_text():
         overrides |= {"source.weights": str(root / "resnet34.safetensors"), "source.image_size": 32}
+    if name.startswith("null_"):
+        brief = {"epochs": 2, "epoch_steps": 5, "channels": 4}
+        overrides |= {"methods": {"cflow": brief, "cvae": brief}, "source.image_size": 16}
     return overrides

@@ -9,6 +9,7 @@ from samples import LOANS_SPEC, changed, cli, launch, refusal, write_loans, writ
 
 import cct
 from cct.analysis.charts import Chart
+from cct.planning.defaults import resolve_methods
 from cct.remote import above, inside
 from cct.spec.loading import built_in_specs, load_matrix
 
@@ -158,6 +159,17 @@ def test_every_built_in_spec_is_valid_at_each_size(name):
     for overrides in ({}, {"size": "paper"})[: 1 + has_paper_size]:
         cells = load_matrix(name, overrides).cells
         assert len({cell.spec.model_dump_json() for cell in cells}) == len(cells)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in built_in_specs() if name.startswith(("transfer_", "null_"))]
+)
+def test_the_papers_settings_are_options_that_their_methods_take(name):
+    for overrides in ({}, {"size": "paper"}):
+        spec = load_matrix(name, overrides).cells[0].spec
+        every = spec.space.model_copy(update={"method": list(spec.methods) or ["iin"]})
+        methods = resolve_methods(spec.model_copy(update={"space": every}))
+        assert all(given.items() <= methods[m].options.items() for m, given in spec.methods.items())
 
 
 def test_a_sweep_inside_a_remote_matrix_keeps_the_options_of_its_address():

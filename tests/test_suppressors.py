@@ -24,6 +24,8 @@ METHODS = {
         {**QUICK, "plain": True, "steps": 500, "blocks": 6, "learning_rate": 0.02},
     ),
     "cas": ("cas", {}),
+    "cflow": ("cflow", {"epochs": 3}),
+    "cvae": ("cvae", {"epochs": 5}),
     "per mask": (f"python:{OWN}:DropMeans", {}),
     "gated": (f"python:{OWN}:Rotate", {}),
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, Config
@@ -99,6 +100,12 @@ class Space:
             if not path:
                 return
             path[-1] += 1
+
+    def count(self, most: int) -> int:
+        """How many configurations there are, or `most` if there are more."""
+        if any(isinstance(entry, Range) and not entry.whole for _, entry in self.entries):
+            return most
+        return sum(1 for _ in islice(self.walk(), most))
 
     def first_edit(self, onto: Config) -> Config:
         """`onto` with the first method, size and prototype that the space offers."""

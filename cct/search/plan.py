@@ -25,6 +25,8 @@ class _Arm:
     sampler: Sampler
     total: int
     started: int
+    available: int
+    """`total`, unless the space has fewer configurations."""
     running: int = 0
 
     @property
@@ -58,7 +60,9 @@ class Plan:
                 space.for_baseline(baseline), arm_rule, search.sampler, search.seed, tuned
             )
             total = (search.baseline_trials if baseline else None) or search.trials
-            self._arms[baseline] = _Arm(baseline, sampler, total, len(tuned))
+            self._arms[baseline] = _Arm(
+                baseline, sampler, total, len(tuned), space.for_baseline(baseline).count(total)
+            )
         self._running: dict[str, Job] = {}
         self._reruns: list[Rerun] | None = None
         self._count = max((int(record.job.trial_id[1:]) for record in records), default=0)
@@ -88,7 +92,7 @@ class Plan:
         """Finished and expected trials. The number of reruns is not known until late."""
         done = {}
         for arm in self._arms.values():
-            total = arm.total if arm.wants_more else arm.started
+            total = min(arm.total, arm.available) if arm.wants_more else arm.started
             done[arm.baseline or "search"] = (arm.started - arm.running, total)
         reruns = len(self.records) - sum(finished for finished, _ in done.values())
         known = (
