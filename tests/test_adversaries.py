@@ -63,4 +63,6 @@ def test_mean_gaps_cost_the_share_of_variance_that_the_concept_explains():
     view /= view[CODES != -1].std(0)
     with_gaps, without = (adversaries(mean_weight=w).penalty([view], ROWS) for w in (2, 0))
     correlations = torch.cat([CODES[:, None], view], dim=1)[CODES != -1].T.corrcoef()[0, 1:]
-    assert (with_gaps - without).item() == pytest.approx(2 * correlations.square().sum(), rel=0.02)
+    torch.testing.assert_close(
+        with_gaps - without, 2 * correlations.square().sum(), atol=0, rtol=0.02
+    )

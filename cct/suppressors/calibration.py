@@ -15,6 +15,7 @@ from cct.checkpoint import Stateful
 from cct.errors import InputError
 from cct.labels import MISSING
 from cct.optimising import Adam
+from cct.scaling import Standardiser
 from cct.suppressors.classifiers import Column, cross_entropy
 
 Step = dict[str, int | float | str]
@@ -55,7 +56,9 @@ def leakage(view: Tensor, column: Column, trained: Tensor, scored: Tensor) -> fl
 
     `trained` and `scored` are row numbers, and `view` holds the former's rows, then the latter's.
     """
-    view = (view - view.mean(0)) / (view.std(0) + 1e-6)
+    if not view.isfinite().all():
+        return math.nan
+    view = Standardiser(view.shape[1]).fit(view)(view)
     examples, questions = view.split([len(trained), len(scored)])
     labels, codes = column.codes[trained], column.codes[scored]
     # Of another kind than the adversaries, which the flow may have learned to elude.
@@ -154,7 +157,8 @@ class Calibration(Generic[A]):
             self._losses.append(figures["adversary_loss"])
         if self.attempt.finished or has_plateaued(self._losses):
             figures["leakage"] = self.attempt.leakage()
-            self._decide(round(figures["leakage"], 3))
+            if math.isfinite(figures["leakage"]):
+                self._decide(round(figures["leakage"], 3))
         return figures
 
     def _decide(self, leaked: float) -> None:

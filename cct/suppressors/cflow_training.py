@@ -50,13 +50,6 @@ class _Objective(nn.Module):
         inputs = self.model.form(self.features[rows])
         return inputs + self.settings.noise * torch.randn_like(inputs)
 
-    def outside(self, factors: Tensor) -> list[Tensor]:
-        """For each concept, all but its partition: what any edit of it leaves in place."""
-        return [
-            torch.cat([factors[:, : each.start], factors[:, each.stop :]], dim=1)
-            for each in self.partitions
-        ]
-
     def forward(self, rows: Tensor) -> Move:
         model, settings = self.model, self.settings
         factors, log_det = model.flow(self.noisy_inputs(rows))
@@ -68,7 +61,11 @@ class _Objective(nn.Module):
         kept = self.keepers([residual] * len(self.keepers.columns), rows)
         loss = loss + settings.keep_weight * settings.adversary_weight * kept
         if self.reads_code:
-            return Move(loss, self.outside(factors))
+            # All but a concept's own partition, which is what any edit of it may leave in place.
+            pieces = [
+                (factors[:, : each.start], factors[:, each.stop :]) for each in self.partitions
+            ]
+            return Move(loss, [torch.cat(pair, dim=1) for pair in pieces])
         masks = torch.eye(len(self.partitions), device=factors.device)
         return Move(loss, [model.decode(model.replace(factors, mask, "zero")) for mask in masks])
 
@@ -98,13 +95,16 @@ class FlowGame(Game):
         super().__init__(objective, adversaries, objective, rows)
 
     def leakage(self) -> float:
-        """That of the concept that leaks most."""
+        """That of the concept that leaks most.
+
+        x_u holds just what z_u holds, but a probe finds far more of it there: the inverse flow
+        turns faint traces back into a concept's usual, large differences.
+        """
         trained = spaced_sample(self._rows, PROBE_ROWS)
-        with torch.no_grad():
-            factors = self.model.encode(
-                self._objective.features[torch.cat([trained, self._held_out])]
-            )
-        return max(
-            leakage(view, column, trained, self._held_out)
-            for view, column in zip(self._objective.outside(factors), self._columns, strict=True)
-        )
+        features = self._objective.features[torch.cat([trained, self._held_out])]
+        leakages = []
+        for name, column in zip(self.model.concepts, self._columns, strict=True):
+            with torch.no_grad():
+                edited = self.model.edit(features, [name], "zero")
+            leakages.append(leakage(edited, column, trained, self._held_out))
+        return torch.tensor(leakages).max().item()  # Unlike Python's, this max keeps a NaN.
