@@ -64,6 +64,7 @@ DEFAULTS: dict[FormName, FlowSettings] = {
         depth=3,
         channels=64,
         components=48,
+        mean_weight=0.15,
         noise=0.2,
         sink_weight=0.3,
     ),
