@@ -38,7 +38,7 @@ sizes:
       {epochs: 200, epoch_steps: 102, batch_size: 128, learning_rate: 3e-4, anneal: false, ramp: 0,
        objective: reverse, adversaries: 1, adversary_hidden: 256, adversary_learning_rate: 3e-4,
        reinitialise: 0, mean_weight: 0,
-       adversary_weight: 0.01, depth: 1, channels: 35, components: 35}
+       adversary_weight: 0.01, depth: 1, channels: 35, sink_weight: 0, components: 35}
     methods.cvae:
       {epochs: 200, epoch_steps: 102, batch_size: 128, learning_rate: 3e-4, anneal: false, ramp: 0,
        objective: reverse, adversaries: 1, adversary_hidden: 256, adversary_learning_rate: 3e-4,

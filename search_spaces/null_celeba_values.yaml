@@ -47,7 +47,7 @@ sizes:
       {epochs: 30, epoch_steps: 636, batch_size: 128, learning_rate: 3e-4, anneal: false, ramp: 0,
        objective: reverse, adversaries: 10, adversary_hidden: 256, adversary_learning_rate: 3e-4,
        reinitialise: 0.33, mean_weight: 0,
-       adversary_weight: 0.01, levels: 3, depth: 32, channels: 512}
+       adversary_weight: 0.01, levels: 3, depth: 32, channels: 512, sink_weight: 0}
     methods.cvae:
       {epochs: 100, epoch_steps: 636, batch_size: 128, learning_rate: 3e-4, anneal: false, ramp: 0,
        objective: reverse, adversaries: 10, adversary_hidden: 256, adversary_learning_rate: 3e-4,

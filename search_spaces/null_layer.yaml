@@ -13,7 +13,7 @@ space:
   layer: layer2
   method: cflow
   prototype: zero
-  zb: 6
+  zb: 8
   hidden: 64
   weight_decay: 0
   class_weight: none

@@ -41,7 +41,7 @@ sizes:
       {epochs: 200, epoch_steps: 188, batch_size: 128, learning_rate: 3e-4, anneal: false, ramp: 0,
        objective: reverse, adversaries: 5, adversary_hidden: 256, adversary_learning_rate: 3e-4,
        reinitialise: 0.2, mean_weight: 0,
-       adversary_weight: 0.01, levels: 3, depth: 16, channels: 512}
+       adversary_weight: 0.01, levels: 3, depth: 16, channels: 512, sink_weight: 0}
     matrix:
       data.painting.sigma: [0, 0.01, 0.02, 0.03, 0.04, 0.05]
       space.method: [cflow, cvae]

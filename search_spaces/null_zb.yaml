@@ -22,7 +22,7 @@ space:
 objectives: [accuracy, dp_gap]
 search: {sampler: grid, reruns: 0, baselines: no_edit}
 matrix:
-  space.zb: [1, 3, 6, 12, 32, auto]
+  space.zb: [1, 4, 8, 16, 32, auto]
   search.seed: [0, 1, 2]
 sizes:
   paper:
