@@ -7,9 +7,9 @@ from cct.labels import Codes, Labels, Schema
 from cct.metric_names import INFORMATION
 from cct.metrics.resampling import Draws, interval
 from cct.metrics.scoring import FOR_THE_ANSWER, FULL_INFORMATION_STEPS, all_scores, score_leakage
+from cct.stages import Stages
 from cct.store import Key
 from cct.transfer.networks import Predictor, Rows
-from cct.trial import Stages
 
 Intervals = dict[str, dict[str, float]]
 

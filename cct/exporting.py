@@ -19,9 +19,9 @@ from cct.results import SUMMARY_FORMAT
 from cct.saving.storable import unpack
 from cct.sources.source import Source
 from cct.spec.loading import load_spec
+from cct.stages import Stages, stored_predictor
 from cct.store import Key, MissingStageError, Store
 from cct.transfer.networks import Predictor
-from cct.trial import Stages, stored_predictor
 
 
 def write_model(

@@ -21,8 +21,8 @@ from cct.records.record import Job, Record
 from cct.saving.storable import unpack
 from cct.sources.source import Source
 from cct.spec.loading import load_spec
+from cct.stages import Stages
 from cct.store import Store
-from cct.trial import Stages
 
 ROOT = Path(__file__).parents[1]
 SPLITS = {"train": 600, "representative": 600, "validation": 400, "test": 400}

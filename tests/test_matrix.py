@@ -9,7 +9,7 @@ from samples import LOANS_SPEC, changed, cli, launch, refusal, write_loans, writ
 
 import cct
 from cct.analysis.charts import Chart
-from cct.planning.defaults import resolve_methods
+from cct.planning.method_options import resolve_methods
 from cct.remote import above, inside
 from cct.spec.loading import built_in_specs, load_matrix
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from local_cluster import Driver, wait_until
 from pyarrow import fs
-from samples import LOANS_SPEC, cli, comparable, refusal, write_loans, write_spec
+from samples import LOANS_SPEC, changed, cli, comparable, refusal, write_loans, write_spec
 
 import cct
 from cct.records.folder import hold_folder
-from cct.remote import LEASE_FILE, Remote
+from cct.remote import LEASE_FILE, Remote, inside
 
 SECRET = "not-to-be-shown"
 
@@ -107,6 +107,21 @@ def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_
         ).exit_code
         == 0
     )
+
+
+def test_a_matrix_on_s3_has_each_answer_and_its_figure(uri, tmp_path):
+    write_loans(tmp_path)
+    spec = changed(LOANS_SPEC, search={"trials": 1, "reruns": 0, "baselines": []})
+    spec = write_spec(tmp_path, spec | {"matrix": {"space.epochs": [2, 3]}})
+    with Driver(tmp_path / "log", spec, "--out", uri) as driver:
+        driver.finish()
+    sweeps = cct.load_results(uri).summary["sweeps"]
+    assert [sweep["winner"]["params"]["epochs"] for sweep in sweeps] == [2, 3]
+    assert Remote(uri).read("figures/by_setting.png").startswith(b"\x89PNG")
+    exported = cli(
+        "export", inside(uri, "epochs=3"), "--trial", "winner", "--to", tmp_path / "model"
+    )
+    assert (exported.exit_code, "trained again" in exported.stderr) == (0, False)
 
 
 def test_a_second_driver_is_refused_and_one_that_was_taken_over_stops(uri, tmp_path):

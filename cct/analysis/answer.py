@@ -23,8 +23,8 @@ from cct.records.record import STATUSES, Record
 from cct.results import SUMMARY_FORMAT
 from cct.saving.storable import Storable, unpack
 from cct.sources.source import Source
+from cct.stages import Stages
 from cct.store import Store
-from cct.trial import Stages
 
 NEAREST = 3
 WINNER_RUN = "winner"

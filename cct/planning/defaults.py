@@ -1,81 +1,24 @@
-"""Filling in the space and the objectives to suit the data, and refusing what cannot work."""
+"""Filling in the space to suit the data, and refusing what cannot work."""
 
-import dataclasses
-import inspect
 import math
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from cct import limits
 from cct.config import AUTO, INPUT_LAYER
-from cct.data.checks import group_sizes
 from cct.data.dataset import Dataset
-from cct.errors import InputError, did_you_mean, not_one_of
+from cct.errors import InputError
 from cct.labels import MISSING, Labels, Schema
-from cct.metric_names import (
-    ABOUT_A_CONCEPT,
-    INFORMATION,
-    LEAKAGES,
-    SMALLEST_SCORED_GROUP,
-    all_metrics,
-    family,
-)
-from cct.metrics.scoring import all_scores
 from cct.planning.space import Option, Space
-from cct.saving.user_code import blaming
 from cct.spec.schema import Spec
 from cct.spec.space import Domain, Range, SpaceSpec
-from cct.suppressors.methods import BUILT_IN, DEFAULT_METHODS, Method
+from cct.suppressors.methods import Method
 from cct.suppressors.prototypes import PROTOTYPES
 
 DEFAULT_ZB = (2, 8)
 HEAD_STEPS = 1500
 IMBALANCE = 1.5
-
-
-def resolve_methods(spec: Spec) -> dict[str, Method]:
-    names = spec.space.method if isinstance(spec.space.method, list) else DEFAULT_METHODS
-    methods = {name: Method.named(name, "space.method") for name in names}
-    for name in spec.methods:
-        if name not in names and name not in BUILT_IN:
-            raise not_one_of("methods", "method", name, names)
-    return {
-        name: _with_options(method, name, spec.methods.get(name, {}))
-        for name, method in methods.items()
-    }
-
-
-def _with_options(method: Method, name: str, given: dict[str, Any]) -> Method:
-    parameters = dict(inspect.signature(method.kind).parameters)
-    parameters.pop("zb", None)
-    options = {
-        key: p.default
-        for key, p in parameters.items()
-        if isinstance(p.default, bool | int | float | str | None)
-    }
-    for key, value in given.items():
-        if key not in parameters:
-            raise not_one_of(f"methods.{name}", "option", key, parameters)
-        kind = parameters[key].annotation
-        try:
-            options[key] = (
-                TypeAdapter(kind).validate_python(value)
-                if method.code is None or kind in (bool, int, float, str, int | None)
-                else value
-            )
-        except ValidationError as error:
-            raise InputError(
-                f"methods.{name}.{key}: {error.errors()[0]['msg']}, but it is {value!r}."
-            ) from None
-    method = dataclasses.replace(method, options=options)
-    try:
-        with blaming("its constructor"):
-            method.build(1 if method.kind.sized else None)
-    except InputError as error:
-        raise InputError(f"methods.{name}: {error}") from None
-    return method
 
 
 def _head_defaults(train: Labels, *, as_lists: bool) -> dict[str, Domain]:
@@ -223,42 +166,3 @@ def build_space(
         concepts=schema.names("suppress", "search"),
         searched=searched,
     ), warnings
-
-
-def resolve_objectives(spec: Spec, schema: Schema, scored: Labels) -> list[str]:
-    """Also checks the constraints' metrics, on the validation rows that will score them."""
-    must_go = bool(schema.names("suppress"))
-    objectives = list(
-        dict.fromkeys(spec.objectives or ["group_balanced_accuracy", *["leakage"] * must_go])
-    )
-    known = all_metrics(schema.names(), any_must_go=must_go)
-    # Whether a metric can be scored depends on the labels alone, so perfect predictions will do.
-    scores = all_scores(scored.target, {}, scored, schema, 0)
-    for key, names in (("objectives", objectives), ("constraints", spec.constraints)):
-        for name in names:
-            if name in ABOUT_A_CONCEPT and not must_go:
-                raise InputError(
-                    f"{key}: '{name}' is the worst over the concepts with the role suppress, and "
-                    f"there is none. Name the concept, like {name}/{schema.names()[0]}."
-                )
-            if name not in known:
-                raise InputError(f"{key}: {did_you_mean('metric', name, known)}")
-            if not _can_be_scored(name, scores, scored, schema):
-                raise InputError(
-                    f"{key}: '{name}' cannot be scored, because the validation split's groups are "
-                    f"too small or empty (the worst group needs {SMALLEST_SCORED_GROUP} rows). Add "
-                    "rows, or choose another metric."
-                )
-    return objectives
-
-
-def _can_be_scored(name: str, scores: dict[str, Any], scored: Labels, schema: Schema) -> bool:
-    if family(name) in INFORMATION:
-        return True
-    if family(name) not in LEAKAGES:
-        return not np.isnan(scores[name][0])
-    concepts = [name.partition("/")[2]] if "/" in name else schema.names("suppress")
-    sizes = group_sizes(scored, schema)
-    return family(name) == "leakage" or any(
-        ((sizes[concept] > 0).sum(1) > 1).any() for concept in concepts
-    )

@@ -9,7 +9,9 @@ from cct.data.dataset import Dataset
 from cct.data.splitting import carve
 from cct.errors import InputError
 from cct.extras import require
-from cct.planning.defaults import build_space, resolve_methods, resolve_objectives
+from cct.planning.defaults import build_space
+from cct.planning.method_options import resolve_methods
+from cct.planning.objectives import resolve_objectives
 from cct.planning.opening import open_source
 from cct.planning.space import Space
 from cct.sources.source import Source

@@ -38,7 +38,7 @@ MAY_CHANGE = (
         )
     ),
     # Files may move: their content is compared instead.
-    *(f"data.{key}" for key in ("path", "root", "labels", *SPLITS)),
+    *(f"data.{key}" for key in ("path", "root", "labels", "download", *SPLITS)),
     "source.weights",
 )
 

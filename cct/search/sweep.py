@@ -13,7 +13,7 @@ from cct.context import Context, best_device, threads
 from cct.errors import InputError, SweepError
 from cct.planning.cells import Planned, plan_cells
 from cct.progress import console
-from cct.records.folder import SUMMARY, Folder, default_store, hold_folder
+from cct.records.folder import FIGURES, SUMMARY, Folder, default_store, hold_folder
 from cct.records.journal import Journal
 from cct.remote import inside
 from cct.results import Results, load_results
@@ -73,6 +73,7 @@ def _open_matrix(
     ]
     listed = [{"folder": each.cell.folder, "settings": each.cell.settings} for each in cells]
     folder.remove(SUMMARY)
+    folder.remove(FIGURES)
     journal.write_cells(listed, cells[0].problem.spec.store.path)
     return lanes
 

@@ -14,8 +14,12 @@ from cct.saving.storable import pack
 from cct.sources.autoencoder import train_autoencoder
 from cct.sources.source import Source
 from cct.sources.views import TensorView
+from cct.stages import Stages
 from cct.store import Artifact, Key, Store
-from cct.trial import Stages, run_trial
+from cct.suppressors.cflow import CFlow
+from cct.suppressors.cvae import CVAE
+from cct.suppressors.hints import Hints
+from cct.trial import run_trial
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 CUDA = Context(device=torch.device("cuda"))
@@ -83,3 +87,13 @@ def test_features_extracted_on_the_gpu_match_the_cpus():
         source.to(d).extract(images.numpy(), ["code"], lambda _: None) for d in ("cuda", "cpu")
     )
     torch.testing.assert_close(on_gpu, on_cpu, atol=1e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("method", [CFlow, CVAE])
+def test_null_sampling_pictures_on_the_gpu_gives_what_the_cpu_then_gives(method):
+    pixels, tint = torch.rand(200, 3 * 8 * 8), torch.arange(200) % 2
+    fitted = method(epochs=2, epoch_steps=5).fit(
+        pixels, {"tint": tint}, context=CUDA, hints=Hints(image_shape=(3, 8, 8))
+    )
+    on_gpu = fitted(pixels.to(CUDA.device)).cpu()
+    torch.testing.assert_close(on_gpu, fitted.cpu()(pixels), atol=2e-2, rtol=0)

@@ -1,0 +1,269 @@
+"""The stages of one configuration: suppressor, gates, target model and probes, each stored."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import torch
+
+from cct.checkpoint import Checkpoint
+from cct.config import INPUT_LAYER, Calibration, Config
+from cct.context import Context
+from cct.labels import Labels
+from cct.metrics.resampling import Draws
+from cct.metrics.scoring import Effort, score_leakage
+from cct.optimising import in_chunks
+from cct.saving.storable import Storable, pack, unpack
+from cct.scaling import as_vectors, spaced_sample
+from cct.store import Artifact, Key, Store
+from cct.suppressors.base import Factorisation, NoEdit
+from cct.suppressors.hints import Hints
+from cct.task import StoredSplit, Task, read_labels, rows_for
+from cct.transfer.gates import GateOutcome, learn_gates
+from cct.transfer.networks import Predictor, Rows, TargetModel
+from cct.transfer.training import Blueprint, Examples, fit_target
+
+WATCHED_ROWS = 512
+STANDARDISED_ROWS = 4000
+TARGET_FACTOR = "(target)"
+
+
+def stored_predictor(store: Store, parts: Mapping[str, str], config: Config) -> Predictor:
+    """The model that a trial scored, from the stages that it left in the store."""
+    stored = {stage: store.get(Key(stage, digest)) for stage, digest in parts.items()}
+    suppressor = unpack(stored["suppressor"], Storable) if config.suppress else NoEdit()
+    return Predictor(_edit(suppressor, config), unpack(stored["target"], TargetModel)).freeze()
+
+
+def _edit(suppressor: Storable, config: Config) -> Storable:
+    if isinstance(suppressor, Factorisation):
+        return suppressor.select(config.suppress or (), str(config.prototype))
+    return suppressor
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The stages of one configuration, each computed only if the store lacks it."""
+
+    task: Task
+    config: Config
+    replicate: int
+    store: Store
+    context: Context
+
+    def labels(self, split: StoredSplit) -> Labels:
+        return read_labels(self.store, split, self.task.schema)
+
+    def rows(self, features: Key) -> Rows:
+        layers, own_network = self.store.get(features).tensors, self.config.has_own_network
+        return rows_for(
+            layers, self.config.layer, own_network=own_network, device=self.context.device
+        )
+
+    def _examples(self, split: StoredSplit, edit: Storable, most: int | None = None) -> Examples:
+        labels, device = self.labels(split), self.context.device
+        unlearned = [torch.from_numpy(labels.concepts[name]) for name in self.config.unlearn]
+        examples = Examples(
+            self.rows(split.features),
+            torch.from_numpy(labels.target).to(device),
+            torch.stack(unlearned, dim=1).to(device) if unlearned else None,
+        )
+        if most is not None:
+            examples = examples[:: -(-len(examples) // most)]
+        features, view = examples.rows.features, examples.rows.view
+        if features is None:
+            return examples
+        if isinstance(edit, NoEdit):
+            edited = as_vectors(features)
+        else:
+            edited = in_chunks(lambda chunk: edit(as_vectors(features[chunk])), len(features))
+        frozen = self._blueprint.trained
+        return replace(
+            examples,
+            rows=Rows(edited, view) if frozen is None else Rows(edited, None, frozen(view)),
+        )
+
+    def seeded(self, stage: str) -> Context:
+        return self.context.for_stage(stage, self.task.seed, self.replicate)
+
+    def _fit_context(self, key: Key) -> Context:
+        checkpoint = Checkpoint(
+            self.store, Key("checkpoint", key.digest), self.task.checkpoint_seconds
+        )
+        return replace(self.seeded(key.stage), checkpoint=checkpoint)
+
+    def _key(self, stage: str, version: int, arguments: dict[str, object], *parents: Key) -> Key:
+        seed = self.seeded(stage).seed
+        return Key.of(stage, version, {**arguments, "seed": seed}, parents)
+
+    @cached_property
+    def _fitted_concepts(self) -> tuple[str, ...]:
+        if self.task.methods[str(self.config.method)].kind.gated:
+            return self.task.schema.names("suppress", "search")
+        return self.config.suppress or ()
+
+    @cached_property
+    def _suppressor_key(self) -> Key:
+        task, config = self.task, self.config
+        arguments: dict[str, object] = {
+            "method": asdict(task.methods[str(config.method)]),
+            "layer": config.layer,
+            "zb": config.zb,
+            "concepts": self._fitted_concepts,
+            "keep": [*task.schema.names("keep"), task.protect_target],
+            "reference": {concept.name: concept.reference for concept in task.schema.concepts},
+        }
+        split = task.representative
+        return self._key("suppressor", 1, arguments, split.features, split.labels)
+
+    def _fit_suppressor(self) -> Artifact:
+        task, context = self.task, self._fit_context(self._suppressor_key)
+        labels = self.labels(task.representative)
+        codes = {name: torch.from_numpy(column) for name, column in labels.concepts.items()}
+        keep = {name: codes[name] for name in task.schema.names("keep")}
+        if task.protect_target:
+            keep[TARGET_FACTOR] = torch.from_numpy(labels.target)
+        features = self.store.get(task.representative.features).tensors[str(self.config.layer)]
+        is_input = self.config.layer == INPUT_LAYER
+        fitted = task.methods[str(self.config.method)].fit(
+            self.config.zb,
+            as_vectors(features.to(context.device)),
+            {name: codes[name] for name in self._fitted_concepts},
+            keep=keep,
+            reference={concept.name: concept.reference for concept in task.schema.concepts},
+            context=context,
+            hints=Hints(
+                image_shape=cast(tuple[int, int, int], tuple(features.shape[1:]))
+                if is_input and features.ndim == 4
+                else None,
+                categories=task.categories if is_input else (),
+                measurements={n: torch.from_numpy(m) for n, m in labels.measurements.items()},
+            ),
+        )
+        return pack(fitted)
+
+    @cached_property
+    def suppressor(self) -> Storable:
+        artifact = self.store.get_or_compute(self._suppressor_key, self._fit_suppressor)
+        return unpack(artifact, Storable).to(self.context.device)
+
+    @cached_property
+    def edit(self) -> Storable:
+        return _edit(self.suppressor, self.config) if self.config.suppress else NoEdit()
+
+    def _edit_parents(self) -> list[Key]:
+        return [] if self.config.method is None else [self._suppressor_key]
+
+    def calibration(self) -> Calibration:
+        return Calibration(getattr(self.suppressor, "zb"), getattr(self.suppressor, "calibration"))  # noqa: B009
+
+    @cached_property
+    def _alone(self) -> "Stages":
+        return replace(self, config=self.config.without_source())
+
+    @cached_property
+    def _blueprint(self) -> Blueprint:
+        task, trained = self.task, None
+        inputs = self.store.get(task.train.features).tensors[INPUT_LAYER]
+        if self.config.transfer == "concat" and task.network.trained_first:
+            trained = self._alone.predictor.target.own
+            assert trained is not None
+            trained.standardiser.fit(
+                trained(spaced_sample(inputs, STANDARDISED_ROWS).to(self.context.device))
+            )
+        return Blueprint(
+            self.config, len(task.schema.classes), task.network, list(inputs.shape[1:]), trained
+        )
+
+    def _target_arguments(self, config: Config) -> dict[str, object]:
+        network = None if config.transfer == "source" else asdict(self.task.network)
+        if network is not None and config.transfer != "concat":
+            del network["trained_first"]
+        return {**config.to_json(), "classes": len(self.task.schema.classes), "network": network}
+
+    def gates(self) -> GateOutcome:
+        task, config = self.task, self.config
+        gate_split = task.train if config.gate_loss == "train" else task.gate_validation
+        assert gate_split is not None
+
+        def compute() -> Artifact:
+            assert isinstance(self.suppressor, Factorisation)
+            outcome = learn_gates(
+                self.suppressor,
+                task.schema.names("search"),
+                self._examples(task.train, NoEdit()),
+                self._examples(gate_split, NoEdit()),
+                self._blueprint,
+                task.gates,
+                self._fit_context(key),
+            )
+            return Artifact(notes=asdict(outcome))
+
+        arguments = {
+            **self._target_arguments(config),
+            "gates": asdict(task.gates),
+            "of": task.schema.names("search"),
+        }
+        parents = [task.train.features, task.train.labels, gate_split.features, gate_split.labels]
+        key = self._key("gates", 1, arguments, *parents, *self._edit_parents())
+        return GateOutcome(**self.store.get_or_compute(key, compute).notes)
+
+    @cached_property
+    def _target_key(self) -> Key:
+        train, config = self.task.train, self.config.model()
+        if config.transfer == "network" and not config.suppress:
+            return self._alone._target_key
+        return self._key(
+            "target",
+            1,
+            self._target_arguments(config),
+            train.features,
+            train.labels,
+            *self._edit_parents(),
+        )
+
+    def _fit_target(self) -> Artifact:
+        train = self._examples(self.task.train, self.edit)
+        watched = self._examples(self.task.validation, self.edit, WATCHED_ROWS)
+        return pack(
+            fit_target(train, watched, self._blueprint, self._fit_context(self._target_key))
+        )
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        target = unpack(self.store.get_or_compute(self._target_key, self._fit_target), TargetModel)
+        return Predictor(self.edit, target).to(self.context.device).freeze()
+
+    def model_parts(self) -> dict[str, str]:
+        return {key.stage: key.digest for key in (*self._edit_parents(), self._target_key)}
+
+    def probed(
+        self, features: Key, labels: Labels, labels_key: Key, effort: Effort, context: Context
+    ) -> dict[str, Draws]:
+        """The metrics that train a probe on what the head sees of these rows."""
+        config, predictor = self.config, self.predictor
+
+        def compute() -> Artifact:
+            rows = self.rows(features)
+            scores = score_leakage(
+                lambda chosen: predictor.head_input(rows[chosen]),
+                labels,
+                self.task.schema,
+                effort,
+                context,
+            )
+            return Artifact({name: torch.from_numpy(draws) for name, draws in scores.items()})
+
+        # Without a network of its own, what the head sees does not depend on the head.
+        parents = [self._target_key] if config.has_own_network else self._edit_parents()
+        seen: dict[str, object] = {
+            "edit": [config.layer, config.suppress, config.prototype],
+            "concepts": self.task.schema.names(),
+            "effort": asdict(effort),
+            "seed": context.seed,
+        }
+        key = Key.of("leakage", 1, seen, [features, labels_key, *parents])
+        stored = self.store.get_or_compute(key, compute).tensors
+        return {name: np.array(draws.numpy()) for name, draws in stored.items()}
