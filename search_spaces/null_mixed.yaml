@@ -1,34 +1,39 @@
 # "Null-sampling for Interpretable and Fair Representations", section G: the suppressor learns from
-# coloured letters, clothes and kuzushiji, and never sees a digit.
+# coloured letters, clothes and kuzushiji, and never sees a digit. The laptop size edits a
+# ResNet-18 layer, and the paper's edits pixels.
 data:
   kind: mnist
   path: ../data
   painting: {colour: palette, representative_set: mixed}
-  rows: {train: 10000, representative: 24000, validation: 2000, test: 5000}
+  rows: {train: 10000, representative: 12000, validation: 2000, test: 5000}
   representative_targets: false
 concepts:
   colour: suppress
-source: identity
-target_network: {name: cnn, channels: 8}
+source: {name: "timm:resnet18.a1_in1k", image_size: 32, pooling: grid}
 space:
-  method: cvae
-  transfer: network
+  layer: layer2
   prototype: zero
-  hidden: 0
+  zb: 8
+  hidden: 64
   weight_decay: 0
   class_weight: none
-  epochs: 3
-  batch_size: 64
+  epochs: 8
+  batch_size: 128
   learning_rate: 3e-3
-  zb: 6
 objectives: accuracy
 search: {sampler: grid, reruns: 0, baselines: no_edit}
 matrix:
+  space.method: [cflow, cvae]
   search.seed: [0, 1, 2]
 sizes:
   paper:
     data.rows: {representative: 24000, validation: 3000}
-    target_network.channels: 64
+    source: identity
+    target_network: cnn
+    space.layer: input
+    space.transfer: network
+    space.hidden: 0
+    space.zb: 6
     space.epochs: 40
     space.batch_size: 128
     space.learning_rate: 1e-3

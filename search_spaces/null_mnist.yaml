@@ -22,7 +22,7 @@ space:
 objectives: accuracy
 search: {sampler: grid, reruns: 0, baselines: [no_edit, ln2l]}
 matrix:
-  data.painting.sigma: [0, 0.02, 0.05]
+  data.painting.sigma: [0, 0.05]
   search.seed: [0, 1, 2]
 sizes:
   paper:

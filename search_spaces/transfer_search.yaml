@@ -1,15 +1,13 @@
 # The concept search of "To Transfer or Not to Transfer" (its Figures 4 and 10), on digits instead of
-# faces. With 1% of the training rows rotated, rotation hurts, colour is idle, and loop helps.
+# faces. With 1% of the training rows rotated, rotation hurts, and colour is idle.
 data:
   kind: mnist
   path: ../data
   painting: {rotated: 0.75, train_rotated: 0.01, colour: uniform}
   rows: {train: 10000, representative: 20000, validation: 4000}
-  representative_targets: false
 concepts:
   colour: {role: search, columns: [red, green, blue], continuous: true}
   rotation: {role: search, reference: 0}
-  loop: {role: search, reference: open}
 source: {name: six_layer, channels: 32, training: {epochs: 6}}
 target_network: {name: three_layer, trained_first: true}
 space:
@@ -25,7 +23,7 @@ space:
   batch_size: 64
   learning_rate: 1e-3
 methods:
-  iin: {components: 48, steps: 1500, hidden: 128, learning_rate: 4e-3}
+  iin: {components: 48, blocks: 6, hidden: 128, steps: 2500, batch_size: 256, learning_rate: 4e-3}
 objectives: accuracy
 search: {sampler: grid, reruns: 0}
 matrix:

@@ -66,6 +66,7 @@ def _information(trials: pd.DataFrame, layers: list[str]) -> Iterator[tuple[str,
     unedited, edited = trials[trials["edit"] == NO_EDIT], trials[trials["edit"] != NO_EDIT]
     if edited.empty:
         return
+    unedited = unedited.drop_duplicates(["layer", *columns])  # Trials that differ only in the head.
     # Each method's panel starts from the same unedited features.
     trials = pd.concat(
         [*(unedited.assign(method=m) for m in edited["method"].unique()), edited], ignore_index=True
