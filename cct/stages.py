@@ -116,7 +116,7 @@ class Stages:
             "reference": {concept.name: concept.reference for concept in task.schema.concepts},
         }
         split = task.representative
-        return self._key("suppressor", 1, arguments, split.features, split.labels)
+        return self._key("suppressor", 2, arguments, split.features, split.labels)
 
     def _fit_suppressor(self) -> Artifact:
         task, context = self.task, self._fit_context(self._suppressor_key)

@@ -22,7 +22,7 @@ space:
   learning_rate: 3e-3
   zb: 16
 methods:
-  cflow: {epochs: 60}
+  cflow: {epochs: 40}
 objectives: accuracy
 search: {sampler: grid, reruns: 0, baselines: no_edit}
 sizes:

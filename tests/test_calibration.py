@@ -46,6 +46,7 @@ def calibrate(curve, largest=500, slope=0.1):
             24,
             "4:grow 8:shrink 2:grow 3:grow 4:keep",
         ),
+        (lambda zb: max(0.5, 1 - 0.06 * zb), 24, "4:grow 8:grow 16:shrink 6:grow 8:keep"),
         (lambda zb: 1.0 * (zb < 5), 5, "4:grow 5:keep"),
         (
             lambda zb: 1 - 0.1 * zb.bit_length(),
@@ -53,7 +54,16 @@ def calibrate(curve, largest=500, slope=0.1):
             "4:grow 8:grow 16:grow 32:grow 64:grow 128:keep",
         ),
     ],
-    ids=["too large", "right", "too small", "a floor", "spread out", "no room", "no end"],
+    ids=[
+        "too large",
+        "right",
+        "too small",
+        "a floor",
+        "spread out",
+        "a steady fall",
+        "no room",
+        "no end",
+    ],
 )
 def test_the_size_grows_while_that_pays_and_then_shrinks(curve, largest, steps):
     assert calibrate(curve, largest)[0] == steps

@@ -89,18 +89,25 @@ def has_plateaued(losses: list[float]) -> bool:
 def next_size(leakages: dict[int, float], largest: int) -> int:
     """The size to try next or, if it is among those tried, the size to keep.
 
-    Double while there is leakage and doubling pays; then look for a smaller size that does as well.
-    Real features leak a little less with every dimension that they lose, whatever it held. So a
-    size is charged the share of the dimensions that it takes, which is a half at `largest`.
+    Double while there is leakage and doubling pays; then look for a smaller size that leaks no
+    more. Real features leak a little less with every dimension that they lose, whatever it held.
+    So a doubling must gain more than the share of the dimensions that it takes, a half at
+    `largest`. Shrinking earns no such credit: too small a z_b does far more harm than too large.
     """
-    costs = {size: max(0.0, leaked) + size / (2 * largest) for size, leaked in leakages.items()}
-    best = min(size for size, cost in costs.items() if cost <= min(costs.values()) + MARGIN)
-    if len(leakages) >= MOST_SIZES:
-        return best
-    if best == max(leakages) and best < largest and leakages[best] > CHANCE:
-        return min(2 * best, largest)
+    grown = next(iter(leakages))
+    while leakages[grown] > CHANCE and grown < largest:
+        doubled = min(2 * grown, largest)
+        if doubled not in leakages:
+            if len(leakages) < MOST_SIZES:
+                return doubled
+            break
+        if leakages[grown] - leakages[doubled] <= max(MARGIN, (doubled - grown) / (2 * largest)):
+            break
+        grown = doubled
+    best = min(size for size, leaked in leakages.items() if leaked <= leakages[grown] + MARGIN)
     too_small = max((size for size in leakages if size < best), default=0)
-    return math.ceil((too_small + best) / 2) if best - too_small > max(1, best // 4) else best
+    is_close = best - too_small <= max(1, best // 4)
+    return best if is_close or len(leakages) >= MOST_SIZES else math.ceil((too_small + best) / 2)
 
 
 class Attempt(Stateful, Protocol):
