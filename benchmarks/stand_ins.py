@@ -5,11 +5,12 @@ This shows that they run. Its figures say nothing about the real sets.
 python benchmarks/stand_ins.py [SPEC]...
 """
 
+import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from measuring import SWEEP, measure
+from measuring import SWEEP
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -23,8 +24,14 @@ if __name__ == "__main__":
         for name in sys.argv[1:] or SPECS:
             overrides = shrunk(name, root) | {"store.path": str(root / "store")}
             settings = [f"--set={key}={value}" for key, value in overrides.items()]
-            usage = measure([*SWEEP, name, "--out", str(root / name), *settings], root / "log")
-            trials = cct.load_results(root / name).trials
-            assert set(trials["status"]) == {"ok"}, trials["error"].dropna()
+            command = [*SWEEP, name, "--out", str(root / name), *settings]
+            ran = subprocess.run(command, capture_output=True, text=True, check=False)
+            # Fits this brief may give every row one label, and then there is no winner.
+            assert ran.returncode in (0, 3), ran.stderr
+            results = cct.load_results(root / name)
+            assert set(results.trials["status"]) == {"ok"}, results.trials["error"].dropna()
+            winners = [
+                each["feasible"] for each in results.summary.get("sweeps", [results.summary])
+            ]
             figures = sorted({path.name for path in (root / name).rglob("figures/*.png")})
-            print(f"{name}: {len(trials)} trials, {usage.seconds:.0f} s, {figures}", flush=True)
+            print(f"{name}: {sum(winners)} of {len(winners)} with a winner; {figures}", flush=True)

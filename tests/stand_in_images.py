@@ -61,6 +61,7 @@ def shrunk(name, root):
     if "resnet34" in built_in_specs()[name].read_text():
         overrides |= {"source.weights": str(root / "resnet34.safetensors"), "source.image_size": 32}
     if name.startswith("null_"):
-        brief = {"epochs": 2, "epoch_steps": 5, "channels": 4}
+        brief = {"epochs": 3, "epoch_steps": 15, "batch_size": 32, "channels": 4}
         overrides |= {"methods": {"cflow": brief, "cvae": brief}, "source.image_size": 16}
+        overrides |= {"space.epochs": 10, "data.mixing.eta": 0.4}
     return overrides

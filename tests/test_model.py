@@ -135,7 +135,11 @@ def test_a_folder_model_needs_no_concept_labels(tmp_path):
     for shape in ("across", "down"):
         shutil.copytree(tmp_path / "set" / shape / "red", tmp_path / "plain" / shape)
     result = cli("evaluate", tmp_path / "model", tmp_path / "plain", "--json")
-    assert list(json.loads(result.stdout)["metrics"]) == ["accuracy", "balanced_accuracy"]
+    assert list(json.loads(result.stdout)["metrics"]) == [
+        "accuracy",
+        "balanced_accuracy",
+        "target_mi",
+    ]
     assert "no labels for 'subfolder'" in result.stderr
 
 

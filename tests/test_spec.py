@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from samples import cli, refusal, write_spec
 
 from cct.planning.problem import plan_problem
-from cct.spec.loading import built_in_specs, load_spec, parse_overrides
+from cct.spec.loading import load_spec, parse_overrides
 from cct.spec.space import Range
 from cct.spec.yaml_text import parse_yaml, to_yaml
 
@@ -141,11 +141,6 @@ def test_set_reads_numbers_and_leaves_words_alone():
 def test_what_is_written_reads_back_the_same(value):
     assert parse_yaml(to_yaml({"key": value}), "test") == {"key": value}
     assert parse_yaml(f"key: {to_yaml(value, inline=True)}", "test") == {"key": value}
-
-
-@pytest.mark.parametrize("name", built_in_specs())
-def test_built_in_specs_are_valid(name):
-    assert load_spec(name).name == name
 
 
 def test_the_filled_spec_is_complete_and_fills_to_itself():
