@@ -95,4 +95,5 @@ def test_links_lead_somewhere(path):
         headings = re.findall(
             r"^#+ (.*)", (path.parent / file).read_text(encoding="utf-8"), re.MULTILINE
         )
-        assert heading in ["", *(each.lower().replace(" ", "-") for each in headings)], file
+        anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+        assert heading in ["", *anchors], file
