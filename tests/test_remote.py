@@ -77,6 +77,9 @@ def uri(endpoint, tmp_path, monkeypatch):
     location = f"s3://cct:{SECRET}@{uuid.uuid4().hex}/run?{endpoint}"
     system, path = fs.FileSystem.from_uri(f"{location}&allow_bucket_creation=true")
     system.create_dir(path.partition("/")[0])
+    # A new server stalls its first overwrite for longer than a lease may be silent.
+    for content in (b"first", b"second"):
+        Remote(location.replace("/run?", "/warm?")).write("up", content)
     return location
 
 
