@@ -94,9 +94,7 @@ class Factorisation(Storable):
 
     def select(self, suppress: Sequence[str], prototype: str = "mean") -> "PrototypeEdit":
         """The edit that suppresses only these concepts. Nothing is fitted again."""
-        for name in suppress:
-            if name not in self.concepts:
-                raise not_one_of("suppress", "concept", name, self.concepts)
+        check_concept_names(suppress, self.concepts)
         if prototype not in PROTOTYPES:
             raise not_one_of("prototype", "prototype", prototype, PROTOTYPES)
         return PrototypeEdit(self, list(suppress), prototype).freeze()
@@ -133,3 +131,16 @@ def check_fit_inputs(features: Tensor, codes: Mapping[str, Tensor]) -> None:
             raise InputError(f"'{name}' needs one integer code for each of {len(features)} rows.")
         if len(column[column != MISSING].unique()) < 2:
             raise InputError(f"'{name}' has fewer than two values. Give rows with another value.")
+
+
+def check_partitions_fit(partitions: int, zb: int | str, taken: int, width: int) -> None:
+    if taken >= width:
+        raise InputError(
+            f"{partitions} partitions of zb={zb} leave nothing of the {width} dimensions. Lower zb."
+        )
+
+
+def check_concept_names(suppress: Sequence[str], concepts: Sequence[str]) -> None:
+    for name in suppress:
+        if name not in concepts:
+            raise not_one_of("suppress", "concept", name, concepts)

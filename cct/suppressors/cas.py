@@ -16,7 +16,7 @@ from cct.errors import InputError
 from cct.labels import MISSING
 from cct.optimising import Adam
 from cct.scaling import Standardiser, spaced_sample
-from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
+from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs, check_partitions_fit
 
 LEARNING_RATE = 0.05
 MOST_ROWS = 10_000
@@ -87,11 +87,7 @@ class CAS(Suppressor):
         context = context or Context(device=features.device)
         check_fit_inputs(features, concepts)
         features = features.detach().float().to(context.device)
-        if len(concepts) * self.zb >= features.shape[1]:
-            raise InputError(
-                f"{len(concepts)} partitions of zb={self.zb} leave nothing of the "
-                f"{features.shape[1]} dimensions. Lower zb."
-            )
+        check_partitions_fit(len(concepts), self.zb, len(concepts) * self.zb, features.shape[1])
         standardiser = Standardiser(features.shape[1]).fit(features)
         module = NeuronSelection(list(concepts), self.zb, features.shape[1]).to(context.device)
         with context.seeded():

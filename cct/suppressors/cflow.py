@@ -17,7 +17,7 @@ from torch import Tensor
 
 from cct.context import Context
 from cct.errors import InputError
-from cct.suppressors.base import check_fit_inputs
+from cct.suppressors.base import check_fit_inputs, check_partitions_fit
 from cct.suppressors.calibration import MOST_SIZES, Calibration, Step, hold_out
 from cct.suppressors.cflow_model import NullSamplingFlow
 from cct.suppressors.cflow_training import FlowGame, FlowSettings
@@ -141,11 +141,7 @@ class CFlow(AdversarialSuppressor):
         context: Context,
     ) -> Form:
         width, taken = features.shape[1], partitions * (1 if self.zb == "auto" else self.zb)
-        if taken >= width:
-            raise InputError(
-                f"{partitions} partitions of zb={self.zb} leave nothing of the {width} dimensions. "
-                "Lower zb."
-            )
+        check_partitions_fit(partitions, self.zb, taken, width)
         if hints.image_shape is not None:
             return PictureForm(list(hints.image_shape), settings.levels)
         most = max(settings.components, 2 * taken)

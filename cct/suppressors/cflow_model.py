@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from cct.errors import not_one_of
 from cct.flows.glow import dense_glow, glow
-from cct.suppressors.base import Factorisation
+from cct.suppressors.base import Factorisation, check_concept_names
 from cct.suppressors.calibration import Step
 from cct.suppressors.forms import Form, PictureForm
 
@@ -38,9 +37,7 @@ class NullSamplingFlow(Factorisation, kind="cflow"):
 
     def null_samples(self, features: Tensor, suppress: Sequence[str]) -> tuple[Tensor, Tensor]:
         """x_u, with these concepts' partitions at zero, and x_b, with all else at zero."""
-        for name in suppress:
-            if name not in self.concepts:
-                raise not_one_of("suppress", "concept", name, self.concepts)
+        check_concept_names(suppress, self.concepts)
         factors = self.encode(features)
         gates = features.new_tensor([name in suppress for name in self.concepts])
         invariant = self.replace(factors, gates, "zero")

@@ -17,11 +17,11 @@ import torch
 from torch import Tensor, nn
 
 from cct.context import Context
-from cct.errors import InputError, listing, not_one_of
+from cct.errors import InputError, listing
 from cct.labels import MISSING
 from cct.saving.storable import Storable
 from cct.suppressors.adversaries import Adversaries, Game, Move
-from cct.suppressors.base import check_fit_inputs
+from cct.suppressors.base import check_concept_names, check_fit_inputs
 from cct.suppressors.classifiers import Column, Ensemble, Heads, cross_entropy, one_hot
 from cct.suppressors.coders import dense_coder, picture_decoder, picture_encoder
 from cct.suppressors.forms import Form, FormName, PictureForm, TableForm, VectorForm, form_name
@@ -149,9 +149,7 @@ class ConditionalVae(Storable, kind="cvae"):
 
     def null_samples(self, features: Tensor, suppress: Sequence[str]) -> tuple[Tensor, Tensor]:
         """x_u and x_b, the latter from the predicted values of the concepts."""
-        for name in suppress:
-            if name not in self.concepts:
-                raise not_one_of("suppress", "concept", name, self.concepts)
+        check_concept_names(suppress, self.concepts)
         if set(suppress) != set(self.concepts):
             raise InputError(
                 f"This cvae suppresses {listing(self.concepts)} together. Name them all, or fit "

@@ -21,7 +21,7 @@ from cct.flows.whitening import Whitening
 from cct.labels import MISSING
 from cct.optimising import Adam, mean_loss
 from cct.scaling import spaced_sample
-from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs
+from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs, check_partitions_fit
 from cct.suppressors.hints import Hints
 from cct.suppressors.pairs import PairSampler
 
@@ -162,11 +162,7 @@ class IIN(Suppressor):
 
     def _untrained(self, features: Tensor, concepts: list[str], factors: int) -> FlowFactorisation:
         width, taken = features.shape[1], factors * self.zb
-        if taken >= width:
-            raise InputError(
-                f"{factors} partitions of zb={self.zb} leave nothing of the {width} dimensions. "
-                "Lower zb."
-            )
+        check_partitions_fit(factors, self.zb, taken, width)
         whitening = None
         if not self.plain:
             whitening = Whitening.fit(

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from cct.labels import MISSING
@@ -17,6 +16,8 @@ def _runs(labels: Tensor) -> tuple[Tensor, Tensor]:
     labels = labels.cpu()
     if not labels.is_floating_point():
         return labels.long(), labels.long()
+    from scipy.spatial import KDTree  # Workers and exported models need not pay for this import.
+
     known = labels.isfinite().all(1)
     distinct, found, counts = labels[known].unique(dim=0, return_inverse=True, return_counts=True)
     points = (distinct / distinct.std(0).clamp_min(1e-12)).numpy()
