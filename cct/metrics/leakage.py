@@ -8,6 +8,13 @@ from cct.labels import MISSING, Codes, Labels, Schema
 from cct.metrics.probes import cross_fitted_guesses
 from cct.metrics.resampling import Draws, Resampler, cells_of, mean_of_known, ratio
 
+PROBES = ("linear", "mlp", "trees", "neighbours")
+
+
+def probe_key(family: str, probe: str, concept: str) -> str:
+    """Where one probe's own leakage is kept, beside the metrics."""
+    return f"{family} by {probe}/{concept}"
+
 
 def probed_rows(labels: Labels, most: int) -> Codes:
     """All rows, or a fixed sample of them in which rare concept values come first."""
@@ -47,6 +54,8 @@ def leakage_metrics(
             for guess in guesses[:, position]
         ]
         metrics[f"{family}/{concept.name}"] = np.fmax.reduce(by_probe, axis=0)
+        for probe, draws in zip(PROBES, by_probe, strict=False):
+            metrics[probe_key(family, probe, concept.name)] = draws
     return metrics
 
 

@@ -24,12 +24,14 @@ class Effort:
     within_class: bool
     information_steps: int = 0
     """The most that MINE trains for; 0 leaves it out."""
+    all_probes: bool = False
+    """Whether trees and nearest neighbours join the linear and MLP probes."""
 
 
 FULL_INFORMATION_STEPS = 1200
 """Where a spec asks for mutual information. Other answers give it from a short run."""
 FOR_THE_ANSWER = Effort(
-    resamples=1000, probed_rows=20_000, within_class=True, information_steps=150
+    resamples=1000, probed_rows=20_000, within_class=True, information_steps=150, all_probes=True
 )
 
 
