@@ -169,10 +169,28 @@ def evaluate(
 
 
 @app.command()
+def report(folder: SweepFolder) -> None:
+    """Write report.html again from the records, also while the sweep runs."""
+    with _command() as results:
+        from cct.records.folder import REPORT
+        from cct.remote import inside, shown
+        from cct.report.writing import write_report
+
+        try:
+            write_report(folder)
+        except OSError as error:
+            raise SweepError(
+                f"The report cannot be written in {shown(folder)}: {error.strerror or error}. "
+                "Mend that, or run this on a copy of the folder."
+            ) from None
+        results.print(f"Wrote {inside(shown(folder), REPORT)}")
+
+
+@app.command()
 def export(
     folder: SweepFolder,
     trial: Annotated[
-        str, typer.Option(metavar="ID", help="A trial_id, winner, no_edit or target_only.")
+        str, typer.Option(metavar="ID", help="A trial_id, winner, or a baseline's name.")
     ],
     to: Annotated[Path, typer.Option(metavar="PATH", help="A new folder for the model.")],
 ) -> None:

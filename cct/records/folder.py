@@ -21,6 +21,7 @@ SUMMARY = "summary.json"
 MODEL = "model"
 TENSORBOARD = "tensorboard"
 FIGURES = "figures"
+REPORT = "report.html"
 STORE = "store"
 
 
@@ -73,7 +74,7 @@ def _check_is_ours(present: list[str], location: str) -> None:
 
 @contextmanager
 def hold_folder(location: str) -> Iterator[Folder]:
-    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES)
+    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES, REPORT)
     busy = InputError(
         f"A sweep is running in {shown(location)}. Wait for it, stop it, or choose another folder."
     )

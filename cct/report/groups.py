@@ -1,0 +1,45 @@
+"""Each group's accuracy, before the edit and after it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cct.labels import Value
+from cct.metric_names import SMALLEST_SCORED_GROUP
+from cct.report.subject import Interval, Model, Subject
+
+MOST_DRAWN = 8
+
+
+@dataclass(frozen=True)
+class Group:
+    target: Value
+    value: Value
+    rows: int
+    before: Interval | None
+    after: Interval | None
+
+    @property
+    def is_small(self) -> bool:
+        return self.rows < SMALLEST_SCORED_GROUP
+
+
+def _listed(model: Model | None, concept: str) -> dict[tuple[Value, Value], dict[str, Any]]:
+    listed = model["group_accuracy"].get(concept, []) if model else []
+    return {(group["class"], group["value"]): group for group in listed}
+
+
+def groups_of(subject: Subject, concept: str) -> list[Group]:
+    before, after = _listed(subject.no_edit, concept), _listed(subject.winner, concept)
+    return [
+        Group(*key, group["rows"], *(each.get(key, {}).get("accuracy") for each in (before, after)))
+        for key, group in (before | after).items()
+    ]
+
+
+def weakest(groups: list[Group]) -> list[Group]:
+    """All if they are few, or else those that the last model serves worst, small ones last."""
+    if len(groups) <= MOST_DRAWN:
+        return groups
+    return sorted(
+        groups, key=lambda g: (g.is_small, (g.after or g.before or {"mean": 1.0})["mean"])
+    )[:MOST_DRAWN]
