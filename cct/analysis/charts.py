@@ -1,6 +1,7 @@
 """Drawing a table of numbers as bars or lines. Users' labels stay text."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 PANELS_IN_A_ROW = 3
 MOST_PANELS, MOST_SERIES = 12, 20
@@ -21,6 +23,19 @@ _STYLE: Any = {
     "font.size": 9,
 }
 _MARKERS = "os^vD"
+_WIDER_FONTS = (
+    "Noto Sans CJK JP",
+    "WenQuanYi Micro Hei",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+)
+
+
+def _fonts() -> list[str]:
+    """Matplotlib's own font, and for the characters that it lacks, any installed that has more."""
+    installed = {font.name for font in fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +52,9 @@ class Chart:
         series = list(self.numbers["series"].unique())[:MOST_SERIES]
         columns = min(len(panels), PANELS_IN_A_ROW)
         rows = math.ceil(len(panels) / columns)
-        with rc_context(_STYLE):
+        with rc_context(_STYLE | {"font.family": _fonts()}), warnings.catch_warnings():
+            # The table beside the picture has every label in full.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure = Figure((2.6 + 4 * columns, 0.8 + 3 * rows), layout="constrained")
             grid = figure.subplots(rows, columns, sharey=not self.as_lines, squeeze=False).ravel()
             handles: dict[str, Any] = {}
@@ -49,7 +66,15 @@ class Chart:
             for unused in grid[len(panels) :]:
                 unused.set_visible(False)
             if series != [""]:
-                figure.legend(handles.values(), handles, loc="outside right center", frameon=False)
+                # The names come after, as some releases drop those that start with an underscore.
+                legend = figure.legend(
+                    handles.values(),
+                    ["series"] * len(handles),
+                    loc="outside right center",
+                    frameon=False,
+                )
+                for text, name in zip(legend.get_texts(), handles, strict=True):
+                    text.set_text(name)
             figure.suptitle(self.title)
             figure.savefig(encoded := BytesIO(), format="png", dpi=110, metadata={"Software": None})
         return encoded.getvalue()
