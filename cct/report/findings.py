@@ -50,7 +50,11 @@ class Reading:
     @property
     def comes_with_the_target(self) -> bool:
         within = self.within_class
-        return self.is_readable and within is not None and within["high"] <= self.limit
+        return (
+            within is not None
+            and within["high"] <= self.limit < self.after["mean"]
+            and within["mean"] < self.after["mean"] / 2
+        )
 
 
 def readings(subject: Subject) -> list[Reading]:

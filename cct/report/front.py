@@ -31,7 +31,7 @@ class Plot:
 
 
 def front_metrics(subject: Subject) -> list[str]:
-    return subject.objectives if len(subject.objectives) > 1 else subject.traded[:2]
+    return subject.objectives if len(subject.objectives) > 1 else subject.traded
 
 
 def _undominated(trials: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:

@@ -71,6 +71,10 @@ class Subject:
     def scored(self) -> pd.DataFrame:
         return self.searched[self.searched["status"] == "ok"]
 
+    def trial(self, trial_id: str) -> dict[str, Any]:
+        trials = self.results.trials
+        return dict(trials[trials["trial_id"] == trial_id].iloc[0])
+
     def is_scored(self, metric: str) -> bool:
         column = f"val_{metric}"
         return column in self.scored and bool(self.scored[column].notna().any())

@@ -43,10 +43,10 @@ _METRICS = {
 }
 MODELS = {
     "winner": ("Winner", "The model that the search chose."),
-    "no_edit": ("No edit", "The same pretrained model with nothing suppressed, tuned separately."),
+    "no_edit": ("No edit", "The same source model with nothing suppressed, tuned separately."),
     "target_only": (
         "From scratch",
-        "A network trained on the training rows alone, without the pretrained model.",
+        "A network trained on the training rows alone, without the source model.",
     ),
     "ln2l": (
         "Unlearning",
@@ -75,10 +75,10 @@ VERDICTS = {
 PROBES = {"linear": "Linear", "mlp": "Network", "trees": "Trees", "neighbours": "Neighbours"}
 GLOSSARY = {
     "Concept": "A labelled property of a row, other than the target, that a model may lean on.",
-    "Suppress, edit": "To change the pretrained model's inner numbers so that they carry less of "
+    "Source model": "The pretrained model that is reused. If there is none, the input stands for it.",
+    "Suppress, edit": "To change the source model's inner numbers so that they carry less of "
     "a concept. The edit needs no labels when the model is used.",
-    "Layer": "The depth in the pretrained model at which the edit is made. Later layers are "
-    "dropped.",
+    "Layer": "The depth in the source model at which the edit is made. Later layers are dropped.",
     "Head": "The small model that predicts the target from that layer.",
     "Group": "The rows that share one class of the target and one value of a concept.",
     "Probe": "A fresh model that tries to read a concept. If probes fail, a stronger one may not.",
