@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest
 
 from cct.context import Context
-from cct.labels import MISSING, Codes, Labels, Schema, contingency
-from cct.metric_names import INFORMATION
-from cct.metrics.leakage import PROBES, probe_key
-from cct.metrics.resampling import Draws, interval
+from cct.labels import Codes, Labels, Schema
+from cct.metric_names import INFORMATION, LEAKAGES, family
+from cct.metrics.intervals.bounds import TAIL, Bounds
+from cct.metrics.intervals.estimates import Estimates
+from cct.metrics.intervals.resampled import probe_bounds
+from cct.metrics.leakage import by_probe, unit_step
+from cct.metrics.resampling import Draws
 from cct.metrics.scoring import FOR_THE_ANSWER, FULL_INFORMATION_STEPS, all_scores, score_leakage
 from cct.stages import Stages
 from cct.store import Key
@@ -18,65 +20,84 @@ from cct.transfer.networks import Predictor, Rows
 
 Intervals = dict[str, dict[str, float]]
 
+CLEARLY_BELOW_CHANCE = -0.1
+
 
 @dataclass(frozen=True)
 class Assessment:
     """One model on one set of rows. Every result is made of plain JSON values, without NaN."""
 
-    predicted: Codes
-    probed: dict[str, Draws]
-    labels: Labels
-    schema: Schema
-    scores: dict[str, Draws]
+    _estimates: Estimates
+
+    def _value(self, metric: str) -> float:
+        return float(self._estimates.scores[metric][0])
 
     def intervals(self) -> Intervals:
-        return {n: found for n, draws in self.scores.items() if (found := interval(draws))}
+        """For every metric that can be scored."""
+        by_metric = self._estimates.by_metric
+        return {name: own.bounds().around(self._value(name)) for name, own in by_metric.items()}
 
     def minus(self, other: "Assessment") -> Intervals:
-        """This model's metrics less those of another on the same rows."""
-        return {
-            n: found for n, own in self.scores.items() if (found := interval(own - other.scores[n]))
-        }
+        """This model's metrics less those of another on the same rows, with paired intervals."""
+        theirs = other._estimates.by_metric
+        alike = np.array_equal(self._estimates.predicted, other._estimates.predicted)
+        differences = {}
+        for name, own in self._estimates.by_metric.items():
+            if name in theirs:
+                is_zero = alike and family(name) not in (*LEAKAGES, *INFORMATION)
+                bounds = Bounds(0, 0) if is_zero else own.minus(theirs[name])
+                differences[name] = bounds.around(self._value(name) - other._value(name))
+        return differences
 
     def group_accuracy(self) -> dict[str, list[dict[str, Any]]]:
-        target, classes = self.labels.target, self.schema.classes
-        groups: dict[str, list[dict[str, Any]]] = {}
-        for concept in self.schema.concepts:
-            rows, right = (
-                contingency(
-                    each, self.labels.concepts[concept.name], len(classes), len(concept.values)
-                )
-                for each in (target, np.where(self.predicted == target, target, MISSING))
-            )
-            groups[concept.name] = []
-            for c, v in np.argwhere(rows):
-                test = binomtest(int(right[c, v]), int(rows[c, v]))
-                low, high = map(float, test.proportion_ci())
-                accuracy = {"mean": float(test.statistic), "low": low, "high": high}
-                group = {"class": classes[c], "value": concept.values[v], "rows": int(rows[c, v])}
-                groups[concept.name].append(group | {"accuracy": accuracy})
+        """Each concept's groups that have rows, among the classes that the model knows."""
+        classes = self._estimates.schema.classes
+        groups = {}
+        for concept in self._estimates.schema.concepts:
+            rates = self._estimates.rates[concept.name]["tpr_gap"]
+            low, high = rates.limits(TAIL)
+            groups[concept.name] = [
+                {
+                    "class": classes[c],
+                    "value": concept.values[v],
+                    "rows": int(rates.rows[c, v]),
+                    "accuracy": Bounds(low[c, v], high[c, v]).around(rates.rate[c, v]),
+                }
+                for c, v in np.argwhere(rates.rows[: len(classes)])
+            ]
         return groups
 
     def probes(self) -> dict[str, dict[str, float]]:
+        """Each probe's own leakage, which may be negative. Unscored concepts are left out."""
+        probed = self._estimates.probed
         return {
-            concept: {
-                probe: float(draws[0])
-                for probe in PROBES
-                if (draws := self.probed.get(probe_key("leakage", probe, concept))) is not None
-                and not np.isnan(draws[0])
-            }
-            for concept in self.schema.names()
+            concept: {probe: float(draws[0]) for probe, draws in found.items()}
+            for concept in self._estimates.schema.names()
+            if (found := by_probe(probed, "leakage", concept))
         }
 
     def below_chance(self) -> list[tuple[str, str]]:
-        return []
+        """The (concept, probe) pairs whose leakage is clearly under zero, and not by luck.
+
+        A probe that is reliably wrong has found the concept, with its sign turned between folds.
+        """
+        probed, found = self._estimates.probed, self.probes()
+        tail = TAIL / max(1, sum(map(len, found.values())))
+        return [
+            (concept, probe)
+            for concept in found
+            for probe, draws in by_probe(probed, "leakage", concept).items()
+            if draws[0] <= CLEARLY_BELOW_CHANCE
+            and probe_bounds(draws, unit_step(probed, "leakage", concept), tail).high < 0
+        ]
 
 
 def assess(
     predicted: Codes, probed: dict[str, Draws], labels: Labels, schema: Schema
 ) -> Assessment:
+    """`probed` is from `probe_trial`, or empty."""
     scores = all_scores(predicted, probed, labels, schema, FOR_THE_ANSWER.resamples)
-    return Assessment(predicted, probed, labels, schema, scores)
+    return Assessment(Estimates(predicted, probed, labels, schema, scores))
 
 
 def score_with_intervals(

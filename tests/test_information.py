@@ -1,17 +1,21 @@
 """MINE against closed forms, and the maximal correlation against its definition."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from scipy.stats import entropy
+from test_metrics import problem
 
 from cct.context import Context
-from cct.labels import Concept, Labels, Schema
+from cct.labels import Labels
 from cct.metrics.information import information_metrics, mutual_information
 from cct.metrics.predictions import maximal_correlation
 from cct.metrics.probes import conditioned
+from cct.metrics.resampling import Resampler
+from cct.metrics.scoring import Effort, score_leakage
 
 ROWS, STEPS = 4000, 400
 
@@ -31,7 +35,11 @@ def gaussians(rho, dimensions, idle):
 def test_gaussians_of_known_information(rho, dimensions, idle):
     truth = -dimensions / 2 * math.log(1 - rho**2)
     draws = mutual_information(
-        *gaussians(rho, dimensions, idle), np.arange(ROWS), 100, STEPS, Context()
+        *gaussians(rho, dimensions, idle),
+        np.arange(ROWS),
+        Resampler(np.arange(ROWS), 100),
+        STEPS,
+        Context(),
     )
     assert 0.8 * truth - 0.01 <= draws[0] <= truth + 0.03
     assert draws[1:].std() < 0.06
@@ -41,17 +49,11 @@ def test_categories_through_a_noisy_channel_with_labels_missing():
     generator = np.random.default_rng(0)
     target, sent = generator.integers(4, size=(2, ROWS))
     received = np.where(generator.random(ROWS) < 0.7, sent, generator.integers(4, size=ROWS))
-    schema = Schema(
-        classes=(0, 1, 2, 3),
-        positive=None,
-        concepts=tuple(
-            Concept(name=n, role="search", values=(0, 1, 2, 3), reference=0) for n in "ab"
-        ),
-    )
     concepts = {"a": np.where(np.arange(ROWS) % 4 > 0, sent, -1), "b": np.full(ROWS, -1)}
     features = conditioned(torch.eye(4)[np.c_[received, target]].flatten(1))
+    labels = Labels(target, concepts, np.arange(ROWS))
     found = information_metrics(
-        features, Labels(target, concepts, np.arange(ROWS)), schema, 0, STEPS, Context()
+        features, labels, "ab", Resampler(labels.units, 0), STEPS, Context()
     )
     assert found["mi/a"][0] == pytest.approx(math.log(4) - entropy([31, 3, 3, 3]), abs=0.07)
     assert found["target_mi"][0] == pytest.approx(math.log(4), abs=0.07)
@@ -63,10 +65,27 @@ def test_remembering_copies_is_no_information():
     units = np.repeat(np.arange(100), 20)
     features, concept = (torch.randn(100, width, generator=generator)[units] for width in (30, 2))
     as_copies, as_strangers = (
-        mutual_information(features, concept, each, 0, STEPS, Context())[0]
+        mutual_information(features, concept, each, Resampler(each, 0), STEPS, Context())[0]
         for each in (units, np.arange(2000))
     )
     assert as_copies < 0.2 < 1.5 < as_strangers
+
+
+def test_a_rough_run_over_many_concepts_keeps_to_those_that_must_go():
+    codes = np.random.default_rng(0).integers(2, size=(8, 60))
+    labels, schema = problem(
+        codes[0], role="search", **dict(zip("abcdefg", codes[1:], strict=True))
+    )
+    first, *rest = schema.concepts
+    schema = replace(schema, concepts=(replace(first, role="suppress"), *rest))
+
+    def scored(steps):
+        effort = Effort(resamples=0, probed_rows=15, within_class=False, information_steps=steps)
+        found = score_leakage(torch.eye(60).__getitem__, labels, schema, effort, Context())
+        return {name for name in found if name.startswith("mi/")}
+
+    assert scored(150) == {"mi/a"}
+    assert len(scored(1200)) == 7
 
 
 def alternating_expectations(joint):

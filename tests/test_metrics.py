@@ -1,20 +1,13 @@
 import numpy as np
 import pytest
-import torch
 from fairlearn import metrics as fair
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import sem
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
-from sklearn.model_selection import cross_val_score
-from sklearn.neural_network import MLPClassifier
 
-from cct.context import Context
 from cct.labels import Concept, Labels, Schema
-from cct.metrics.leakage import leakage_metrics, probed_rows
 from cct.metrics.predictions import is_collapsed
-from cct.metrics.probes import conditioned
-from cct.metrics.resampling import interval
 from cct.metrics.scoring import all_scores
 
 
@@ -106,83 +99,19 @@ def test_a_bare_name_is_the_worst_over_concepts_that_must_go():
     assert "dp_gap" not in scores(predicted, target, role="search", a=group)
 
 
-def test_intervals_resample_originals_and_not_copies():
+def test_draws_resample_originals_and_not_copies():
     target, predicted, group = noisy(4, 2, 2, rows=400)
 
-    def width(copies, units):
+    def error(copies, units):
         labels, schema = problem(target.repeat(copies), units, s=group.repeat(copies))
-        found = interval(all_scores(predicted.repeat(copies), {}, labels, schema, 1000)["accuracy"])
-        return found["high"] - found["low"]
+        return all_scores(predicted.repeat(copies), {}, labels, schema, 1000)["accuracy"].std()
 
-    wilson = binomtest(int((target == predicted).sum()), 400).proportion_ci(method="wilson")
-    assert width(1, None) == pytest.approx(wilson.high - wilson.low, rel=0.12)
-    assert width(9, np.arange(400).repeat(9)) == pytest.approx(width(1, None))
-    assert width(9, None) < width(1, None) / 2
+    assert error(1, None) == pytest.approx(sem(target == predicted), rel=0.1)
+    assert error(9, np.arange(400).repeat(9)) == pytest.approx(error(1, None))
+    assert error(9, None) < error(1, None) / 2
 
 
 def test_collapse_is_one_label_for_every_class_and_not_a_rare_class():
     target = np.array([0] * 995 + [1] * 5)
     assert is_collapsed(np.zeros(1000, int), target, 2)
     assert not is_collapsed(target, target, 2)
-
-
-def leakage(features, concept, target=None, units=None, within_class=False):
-    labels, schema = problem(np.zeros_like(concept) if target is None else target, units, s=concept)
-    found = leakage_metrics(
-        conditioned(torch.tensor(features).float()),
-        labels,
-        schema,
-        0,
-        Context(),
-        within_class=within_class,
-    )
-    return next(iter(found.values()))[0]
-
-
-@pytest.fixture
-def noise():
-    return np.random.default_rng(0).normal(size=(3000, 12))
-
-
-def test_leakage_matches_the_bayes_rate_of_two_gaussians_however_skewed(noise):
-    concept = (np.arange(3000) % 5 == 0).astype(int)
-    assert abs(leakage(noise, concept)) < 0.07
-    noise[:, 0] += 2 * concept
-    assert leakage(noise, concept) == pytest.approx(0.6827, abs=0.05)
-
-
-def test_leakage_finds_what_no_linear_probe_can(noise):
-    concept = (noise[:, 0] * noise[:, 1] > 0).astype(int)
-    oracle = cross_val_score(
-        MLPClassifier(solver="lbfgs", max_iter=500, random_state=0), noise, concept, cv=3
-    ).mean()
-    assert leakage(noise, concept) > 2 * oracle - 1 - 0.08 > 0.7
-
-
-def test_leakage_finds_a_faint_direction(noise):
-    concept = np.arange(3000) % 2
-    features = np.c_[noise[:, 1:], noise[:, 0], noise[:, 0] + 0.05 * concept]
-    assert leakage(features, concept) > 0.9
-
-
-def test_probes_gain_nothing_from_copies_of_a_row(noise):
-    concept = np.random.default_rng(1).integers(2, size=150).repeat(8)
-    features = noise[:150].repeat(8, axis=0)
-    assert leakage(features, concept) > 0.8
-    assert leakage(features, concept, units=np.arange(150).repeat(8)) < 0.2
-
-
-def test_leakage_within_class_discounts_the_tie_to_the_target(noise):
-    target = np.arange(3000) % 2
-    concept = np.where(np.random.default_rng(1).random(3000) < 0.85, target, 1 - target)
-    noise[:, 0] += 8 * target
-    assert leakage(noise, concept, target) > 0.6
-    assert abs(leakage(noise, concept, target, within_class=True)) < 0.1
-    noise[:, 1] += 8 * concept
-    assert leakage(noise, concept, target, within_class=True) > 0.95
-
-
-def test_a_sample_for_probing_keeps_rare_values():
-    concept = np.where(np.arange(50_000) < 40, 1, 0)
-    rows = probed_rows(problem(np.zeros_like(concept), s=concept)[0], 1000)
-    assert (len(rows), concept[rows].sum()) == (1000, 40)

@@ -9,13 +9,14 @@ the units, stop on a fourth and are scored on the last, and the estimate is thei
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cct.context import Context
-from cct.labels import MISSING, Codes, Labels, Schema, unit_folds
+from cct.labels import MISSING, Codes, Labels, unit_folds
 from cct.metrics.probes import FoldLinear
 from cct.metrics.resampling import Draws, Resampler, ratio
 from cct.optimising import Adam
@@ -110,13 +111,13 @@ def mutual_information(
     features: Tensor,
     concept: Tensor,
     units: Codes,
-    resamples: int,
+    resampler: Resampler,
     most_steps: int,
     context: Context,
 ) -> Draws:
     """Between two tensors of shape (rows, width) on about unit scale. NaN for too few units."""
     if len(np.unique(units)) < FEWEST_UNITS:
-        return np.full(1 + resamples, np.nan)
+        return np.full(len(resampler), np.nan)
     generator, fold = np.random.default_rng(context.seed), unit_folds(units, NETWORKS, context.seed)
     with context.seeded():
         networks = _train(features, concept, fold, generator, most_steps)
@@ -130,7 +131,6 @@ def mutual_information(
     statistics -= statistics[:, 1:].amax((1, 2), keepdim=True)
     joint, marginal = np.zeros((2, len(units)))
     joint[rows], marginal[rows] = statistics[:, 0].numpy(), statistics[:, 1:].exp().mean(1).numpy()
-    resampler = Resampler(units, resamples)
     counts, joints, marginals = (
         resampler.counts(fold, (NETWORKS,), w) for w in (None, joint, marginal)
     )
@@ -151,21 +151,25 @@ def _as_numbers(labels: Codes | np.ndarray) -> tuple[np.ndarray, Tensor]:
 def information_metrics(
     inputs: Tensor,
     labels: Labels,
-    schema: Schema,
-    resamples: int,
+    concepts: Sequence[str],
+    resampler: Resampler,
     most_steps: int,
     context: Context,
 ) -> dict[str, Draws]:
-    """`target_mi`, and `mi/<concept>` for every concept. `inputs` are `conditioned` features."""
+    """`target_mi`, and `mi/<concept>` for each of `concepts`. `inputs` are `conditioned`."""
     columns = {"target_mi": labels.target} | {
-        f"mi/{name}": labels.measurements.get(name, labels.concepts[name])
-        for name in schema.names()
+        f"mi/{name}": labels.measurements.get(name, labels.concepts[name]) for name in concepts
     }
     metrics = {}
     for name, column in columns.items():
         known, numbers = _as_numbers(column)
         features = inputs[torch.from_numpy(known).to(inputs.device), :MOST_COMPONENTS]
         metrics[name] = mutual_information(
-            features, numbers.to(inputs.device), labels.units[known], resamples, most_steps, context
+            features,
+            numbers.to(inputs.device),
+            labels.units[known],
+            resampler.of_rows(known),
+            most_steps,
+            context,
         )
     return metrics

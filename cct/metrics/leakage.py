@@ -5,15 +5,34 @@ from torch import Tensor
 
 from cct.context import Context
 from cct.labels import MISSING, Codes, Labels, Schema
-from cct.metrics.probes import cross_fitted_guesses
+from cct.metrics.folds import cross_fit
+from cct.metrics.neighbours import neighbour_guesses
+from cct.metrics.probes import linear_and_mlp_guesses
 from cct.metrics.resampling import Draws, Resampler, cells_of, mean_of_known, ratio
+from cct.metrics.trees import tree_guesses
 
 PROBES = ("linear", "mlp", "trees", "neighbours")
+CONCEPTS_AT_FULL_EFFORT = 4
+"""More than these share the trees' effort, except for those that must go."""
 
 
-def probe_key(family: str, probe: str, concept: str) -> str:
-    """Where one probe's own leakage is kept, beside the metrics."""
+def _probe_key(family: str, probe: str, concept: str) -> str:
     return f"{family} by {probe}/{concept}"
+
+
+def _step_key(family: str, concept: str) -> str:
+    return f"{family} step/{concept}"
+
+
+def by_probe(probed: dict[str, Draws], family: str, concept: str) -> dict[str, Draws]:
+    """The leakage that each probe found, for those that ran and could be scored."""
+    found = {probe: probed.get(_probe_key(family, probe, concept)) for probe in PROBES}
+    return {name: own for name, own in found.items() if own is not None and not np.isnan(own[0])}
+
+
+def unit_step(probed: dict[str, Draws], family: str, concept: str) -> float:
+    """The most that one unit's guesses can move a probe's leakage."""
+    return float(probed[_step_key(family, concept)][0])
 
 
 def probed_rows(labels: Labels, most: int) -> Codes:
@@ -30,32 +49,39 @@ def probed_rows(labels: Labels, most: int) -> Codes:
 
 def leakage_metrics(
     inputs: Tensor,
+    unwhitened: Tensor | None,
     labels: Labels,
     schema: Schema,
-    resamples: int,
+    resampler: Resampler,
     context: Context,
     *,
     within_class: bool,
 ) -> dict[str, Draws]:
-    """`leakage/<concept>`, or `leakage_within_class/<concept>`, for every concept."""
+    """`leakage/<concept>`, or `leakage_within_class/<concept>`, and what each probe found.
+
+    `inputs` are `conditioned` features. Given them `unwhitened` too, trees and neighbours join in.
+    """
     columns = [labels.concepts[name] for name in schema.names()]
-    within = labels.target if within_class else None
-    guesses = cross_fitted_guesses(inputs, columns, labels.units, context, within)
+    fit = cross_fit(columns, labels.units, labels.target if within_class else None, context.seed)
+    guesses = list(linear_and_mlp_guesses(inputs, fit, context))
+    if unwhitened is not None:
+        shared = min(1.0, CONCEPTS_AT_FULL_EFFORT / len(columns))
+        efforts = [1.0 if concept.role == "suppress" else shared for concept in schema.concepts]
+        guesses.append(tree_guesses(unwhitened, fit, efforts, context.seed))
+        guesses.append(neighbour_guesses(unwhitened, fit, context.seed))
     strata = labels.target if within_class else np.zeros_like(labels.target)
-    resampler = Resampler(labels.units, resamples)
     family = "leakage_within_class" if within_class else "leakage"
     metrics = {}
     for position, (concept, codes) in enumerate(zip(schema.concepts, columns, strict=True)):
         shape = (int(strata.max()) + 1, len(concept.values))
         cells = cells_of(strata, codes, shape[1])
         rows = resampler.counts(cells, shape)
-        by_probe = [
-            _above_chance(resampler.counts(np.where(guess == codes, cells, MISSING), shape), rows)
-            for guess in guesses[:, position]
-        ]
-        metrics[f"{family}/{concept.name}"] = np.fmax.reduce(by_probe, axis=0)
-        for probe, draws in zip(PROBES, by_probe, strict=False):
-            metrics[probe_key(family, probe, concept.name)] = draws
+        hits = (np.where(guess[position] == codes, cells, MISSING) for guess in guesses)
+        found = [_above_chance(resampler.counts(right, shape), rows) for right in hits]
+        metrics[f"{family}/{concept.name}"] = np.fmax.reduce(found, axis=0)
+        for probe, draws in zip(PROBES, found, strict=False):
+            metrics[_probe_key(family, probe, concept.name)] = draws
+        metrics[_step_key(family, concept.name)] = _largest_step(cells, rows[0], labels.units)
     return metrics
 
 
@@ -64,3 +90,14 @@ def _above_chance(right: Draws, rows: Draws) -> Draws:
     values = (rows > 0).sum(2).astype(np.float64)
     balanced_accuracy = mean_of_known(ratio(right, rows), 2)
     return mean_of_known(ratio(balanced_accuracy * values - 1, values - 1), 1)
+
+
+def _largest_step(cells: Codes, rows: Draws, units: Codes) -> Draws:
+    """Of a large unit, only as many rows count as the typical unit has."""
+    others = (rows > 0).sum(1, keepdims=True) - 1
+    by_cell = np.nan_to_num(ratio(np.ones_like(rows), rows * others * (others > 0).sum()))
+    known = cells != MISSING
+    _, unit_of_row, sizes = np.unique(units[known], return_inverse=True, return_counts=True)
+    by_unit = np.bincount(unit_of_row, by_cell.ravel()[cells[known]])
+    typical = np.median(sizes) if len(sizes) else 1
+    return np.array([(by_unit * np.minimum(1, typical / sizes)).max(initial=0)], dtype=np.float64)

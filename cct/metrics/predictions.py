@@ -9,11 +9,15 @@ from cct.metrics.resampling import Draws, Resampler, cells_of, mean_of_known, ra
 COLLAPSED_SHARE = 0.98
 
 
+def class_count(labels: Labels, schema: Schema) -> int:
+    """New rows may have a class that the model does not know."""
+    return max(len(schema.classes), int(labels.target.max()) + 1)
+
+
 def prediction_metrics(
     predicted: Codes, labels: Labels, schema: Schema, resampler: Resampler
 ) -> dict[str, Draws]:
-    # New rows may have a class that the model does not know.
-    classes = max(len(schema.classes), int(labels.target.max()) + 1)
+    classes = class_count(labels, schema)
     target_if_right = np.where(predicted == labels.target, labels.target, MISSING)
     rows = resampler.counts(labels.target, (classes,))
     right = resampler.counts(target_if_right, (classes,))

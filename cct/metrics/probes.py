@@ -1,17 +1,15 @@
-"""Fresh probes that try to read concepts from features, always on rows that they did not see."""
-
-from collections.abc import Sequence
+"""The linear and MLP probes, trained at once for every fold and every concept."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cct.context import Context
-from cct.labels import MISSING, Codes, unit_folds
+from cct.labels import Codes
+from cct.metrics.folds import FOLDS, CrossFit
 from cct.optimising import Adam
 from cct.scaling import Standardiser, principal_axes
 
-FOLDS = 3
 HIDDEN = 128
 BATCH_SIZE = 128
 LEARNING_RATE = 2e-2
@@ -43,38 +41,33 @@ class FoldLinear(nn.Module):
         return torch.baddbmm(self.bias, rows, self.weight)
 
 
-def _balancing_weights(codes: Codes, strata: Codes) -> np.ndarray:
-    """Weights that give each value, within each stratum, the same total; 0 without a label."""
-    _, cell, size = np.unique(
-        strata * (codes.max() + 2) + codes, return_inverse=True, return_counts=True
-    )
-    weights = np.where(codes == MISSING, 0.0, 1 / size[cell])
-    return weights * len(codes) / max(weights.sum(), 1e-12)
-
-
 class _Probes(nn.Module):
-    """Both kinds of probe, for every fold and every concept."""
+    """`sizes` are the concepts' numbers of values, in ascending order.
 
-    def __init__(self, width: int, sizes: list[int]) -> None:
+    Concepts of one size form a block, so a step costs no more calls for forty than for one.
+    """
+
+    def __init__(self, width: int, sizes: Codes) -> None:
         super().__init__()
-        self.sizes = sizes
+        self.sizes, self.counts = (x.tolist() for x in np.unique(sizes, return_counts=True))
+        self.outputs = [size * count for size, count in zip(self.sizes, self.counts, strict=True)]
         self.mlp = nn.Sequential(
-            FoldLinear(width, HIDDEN, 1), nn.ReLU(), FoldLinear(HIDDEN, sum(sizes), 0)
+            FoldLinear(width, HIDDEN, 1), nn.ReLU(), FoldLinear(HIDDEN, sum(self.outputs), 0)
         )
-        self.linear = FoldLinear(width, sum(sizes), 0)
+        self.linear = FoldLinear(width, sum(self.outputs), 0)
 
-    def forward(self, rows: Tensor) -> tuple[Tensor, ...]:
-        """From (folds, rows, width) to logits of (probes, folds, values, rows) for each concept."""
-        return torch.stack([self.linear(rows), self.mlp(rows)]).transpose(2, 3).split(self.sizes, 2)
+    def forward(self, rows: Tensor) -> list[Tensor]:
+        """From (folds, rows, width) to blocks of (probes, folds, concepts, values, rows)."""
+        logits = torch.stack([self.linear(rows), self.mlp(rows)]).transpose(2, 3)
+        blocks = zip(logits.split(self.outputs, 2), self.sizes, strict=True)
+        return [block.unflatten(2, (-1, size)) for block, size in blocks]
 
     def loss(self, rows: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
         """`truth` and `weight` have the shape (folds, rows, concepts)."""
-        total = rows.new_zeros(())
-        for concept, logits in enumerate(self(rows)):
-            right = truth[None, :, None, :, concept].expand(len(logits), -1, -1, -1)
-            log_likelihood = logits.log_softmax(2).gather(2, right).squeeze(2)
-            total = total - (log_likelihood * weight[..., concept]).sum() / BATCH_SIZE
-        return total
+        truths = truth.transpose(1, 2)[None, :, :, None].expand(2, -1, -1, -1, -1)
+        blocks = zip(self(rows), truths.split(self.counts, 2), strict=True)
+        log_likelihood = torch.cat([x.log_softmax(3).gather(3, right) for x, right in blocks], 2)
+        return (log_likelihood.squeeze(3) * weight.transpose(1, 2)).sum() / -BATCH_SIZE
 
 
 def _training_batches(fold: Codes, seed: int) -> Tensor:
@@ -89,45 +82,28 @@ def _training_batches(fold: Codes, seed: int) -> Tensor:
     )
 
 
-def cross_fitted_guesses(
-    inputs: Tensor,
-    codes: Sequence[Codes],
-    units: Codes,
-    context: Context,
-    within: Codes | None = None,
-) -> Codes:
-    """Each probe's guess at each concept for each row, as (probes, concepts, rows).
-
-    `inputs` are `conditioned` features. A row is guessed by probes that trained on other units.
-    With `within`, the probes are also told each row's class, and gain nothing from the class's tie
-    to the concept.
-    """
+def linear_and_mlp_guesses(inputs: Tensor, fit: CrossFit, context: Context) -> Codes:
+    """Each probe's guesses, as (probes, concepts, rows). `inputs` are `conditioned` features."""
     device = context.device
-    strata = np.zeros_like(units) if within is None else within
-    if within is not None:
-        told = nn.functional.one_hot(torch.from_numpy(within).to(device))
+    if fit.within is not None:
+        told = nn.functional.one_hot(torch.from_numpy(fit.within).to(device))
         inputs = torch.cat([inputs, told.to(inputs.dtype)], dim=1)
-    fold = unit_folds(units, FOLDS, context.seed)
-    # Balancing within each fold's own training rows keeps a constant guess at chance.
-    weights = [
-        [_balancing_weights(np.where(fold == f, MISSING, column), strata) for column in codes]
-        for f in range(FOLDS)
-    ]
-    weight = torch.from_numpy(np.array(weights)).float().to(device).transpose(1, 2)
-    truth = torch.from_numpy(np.stack(codes, axis=1)).clamp_min(0).to(device)
-    batches = _training_batches(fold, context.seed).to(device)
+    sizes = fit.codes.max(1).clip(min=0) + 1
+    order = np.argsort(sizes, kind="stable")
+    weight = torch.from_numpy(fit.weights[:, order]).transpose(1, 2).contiguous().to(device)
+    truth = torch.from_numpy(fit.codes[order].T.copy()).clamp_min(0).to(device)
+    batches = _training_batches(fit.fold, context.seed).to(device)
     folds = torch.arange(FOLDS, device=device)[:, None]
 
     with context.seeded():
-        probes = _Probes(inputs.shape[1], [max(1, int(column.max()) + 1) for column in codes]).to(
-            device
-        )
+        probes = _Probes(inputs.shape[1], sizes[order]).to(device)
         optimiser = Adam(
             probes.parameters(), LEARNING_RATE, steps=len(batches), weight_decay=WEIGHT_DECAY
         )
         for batch in batches:
             optimiser.descend(probes.loss(inputs[batch], truth[batch], weight[folds, batch]))
     with torch.no_grad():
-        by_concept = probes(inputs.expand(FOLDS, -1, -1))
-    guesses = torch.stack([logits.argmax(2) for logits in by_concept], dim=1).cpu().numpy()
-    return guesses[:, :, fold, np.arange(len(fold))]
+        blocks = probes(inputs.expand(FOLDS, -1, -1))
+    guesses = torch.cat([logits.max(3).indices for logits in blocks], dim=2).cpu().numpy()
+    held_out = np.take_along_axis(guesses, fit.fold[None, None, None], axis=1)[:, 0]
+    return held_out[:, np.argsort(order)]

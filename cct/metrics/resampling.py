@@ -1,5 +1,7 @@
 """The bootstrap over units. Every metric is a function of counts, so counts are resampled."""
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
@@ -22,6 +24,15 @@ class Resampler:
         self._copies = np.ones((1 + resamples, count), dtype=np.uint8)
         for draw in self._copies[1:]:
             draw[:] = np.bincount(generator.integers(count, size=count), minlength=count)
+
+    def __len__(self) -> int:
+        return len(self._copies)
+
+    def of_rows(self, rows: NDArray[np.bool_]) -> "Resampler":
+        """The same resamples, seen through some of the rows."""
+        narrowed = copy.copy(self)
+        narrowed._unit_of_row = self._unit_of_row[rows]
+        return narrowed
 
     def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
         """Rows in each cell, as (draws, *shape). `cells` are flat positions, or `MISSING`."""
@@ -48,13 +59,3 @@ def ratio(numerator: Draws, denominator: Draws) -> Draws:
 
 def mean_of_known(values: Draws, axis: int | tuple[int, ...]) -> Draws:
     return ratio(np.nansum(values, axis), np.sum(~np.isnan(values), axis, dtype=np.float64))
-
-
-def interval(draws: Draws) -> dict[str, float] | None:
-    """The estimate and its 95% percentile interval; None for a metric that cannot be scored."""
-    resampled = draws[1:][~np.isnan(draws[1:])]
-    if np.isnan(draws[0]) or not len(resampled):
-        return None
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    mean = float(draws[0])
-    return {"mean": mean, "low": min(float(low), mean), "high": max(float(high), mean)}

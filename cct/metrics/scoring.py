@@ -30,6 +30,7 @@ class Effort:
 
 FULL_INFORMATION_STEPS = 1200
 """Where a spec asks for mutual information. Other answers give it from a short run."""
+MOST_CONCEPTS_FOR_ROUGH_INFORMATION = 6
 FOR_THE_ANSWER = Effort(
     resamples=1000, probed_rows=20_000, within_class=True, information_steps=150, all_probes=True
 )
@@ -44,18 +45,27 @@ def score_leakage(
 ) -> dict[str, Draws]:
     """`head_input` gives all that the head sees for the rows at these positions."""
     rows = probed_rows(labels, effort.probed_rows)
+    labels = labels.take(rows)
+    resampler = Resampler(labels.units, effort.resamples)
     with torch.no_grad():
-        seen = conditioned(head_input(torch.from_numpy(rows)).to(context.device))
+        seen = head_input(torch.from_numpy(rows)).to(context.device).detach()
+        inputs = conditioned(seen)
+    unwhitened = seen if effort.all_probes else None
     metrics: dict[str, Draws] = {}
     for within_class in (False, True) if effort.within_class else (False,):
         metrics |= leakage_metrics(
-            seen, labels.take(rows), schema, effort.resamples, context, within_class=within_class
+            inputs, unwhitened, labels, schema, resampler, context, within_class=within_class
         )
-    if effort.information_steps:
-        metrics |= information_metrics(
-            seen, labels.take(rows), schema, effort.resamples, effort.information_steps, context
-        )
+    if steps := effort.information_steps:
+        concepts = schema.names() if steps >= FULL_INFORMATION_STEPS else _roughly_scored(schema)
+        metrics |= information_metrics(inputs, labels, concepts, resampler, steps, context)
     return metrics
+
+
+def _roughly_scored(schema: Schema) -> tuple[str, ...]:
+    """Every concept, or else those that must go, as long as they are few."""
+    choices = (schema.names(), schema.names("suppress"), ())
+    return next(names for names in choices if len(names) <= MOST_CONCEPTS_FOR_ROUGH_INFORMATION)
 
 
 def all_scores(

@@ -1,0 +1,124 @@
+"""Intervals for the largest of several terms: a gap, or the worst group.
+
+The true maximum is one term, so it lies below the largest of the terms' own upper limits. But any
+term may look large by luck, so the lower limits must hold all at once (Bonferroni).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cct.labels import Codes
+from cct.metric_names import SMALLEST_SCORED_GROUP
+from cct.metrics.intervals.bounds import TAIL, Bounds, Numbers, Z
+from cct.metrics.intervals.rates import Rates
+
+_NOTHING = -1
+"""The position of a cell whose rate is exactly zero."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Each term is the rate in one cell less that in another. Cells are flat positions."""
+
+    rates: Rates
+    first: Codes
+    second: Codes
+
+    def ends(self, by_cell: Numbers) -> tuple[Numbers, Numbers]:
+        padded = np.append(by_cell, 0)
+        return padded[self.first], padded[self.second]
+
+    @cached_property
+    def values(self) -> Numbers:
+        return np.subtract(*self.ends(self.rates.rate))
+
+    def limits(self, tail: float) -> tuple[Numbers, Numbers]:
+        """Newcombe's: the two rates' margins add as independent errors do."""
+        low, high = self.rates.limits(tail)
+        (first_down, second_down), (first_up, second_up) = (
+            self.ends(margin) for margin in (self.rates.rate - low, high - self.rates.rate)
+        )
+        down, up = np.hypot(first_down, second_up), np.hypot(first_up, second_down)
+        return self.values - down, self.values + up
+
+    def most_excess(self, other: "Terms") -> Numbers:
+        """The upper limit of each term less another model's."""
+        variance = np.add(*self.ends(self.rates.variance_of_change(other.rates)))
+        return self.values - other.values + Z * np.sqrt(variance)
+
+
+def pairs_of_values(rates: Rates, positive: int | None) -> Terms:
+    filled = rates.rows > 0
+    if positive is not None:
+        filled &= np.arange(len(filled))[:, None] == positive
+    values = filled.shape[1]
+    paired = filled[:, :, None] & filled[:, None, :] & ~np.eye(values, dtype=bool)
+    of_class, first, second = np.nonzero(paired)
+    return Terms(rates, of_class * values + first, of_class * values + second)
+
+
+def negated_groups(accuracies: Rates) -> Terms:
+    cells = np.flatnonzero(accuracies.rows >= SMALLEST_SCORED_GROUP)
+    return Terms(accuracies, np.full_like(cells, _NOTHING), cells)
+
+
+@dataclass(frozen=True)
+class _Maximum:
+    by_concept: Sequence[Terms]
+
+    @property
+    def _comparisons(self) -> float:
+        return sum(len(terms.first) for terms in self.by_concept)
+
+    def _limits(self, tail: float) -> Numbers:
+        return np.concatenate([terms.limits(tail) for terms in self.by_concept], axis=1)
+
+    @cached_property
+    def _value(self) -> float:
+        return max(terms.values.max(initial=-1) for terms in self.by_concept)
+
+    @cached_property
+    def _low(self) -> float:
+        return self._limits(TAIL / self._comparisons)[0].max()
+
+    @cached_property
+    def _highs(self) -> Numbers:
+        return self._limits(TAIL)[1]
+
+    def _most_excess(self, other: "_Maximum") -> float:
+        """max(a) - max(b) is at most a_j - b_j, for the term j that is truly the largest of a."""
+        pairs = zip(self.by_concept, other.by_concept, strict=True)
+        excess = np.concatenate([own.most_excess(theirs) for own, theirs in pairs])
+        paired = excess[self._highs >= self._low].max()
+        # That is loose where the two models peak at different terms.
+        margin = math.hypot(self._highs.max() - self._value, other._value - other._low)
+        return min(paired, self._value - other._value + margin)
+
+
+class Gap(_Maximum):
+    @property
+    def _comparisons(self) -> float:
+        """Of a pair's two orders, only one can be above zero."""
+        return super()._comparisons / 2
+
+    @cached_property
+    def _low(self) -> float:
+        return max(0.0, super()._low)
+
+    def bounds(self) -> Bounds:
+        return Bounds(self._low, min(1.0, self._highs.max()))
+
+    def minus(self, other: "Gap") -> Bounds:
+        return Bounds(max(-1.0, -other._most_excess(self)), min(1.0, self._most_excess(other)))
+
+
+class WorstGroup(_Maximum):
+    def bounds(self) -> Bounds:
+        return Bounds(abs(self._highs.max()), abs(self._low))
+
+    def minus(self, other: "WorstGroup") -> Bounds:
+        return Bounds(max(-1.0, -self._most_excess(other)), min(1.0, other._most_excess(self)))

@@ -1,0 +1,83 @@
+"""Intervals for a mean of groups' accuracies."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from cct.labels import MISSING, Codes
+from cct.metrics.intervals.bounds import (
+    PSEUDO_DISCORDANT,
+    TAIL,
+    Bounds,
+    Numbers,
+    Z,
+    few_units_penalty,
+)
+
+
+def lower_limit(share: float, variance: float, fall: float, tail: float) -> float:
+    """For a share that one more adverse row would lower by `fall`.
+
+    It is a quantile of the beta distribution with the moments that include this row. For a plain
+    proportion that comes to Clopper and Pearson's limit.
+    """
+    mean, variance = share - fall, variance + fall**2
+    size = mean * (1 - mean) / max(variance, 1e-18) - 1
+    if mean <= 0 or size <= 0:
+        return 0.0
+    return float(betaincinv(mean * size, (1 - mean) * size, tail))
+
+
+class MeanAccuracy:
+    """The mean over `groupings` of the mean accuracy of each one's groups."""
+
+    def __init__(self, right: NDArray[np.bool_], groupings: Sequence[Codes], units: Codes) -> None:
+        self._unit_of_row = np.unique(units, return_inverse=True)[1]
+        groupings = [groups for groups in groupings if (groups != MISSING).any()]
+        by_row = np.zeros((4, len(right)))
+        for groups in groupings:
+            known = groups != MISSING
+            by_row[:, known] += _shares(right[known], groups[known], self._unit_of_row[known])
+        self._weights, self._residuals, falls, rises = by_row / len(groupings)
+        self._mean, self._fall, self._rise = self._weights @ right, falls.max(), rises.max()
+
+    def _spread(self, residuals: Numbers) -> tuple[float, float]:
+        """The variance, and how many rows move as one. With few errors, all of a unit do."""
+        weights, by_unit = (np.bincount(self._unit_of_row, x) for x in (self._weights, residuals))
+        variance = float(by_unit @ by_unit * few_units_penalty(1 / (weights @ weights)))
+        row, unit = self._weights.max(), weights.max()
+        together = (variance + unit * row) / (residuals @ residuals + row**2)
+        return variance, float(np.clip(together, 1, unit / row))
+
+    def bounds(self) -> Bounds:
+        if (self._unit_of_row == 0).all():
+            return Bounds(0, 1)
+        variance, together = self._spread(self._residuals)
+        return Bounds(
+            lower_limit(self._mean, variance, together * self._fall, TAIL),
+            1 - lower_limit(1 - self._mean, variance, together * self._rise, TAIL),
+        )
+
+    def minus(self, other: "MeanAccuracy") -> Bounds:
+        variance, together = self._spread(self._residuals - other._residuals)
+        step = together * self._weights.max()
+        margin = Z * math.sqrt(variance + PSEUDO_DISCORDANT * step**2)
+        change = self._mean - other._mean
+        return Bounds(max(-1.0, change - margin), min(1.0, change + margin))
+
+
+def _shares(right: NDArray[np.bool_], groups: Codes, units: Codes) -> Numbers:
+    """Each row's weight and residual, and what one more miss or hit in its group would change."""
+    _, group, rows = np.unique(groups, return_inverse=True, return_counts=True)
+    parts, sizes = np.unique(units * len(rows) + group, return_counts=True)
+    # A residual from its own group's mean is too small by this share, and is 0 in a lone unit.
+    leverage = (np.bincount(parts % len(rows), sizes**2) / rows**2)[group]
+    accuracy, alone = (np.bincount(group, right) / rows)[group], leverage == 1
+    hits = right.astype(np.float64)
+    residuals = hits - np.where(alone, hits.mean(), accuracy)
+    residuals /= np.sqrt(np.where(alone, 1, 1 - leverage))
+    weight, step = 1 / (rows[group] * len(rows)), 1 / ((rows[group] + 1) * len(rows))
+    return np.stack([weight, weight * residuals, step * accuracy, step * (1 - accuracy)])

@@ -1,0 +1,113 @@
+"""A rate for each class and each value of a concept, on rows that may be related."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import betaincinv
+
+from cct.labels import MISSING, Codes
+from cct.metrics.intervals.bounds import PSEUDO_DISCORDANT, Numbers, few_units_penalty
+from cct.metrics.resampling import ratio
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Counts are kept by part: the rows of one unit that have one value.
+
+    Results have the shape (classes, values), with NaN for a cell without rows.
+    """
+
+    hits: csr_array
+    """The numerators, as (classes, parts)."""
+    own_rows: csr_array
+    shared_rows: Numbers
+    """A denominator is `own_rows` plus this, which is the same for every class."""
+    value_of_part: csr_array
+
+    def _by_value(self, by_part: csr_array) -> Numbers:
+        return (by_part @ self.value_of_part).toarray()
+
+    def _times_rows(self, counts: csr_array) -> Numbers:
+        return self._by_value(counts * self.own_rows) + self._by_value(counts * self.shared_rows)
+
+    @cached_property
+    def rows(self) -> Numbers:
+        return self._by_value(self.own_rows) + self.shared_rows @ self.value_of_part
+
+    @cached_property
+    def rate(self) -> Numbers:
+        return ratio(self._by_value(self.hits), self.rows)
+
+    @cached_property
+    def _unit_size(self) -> Numbers:
+        """The rows that the typical row's unit has in the cell: the design effect of copies."""
+        squares = (
+            self._times_rows(self.own_rows)
+            + self._by_value(self.own_rows * self.shared_rows)
+            + self.shared_rows**2 @ self.value_of_part
+        )
+        return ratio(squares, self.rows)
+
+    def _scatter(self, counts: csr_array, rate: Numbers) -> Numbers:
+        """The sum over units of (count - rate * rows)^2."""
+        expected = rate**2 * self._unit_size * self.rows
+        squares = self._by_value(counts * counts) - 2 * rate * self._times_rows(counts) + expected
+        return squares.clip(min=0)
+
+    def _design_effect(self, scatter: Numbers, if_unrelated: Numbers) -> Numbers:
+        """Where there are too few errors to tell, a unit's rows are taken to be copies."""
+        size = self._unit_size
+        units = self.rows / size
+        inflation = few_units_penalty(units) * units / np.maximum(units - 1, 1e-9)
+        cautious = np.minimum((inflation * scatter + size) / (if_unrelated + 1), size)
+        observed = (scatter + size) / (if_unrelated + 1)
+        return np.where(units < 2, size, np.maximum(cautious, observed).clip(min=1))
+
+    @cached_property
+    def _effective_rows(self) -> Numbers:
+        if_unrelated = self.rows * self.rate * (1 - self.rate)
+        return self.rows / self._design_effect(self._scatter(self.hits, self.rate), if_unrelated)
+
+    def limits(self, tail: float) -> tuple[Numbers, Numbers]:
+        """Clopper and Pearson's on the effective number of rows, as Korn and Graubard do."""
+        hits, misses = self.rate * self._effective_rows, (1 - self.rate) * self._effective_rows
+        return (
+            np.where(hits == 0, 0, betaincinv(hits, misses + 1, tail)),
+            np.where(misses == 0, 1, 1 - betaincinv(misses, hits + 1, tail)),
+        )
+
+    def variance_of_change(self, other: "Rates") -> Numbers:
+        """Of each rate less another model's on the same rows."""
+        changes = self.hits - other.hits
+        discordant = self._by_value(abs(changes))
+        scatter = self._scatter(changes, self.rate - other.rate)
+        step = self._design_effect(scatter, discordant)
+        return ratio(scatter + PSEUDO_DISCORDANT * step**2, self.rows**2)
+
+
+def rates_by_value(
+    predicted: Codes, target: Codes, concept: Codes, units: Codes, shape: tuple[int, int]
+) -> dict[str, Rates]:
+    """The rates whose range each gap is. That of `tpr_gap` is also each group's accuracy."""
+    classes, values = shape
+    known = (concept != MISSING) & (target != MISSING)
+    predicted, target = predicted[known], target[known]
+    parts, part_of_row = np.unique(units[known] * values + concept[known], return_inverse=True)
+    count = len(parts)
+
+    def by_class(codes: Codes, amounts: Numbers) -> csr_array:
+        return csr_array((amounts, (codes, part_of_row)), shape=(classes, count))
+
+    ones, zeros = np.ones(len(target)), np.zeros(count)
+    rows, chosen = by_class(target, ones), by_class(predicted, ones)
+    right = by_class(target, ones * (predicted == target))
+    total = np.bincount(part_of_row, minlength=count).astype(np.float64)
+    value = csr_array((np.ones(count), (np.arange(count), parts % values)), shape=(count, values))
+    return {
+        "dp_gap": Rates(chosen, csr_array((classes, count)), total, value),
+        "tpr_gap": Rates(right, rows, zeros, value),
+        # False positives have the same range as true negatives, and are sparse.
+        "tnr_gap": Rates(chosen - right, -rows, total, value),
+    }

@@ -1,0 +1,89 @@
+"""Intervals that take their scale from the bootstrap: `hgr`, leakage and information."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cct.metrics.intervals.bounds import TAIL, Bounds, Z
+from cct.metrics.intervals.means import lower_limit
+from cct.metrics.predictions import maximal_correlation
+from cct.metrics.resampling import Draws, ratio
+
+CROSS_FITTING = 1.5
+"""Each row is scored once and also trains the other folds' probes, which no bootstrap sees.
+
+At chance that multiplies the variance by between 1 and 2.
+"""
+
+
+@dataclass(frozen=True)
+class Resampled:
+    draws: Draws
+    limits: Bounds
+
+    def bounds(self) -> Bounds:
+        return self.limits
+
+    def minus(self, other: "Resampled") -> Bounds:
+        """Zou's: the two margins add, less what the paired draws have in common."""
+        if np.array_equal(self.draws, other.draws, equal_nan=True):
+            return Bounds(0, 0)
+        paired = np.stack([self.draws, other.draws])
+        paired = paired[:, ~np.isnan(paired).any(0)]
+        both_vary = (paired.std(1) > 1e-12).all()
+        correlation = np.asarray(np.corrcoef(paired))[0, 1] if both_vary else 0.0
+
+        def margin(falling: Resampled, rising: Resampled) -> float:
+            down = max(0.0, falling.draws[0] - falling.limits.low)
+            up = max(0.0, rising.limits.high - rising.draws[0])
+            return math.sqrt(max(0.0, down**2 + up**2 - 2 * correlation * down * up))
+
+        change = self.draws[0] - other.draws[0]
+        return Bounds(change - margin(self, other), change + margin(other, self))
+
+
+def percentile_bounds(draws: Draws) -> Bounds:
+    return Bounds(*np.nanquantile(draws, [TAIL, 1 - TAIL]))
+
+
+def probe_bounds(draws: Draws, step: float, tail: float) -> Bounds:
+    """For one probe's leakage, which one unit can move by `step`."""
+    share, variance = (1 + draws[0]) / 2, CROSS_FITTING * float(np.nanvar(draws)) / 4
+    low = lower_limit(share, variance, share * step / 2, tail)
+    high = 1 - lower_limit(1 - share, variance, (1 - share) * step / 2, tail)
+    return Bounds(2 * low - 1, 2 * high - 1)
+
+
+def best_probe_bounds(probes: Sequence[tuple[Draws, float]]) -> Bounds:
+    """As for any maximum, only the lower limits must hold all at once. A constant guess has 0."""
+    return Bounds(
+        max(probe_bounds(*probe, TAIL / len(probes)).low for probe in probes),
+        max(0.0, *(probe_bounds(*probe, TAIL).high for probe in probes)),
+    )
+
+
+class Correlation:
+    """The maximal correlation of one table, given as (draws, classes, values).
+
+    It is a matrix's norm, so noise can raise it by at most the norm of the noise (Weyl).
+    """
+
+    def __init__(self, counts: Draws, units: float) -> None:
+        total = counts.sum((1, 2), keepdims=True)
+        margins = counts.sum(2, keepdims=True) * counts.sum(1, keepdims=True)
+        dependence = np.nan_to_num(ratio(counts - ratio(margins, total), np.sqrt(margins)))
+        self._noise = np.linalg.norm(dependence[1:] - dependence[0], 2, axis=(1, 2))
+        draws = maximal_correlation(counts)
+        self._value = float(draws[0])
+        # Near 0 the draws fold over, and near 1 they do not move.
+        self._error = max(float(np.nanstd(draws)), (1 - self._value**2) / math.sqrt(units))
+        self._unseen = 2 * -math.log(TAIL) / units
+
+    @staticmethod
+    def largest(tables: Sequence["Correlation"]) -> Bounds:
+        noise = np.quantile(np.max([table._noise for table in tables], axis=0), 1 - TAIL)
+        low = max(table._value - math.hypot(noise, table._unseen) for table in tables)
+        high = max(table._value + Z * table._error for table in tables)
+        return Bounds(max(0.0, low), min(1.0, high))
