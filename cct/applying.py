@@ -81,10 +81,9 @@ def apply_model(
     if to.exists() and to.suffix.lower() not in (".parquet", ".pq"):
         raise InputError(f"--to: {to} exists, and is not named as a Parquet file. Name a new one.")
     new = _read(model.codebook, path, [], root)
+    concepts = model.needed_concepts(new.frame)
     rows, predictor = _rows(model, new.inputs), model.predictor
-    probabilities = (
-        in_chunks(lambda chunk: predictor(rows[chunk]).softmax(1), len(rows)).cpu().numpy()
-    )
+    probabilities = predictor.decide(predictor.logits(rows), concepts).softmax(1).cpu().numpy()
     columns = {"prediction": pa.array(model.classes).take(probabilities.argmax(1))}
     columns |= {
         f"probability/{label}": pa.array(probabilities[:, code])
@@ -131,12 +130,8 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     concepts, measurements = {}, {}
     continuous = {concept.name for concept in codebook.schema.concepts if concept.continuous}
     for name, coding in codebook.concepts.items():
-        if all(column in frame for column in coding.columns):
-            concepts[name] = (
-                read_columns(frame, coding.columns, layout.dialect, one_of=coding.one_of)
-                .recoded(coding.keys)
-                .clip(min=MISSING)
-            )
+        if (codes := codebook.concept_codes(name, frame)) is not None:
+            concepts[name] = codes
             if name in continuous:
                 measurements[name] = read_measurements(frame, coding.columns, layout.dialect)
         else:
@@ -158,6 +153,7 @@ def evaluate_model(
     """The number of rows scored, and every metric that their labels allow."""
     codebook = model.codebook
     new = _read(codebook, path, [codebook.layout.target], root, labels_file)
+    model.needed_concepts(new.frame)
     labels = _labels(codebook, new.frame, path)
     scored = np.flatnonzero(labels.target != MISSING)
     rows = _rows(model, take(new.inputs, scored))

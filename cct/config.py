@@ -6,6 +6,8 @@ from typing import Any, Literal
 INPUT_LAYER = "input"
 """The input itself as a tensor, which is also what a target network of its own reads."""
 AUTO: Literal["auto"] = "auto"
+REMEDIES = ("group_balanced", "retrained_head", "group_thresholds")
+"""The baselines that edit nothing, and use the concepts' labels in the head instead."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +26,7 @@ class Config:
     """Gate epochs in each search: the paper's E''."""
     prototype: str | None = None
     zb: int | Literal["auto"] | None = None
+    tolerance: float | None = None
     hidden: int
     learning_rate: float
     weight_decay: float
@@ -34,6 +37,8 @@ class Config:
     """None until Gumbel gates have chosen."""
     unlearn: tuple[str, ...] = ()
     """For the `ln2l` baseline: what its network is trained not to learn."""
+    remedy: str | None = None
+    """One of `REMEDIES`, for the baseline of that name."""
 
     @property
     def params(self) -> dict[str, Any]:
@@ -47,7 +52,12 @@ class Config:
     def with_mask(self, suppress: tuple[str, ...]) -> "Config":
         if suppress:
             return replace(self, suppress=suppress)
-        return replace(self, suppress=(), method=None, prototype=None, zb=None)
+        return replace(self, suppress=(), method=None, prototype=None, zb=None, tolerance=None)
+
+    def edited_like(self, other: "Config") -> "Config":
+        """With the method of `other`, and that method's settings."""
+        settings = ("method", "prototype", "zb", "tolerance")
+        return replace(self, **{name: getattr(other, name) for name in settings})
 
     def model(self) -> "Config":
         """Only what decides the model, without how its mask was arrived at."""
@@ -77,7 +87,9 @@ class Calibration:
     steps: list[dict[str, Any]]
 
 
-PARAMETERS = tuple(f.name for f in fields(Config) if f.name not in ("suppress", "unlearn"))
+PARAMETERS = tuple(
+    f.name for f in fields(Config) if f.name not in ("suppress", "unlearn", "remedy")
+)
 GATE_PARAMETERS = ("gate_loss", "gate_every", "gate_epochs")
 HEAD_PARAMETERS = (
     "hidden",
@@ -89,5 +101,5 @@ HEAD_PARAMETERS = (
 )
 NUMERIC_PARAMETERS: dict[str, type] = {
     **dict.fromkeys(("zb", "gate_every", "gate_epochs", "hidden", "epochs", "batch_size"), int),
-    **dict.fromkeys(("learning_rate", "weight_decay"), float),
+    **dict.fromkeys(("tolerance", "learning_rate", "weight_decay"), float),
 }

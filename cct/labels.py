@@ -1,5 +1,6 @@
 """What is known about rows besides their inputs: the target, the concepts and who is related."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,6 +35,9 @@ class Schema:
     """The position of the positive class, where there are two classes."""
     concepts: tuple[Concept, ...]
 
+    def concept(self, name: str) -> Concept:
+        return next(concept for concept in self.concepts if concept.name == name)
+
     def names(self, *roles: Role) -> tuple[str, ...]:
         """The concepts that have one of `roles`, or all of them, in the spec's order."""
         return tuple(c.name for c in self.concepts if not roles or c.role in roles)
@@ -57,6 +61,19 @@ class Labels:
         concepts = {name: codes[rows] for name, codes in self.concepts.items()}
         measurements = {name: numbers[rows] for name, numbers in self.measurements.items()}
         return Labels(self.target[rows], concepts, self.units[rows], measurements)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Labels"]) -> "Labels":
+        first = parts[0]
+        return cls(
+            np.concatenate([part.target for part in parts]),
+            {n: np.concatenate([part.concepts[n] for part in parts]) for n in first.concepts},
+            np.concatenate([part.units for part in parts]),
+            {
+                n: np.concatenate([part.measurements[n] for part in parts])
+                for n in first.measurements
+            },
+        )
 
 
 def unit_folds(units: Codes, folds: int, seed: int) -> Codes:

@@ -27,6 +27,12 @@ def sign(metric: str) -> int:
     return 1 if family(metric) in (*HIGHER_IS_BETTER, "target_mi") else -1
 
 
+def task_metric(objectives: Sequence[str]) -> str:
+    """The first objective that is an accuracy."""
+    accuracies = (metric for metric in objectives if family(metric) in HIGHER_IS_BETTER)
+    return next(accuracies, "group_balanced_accuracy")
+
+
 def worst_score(metric: str) -> float:
     """Signed by `sign`. Information has no upper end, but no estimate comes near this one."""
     return -100.0 if family(metric) == "mi" else min(0, sign(metric))

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -20,8 +21,8 @@ import cct.suppressors.methods  # noqa: F401 - these imports register the parts 
 from cct.atomic import scratch_beside, write_json
 from cct.config import INPUT_LAYER
 from cct.data.dataset import Codebook
-from cct.errors import InputError, check_format, first_line
-from cct.labels import Value
+from cct.errors import InputError, check_format, first_line, listing
+from cct.labels import Codes, Value
 from cct.remote import local_copy
 from cct.saving.storable import Storable, pack, unpack
 from cct.sources.source import Source
@@ -38,7 +39,7 @@ class Model(Storable, kind="model"):
     """From a batch of raw input to logits, one column for each of `classes`.
 
     A batch is a DataFrame or a list of dicts for a table, a list of paths or PIL images, a list
-    of texts, or an array of vectors. No concept label is needed.
+    of texts, or an array of vectors. No edit needs a concept label.
     """
 
     def __init__(
@@ -66,17 +67,35 @@ class Model(Storable, kind="model"):
             layers, self.layer, own_network=self.predictor.target.own is not None, device=device
         )
 
-    def forward(self, inputs: Any) -> Tensor:
-        return self.predictor(self.rows(self.source(inputs, self.needed_layers)))
+    def needed_concepts(self, labels: Any) -> dict[str, Codes]:
+        """None, except for the baseline `group_thresholds`."""
+        if (thresholds := self.predictor.thresholds) is None:
+            return {}
+        codes = self.codebook.concept_codes(thresholds.concept, pd.DataFrame(labels))
+        if codes is None:
+            raise InputError(
+                f"This model has a threshold for each value of '{thresholds.concept}', so each row "
+                f"needs {listing(self.codebook.concepts[thresholds.concept].columns)}. Add that "
+                "column, or in Python give it as `labels`."
+            )
+        return {thresholds.concept: codes}
+
+    def forward(self, inputs: Any, labels: Any = None) -> Tensor:
+        is_table = bool(self.codebook.input_columns)
+        concepts = self.needed_concepts(inputs if labels is None and is_table else labels)
+        logits = self.predictor(self.rows(self.source(inputs, self.needed_layers)))
+        return self.predictor.decide(logits, concepts)
 
     def features(self, inputs: Any) -> Tensor:
         """The edited representation."""
         return self.predictor.representation(self.rows(self.source(inputs, self.needed_layers)))
 
     @torch.no_grad()
-    def predict(self, inputs: Any) -> list[Value]:
+    def predict(self, inputs: Any, labels: Any = None) -> list[Value]:
         """The user's own label values."""
-        return [self.codebook.schema.classes[code] for code in self(inputs).argmax(1).tolist()]
+        return [
+            self.codebook.schema.classes[code] for code in self(inputs, labels).argmax(1).tolist()
+        ]
 
 
 def save_model(model: Model, folder: Path, about: dict[str, Any]) -> None:

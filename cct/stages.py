@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from cct.checkpoint import Checkpoint
 from cct.config import INPUT_LAYER, Calibration, Config
 from cct.context import Context
-from cct.labels import Labels
+from cct.labels import MISSING, Codes, Labels
 from cct.metrics.resampling import Draws
 from cct.metrics.scoring import Effort, score_leakage
 from cct.optimising import in_chunks
@@ -21,8 +21,10 @@ from cct.store import Artifact, Key, Store
 from cct.suppressors.base import Factorisation, NoEdit
 from cct.suppressors.hints import Hints
 from cct.task import StoredSplit, Task, read_labels, rows_for
+from cct.transfer.balancing import group_weights
 from cct.transfer.gates import GateOutcome, learn_gates
 from cct.transfer.networks import Predictor, Rows, TargetModel
+from cct.transfer.thresholds import GroupThresholds
 from cct.transfer.training import Blueprint, Examples, fit_target
 
 WATCHED_ROWS = 512
@@ -34,7 +36,9 @@ def stored_predictor(store: Store, parts: Mapping[str, str], config: Config) -> 
     """The model that a trial scored, from the stages that it left in the store."""
     stored = {stage: store.get(Key(stage, digest)) for stage, digest in parts.items()}
     suppressor = unpack(stored["suppressor"], Storable) if config.suppress else NoEdit()
-    return Predictor(_edit(suppressor, config), unpack(stored["target"], TargetModel)).freeze()
+    thresholds = unpack(stored["thresholds"], GroupThresholds) if "thresholds" in stored else None
+    target = unpack(stored["target"], TargetModel)
+    return Predictor(_edit(suppressor, config), target, thresholds).freeze()
 
 
 def _edit(suppressor: Storable, config: Config) -> Storable:
@@ -111,6 +115,7 @@ class Stages:
             "method": asdict(task.methods[str(config.method)]),
             "layer": config.layer,
             "zb": config.zb,
+            "tolerance": config.tolerance,
             "concepts": self._fitted_concepts,
             "keep": [*task.schema.names("keep"), task.protect_target],
             "reference": {concept.name: concept.reference for concept in task.schema.concepts},
@@ -134,6 +139,7 @@ class Stages:
             keep=keep,
             reference={concept.name: concept.reference for concept in task.schema.concepts},
             context=context,
+            tolerance=self.config.tolerance,
             hints=Hints(
                 image_shape=cast(tuple[int, int, int], tuple(features.shape[1:]))
                 if is_input and features.ndim == 4
@@ -174,7 +180,12 @@ class Stages:
                 trained(spaced_sample(inputs, STANDARDISED_ROWS).to(self.context.device))
             )
         return Blueprint(
-            self.config, len(task.schema.classes), task.network, list(inputs.shape[1:]), trained
+            self.config,
+            len(task.schema.classes),
+            task.network,
+            list(inputs.shape[1:]),
+            trained,
+            len(inputs),
         )
 
     def _target_arguments(self, config: Config) -> dict[str, object]:
@@ -210,34 +221,89 @@ class Stages:
         key = self._key("gates", 1, arguments, *parents, *self._edit_parents())
         return GateOutcome(**self.store.get_or_compute(key, compute).notes)
 
+    @property
+    def _held_out(self) -> list[StoredSplit]:
+        """Rows that neither the usual head learns from nor any score is taken on."""
+        task = self.task
+        return [task.representative, *filter(None, [task.gate_validation])]
+
+    def _with_targets(self, splits: list[StoredSplit]) -> tuple[Examples, Labels]:
+        labels, parts = [], []
+        for split in splits:
+            known = np.flatnonzero((own := self.labels(split)).target != MISSING)
+            labels.append(own.take(known))
+            whole = self._examples(split, self.edit)
+            parts.append(whole if len(known) == len(own) else whole[torch.from_numpy(known)])
+        if len(parts) > 1:
+            rows = Rows.joined([part.rows for part in parts])
+            parts = [Examples(rows, torch.cat([part.target for part in parts]))]
+        return parts[0], Labels.joined(labels)
+
+    @property
+    def _teaching(self) -> list[StoredSplit]:
+        return self._held_out if self.config.remedy == "retrained_head" else [self.task.train]
+
     @cached_property
     def _target_key(self) -> Key:
-        train, config = self.task.train, self.config.model()
-        if config.transfer == "network" and not config.suppress:
+        config = self.config.model()
+        if config.remedy == "group_thresholds":
+            return replace(self, config=replace(config, remedy=None))._target_key
+        if config.transfer == "network" and not config.suppress and not config.remedy:
             return self._alone._target_key
-        return self._key(
-            "target",
-            1,
-            self._target_arguments(config),
-            train.features,
-            train.labels,
-            *self._edit_parents(),
-        )
+        arguments = self._target_arguments(config)
+        if config.remedy:
+            arguments["groups"] = self.task.schema.names("suppress", "search")
+        splits = dict.fromkeys([self.task.train, *self._teaching])
+        parents = [key for split in splits for key in (split.features, split.labels)]
+        return self._key("target", 1, arguments, *parents, *self._edit_parents())
 
     def _fit_target(self) -> Artifact:
-        train = self._examples(self.task.train, self.edit)
+        train, labels = self._with_targets(self._teaching)
+        if self.config.remedy in ("group_balanced", "retrained_head"):
+            concepts = [labels.concepts[n] for n in self.task.schema.names("suppress", "search")]
+            train = replace(train, weights=torch.from_numpy(group_weights(labels.target, concepts)))
         watched = self._examples(self.task.validation, self.edit, WATCHED_ROWS)
         return pack(
             fit_target(train, watched, self._blueprint, self._fit_context(self._target_key))
         )
 
     @cached_property
+    def _thresholds_keys(self) -> list[Key]:
+        goal = self.task.threshold_goal
+        if goal is None or self.config.remedy != "group_thresholds":
+            return []
+        arguments = {**asdict(goal), "positive": self.task.schema.positive}
+        parents = [key for split in self._held_out for key in (split.features, split.labels)]
+        return [Key.of("thresholds", 1, arguments, [self._target_key, *parents])]
+
+    def _fit_thresholds(self, predictor: Predictor) -> Artifact:
+        goal, schema = self.task.threshold_goal, self.task.schema
+        assert goal is not None
+        assert schema.positive is not None
+        labels = Labels.joined([self.labels(split) for split in self._held_out])
+        logits = torch.cat([predictor.logits(self.rows(s.features)).cpu() for s in self._held_out])
+        known, values = labels.target != MISSING, schema.concept(goal.concept).values
+        thresholds = GroupThresholds(goal.concept, len(values), schema.positive)
+        thresholds.fit(
+            logits[known], labels.target[known], labels.concepts[goal.concept][known], goal
+        )
+        return pack(thresholds)
+
+    @cached_property
     def predictor(self) -> Predictor:
         target = unpack(self.store.get_or_compute(self._target_key, self._fit_target), TargetModel)
-        return Predictor(self.edit, target).to(self.context.device).freeze()
+        predictor = Predictor(self.edit, target).to(self.context.device).freeze()
+        for key in self._thresholds_keys:
+            stored = self.store.get_or_compute(key, partial(self._fit_thresholds, predictor))
+            predictor = Predictor(self.edit, target, unpack(stored, GroupThresholds))
+        return predictor.to(self.context.device).freeze()
+
+    def predicted(self, features: Key, labels: Labels) -> Codes:
+        return self.predictor.predicted(self.rows(features), labels.concepts)
 
     def model_parts(self) -> dict[str, str]:
-        return {key.stage: key.digest for key in (*self._edit_parents(), self._target_key)}
+        keys = (*self._edit_parents(), self._target_key, *self._thresholds_keys)
+        return {key.stage: key.digest for key in keys}
 
     def probed(
         self, features: Key, labels: Labels, labels_key: Key, effort: Effort, context: Context
@@ -264,6 +330,6 @@ class Stages:
             "effort": asdict(effort),
             "seed": context.seed,
         }
-        key = Key.of("leakage", 1, seen, [features, labels_key, *parents])
+        key = Key.of("leakage", 2, seen, [features, labels_key, *parents])
         stored = self.store.get_or_compute(key, compute).tensors
         return {name: np.array(draws.numpy()) for name, draws in stored.items()}

@@ -13,6 +13,7 @@ from cct.suppressors.methods import Method
 from cct.transfer.gates import GateSettings
 from cct.transfer.networks import Rows
 from cct.transfer.own_networks import NetworkSettings
+from cct.transfer.thresholds import ThresholdGoal
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Task:
     representative: StoredSplit
     validation: StoredSplit
     gate_validation: StoredSplit | None
-    """The part of validation that gates learn on, and that scoring never uses."""
+    """The part of validation that gates and baselines learn on, and that scoring never uses."""
     protect_target: bool
     """Whether the suppressor is given the representative split's task labels, to keep."""
     methods: dict[str, Method]
@@ -37,6 +38,7 @@ class Task:
     network: NetworkSettings = NetworkSettings()  # noqa: RUF009 - it is frozen
     categories: tuple[tuple[int, int], ...] = ()
     """The one-hot blocks of a table's layer `input`."""
+    threshold_goal: ThresholdGoal | None = None
     judged_on: tuple[str, ...]
     """The metrics that objectives and constraints name."""
     also_scored: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cct.config import AUTO, Calibration, Config
 from cct.context import Context
-from cct.metric_names import INFORMATION
+from cct.metric_names import INFORMATION, LEAKAGES
 from cct.metrics.predictions import is_collapsed
 from cct.metrics.resampling import Draws
 from cct.metrics.scoring import FULL_INFORMATION_STEPS, Effort, all_scores
@@ -39,11 +39,13 @@ def run_trial(
         config = config.with_mask(tuple(gates.suppress))
         stages = Stages(task, config, replicate, store, context)
     labels = stages.labels(task.validation)
-    predicted = stages.predictor.predicted(stages.rows(task.validation.features))
+    predicted = stages.predicted(task.validation.features, labels)
     effort = Effort(
         resamples=RESAMPLES if replicate else 0,
         probed_rows=PROBED_ROWS,
         within_class=task.asks_for("leakage_within_class"),
+        # A finalist must not win by a leak that only the answer's probes would find.
+        all_probes=bool(replicate) and task.asks_for(*LEAKAGES),
         information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
     split = task.validation

@@ -11,6 +11,7 @@ data:
   drop: [fnlwgt]                  # a sampling weight, not a fact about the person
 concepts:
   sex: suppress
-  race: search
-objectives: [accuracy, dp_gap]
+objectives: [accuracy, leakage]
+constraints:
+  dp_gap: {max: 0.02}             # for 0.03 on new rows: validation's own error is about 0.01
 search: {trials: 40}

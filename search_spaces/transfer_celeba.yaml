@@ -17,6 +17,7 @@ source:
   training: {labels: [Smiling, Wearing_Lipstick, Heavy_Makeup, High_Cheekbones], epochs: 1}
 target_network: {name: resnet18, image_size: 32, trained_first: true}
 space:
+  method: iin
   layer: layer4
   prototype: mean
   zb: 4
@@ -27,7 +28,7 @@ space:
   batch_size: 64
   learning_rate: 1e-3
 objectives: accuracy
-search: {sampler: grid, reruns: 0}
+search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
 matrix:
   suppressed:
     Smiling: {concepts.Smiling.role: suppress}

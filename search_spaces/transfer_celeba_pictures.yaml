@@ -12,6 +12,7 @@ concepts:
   Smiling: {role: suppress, reference: -1}
 source: {name: actnorm_autoencoder, channels: 16, training: {epochs: 8, learning_rate: 3e-3}}
 space:
+  method: iin
   layer: code
   prototype: mean
   zb: 4

@@ -17,6 +17,7 @@ source:
   training: {labels: [Smiling, Wearing_Lipstick, Heavy_Makeup, High_Cheekbones], epochs: 1}
 target_network: {name: resnet18, image_size: 32, trained_first: true}
 space:
+  method: iin
   layer: layer4
   prototype: mean
   zb: 4
@@ -31,7 +32,7 @@ space:
   gate_every: 1
   gate_epochs: 1
 objectives: accuracy
-search: {sampler: grid, reruns: 0}
+search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
 matrix:
   concepts:
     four: {}

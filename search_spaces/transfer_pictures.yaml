@@ -8,6 +8,7 @@ concepts:
   colour: {role: suppress, columns: [red, green, blue], continuous: true}
 source: {name: actnorm_autoencoder, channels: 16, width: 32, training: {epochs: 8, learning_rate: 3e-3}}
 space:
+  method: iin
   layer: code
   prototype: mean
   zb: 4

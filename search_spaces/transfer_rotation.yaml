@@ -10,6 +10,7 @@ concepts:
 source: {name: six_layer, channels: 32, training: {epochs: 6}}
 target_network: {name: three_layer, trained_first: true}
 space:
+  method: iin
   layer: code
   prototype: mean
   zb: 8
@@ -22,7 +23,7 @@ space:
 methods:
   iin: {components: 32, blocks: 8, hidden: 128, steps: 4000, batch_size: 256, learning_rate: 4e-3}
 objectives: accuracy
-search: {sampler: grid, reruns: 0}
+search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
 matrix:
   data.painting.train_rotated: [0.01, 0.05, 0.1, 0.25, 0.75]
   variant:

@@ -11,6 +11,7 @@ concepts:
 source: {name: six_layer, channels: 32, training: {epochs: 6}}
 target_network: {name: three_layer, trained_first: true}
 space:
+  method: iin
   layer: code
   prototype: mean
   zb: 8
@@ -25,7 +26,7 @@ space:
 methods:
   iin: {components: 48, blocks: 6, hidden: 128, steps: 2500, batch_size: 256, learning_rate: 4e-3}
 objectives: accuracy
-search: {sampler: grid, reruns: 0}
+search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
 matrix:
   variant:
     CCT-s: {space.transfer: source, space.selection: gumbel, space.gate_loss: train}

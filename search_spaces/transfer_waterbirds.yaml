@@ -8,6 +8,7 @@ concepts:
 source: {name: "torchvision:resnet34", image_size: 128}
 target_network: {name: resnet18, image_size: 32, trained_first: true}
 space:
+  method: iin
   layer: layer4
   prototype: mean
   zb: 4
@@ -18,7 +19,7 @@ space:
   batch_size: 64
   learning_rate: 1e-3
 objectives: accuracy
-search: {sampler: grid, reruns: 0}
+search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
 matrix:
   variant:
     CCT-s: {space.transfer: source}

@@ -38,7 +38,7 @@ QUICK_FLOW = {"steps": 60, "blocks": 1, "hidden": 16}
 LOANS_SPEC = {
     "data": {**{name: f"{name}.csv" for name in SPLITS}, "target": "approved"},
     "concepts": {"branch": "search", "channel": "search"},
-    "space": {**HEAD, "zb": 2, "prototype": "mean", "learning_rate": [0.02, 0.04]},
+    "space": {**HEAD, "method": "iin", "zb": 2, "prototype": "mean", "learning_rate": [0.02, 0.04]},
     "methods": {"iin": QUICK_FLOW},
     "search": {"sampler": "grid", "trials": 20, "finalists": 2, "reruns": 2},
 }

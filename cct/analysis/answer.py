@@ -4,15 +4,18 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from cct.analysis.audit import Audit, Tested
 from cct.analysis.candidates import Candidate
 from cct.analysis.pictures import edited_pictures, edited_rows
 from cct.analysis.standing import Standing
+from cct.analysis.tradeoffs import conflicts, front, nearest
 from cct.analysis.verdicts import concept_verdicts
 from cct.atomic import replacing, safe_name, write_json, write_text
 from cct.config import INPUT_LAYER
 from cct.context import Context
+from cct.data.association import associations
 from cct.data.checks import thin_groups
-from cct.evaluation import score_trial
+from cct.evaluation import assess, probe_trial
 from cct.exporting import write_model
 from cct.planning.problem import Problem
 from cct.planning.staging import Staged, labels_key
@@ -23,10 +26,10 @@ from cct.records.record import STATUSES, Record
 from cct.results import SUMMARY_FORMAT
 from cct.saving.storable import Storable, unpack
 from cct.sources.source import Source
+from cct.spec.schema import SPLITS
 from cct.stages import Stages
 from cct.store import Store
 
-NEAREST = 3
 WINNER_RUN = "winner"
 
 
@@ -40,67 +43,81 @@ class Answering:
     context: Context
 
     def write(self, folder: Folder) -> None:
-        standing, schema = self.standing, self.problem.dataset.schema
-        winner = standing.winner()
         test_reads = Journal(folder).count_test_read(len(self.records))
+        standing, winner = self.standing, self.standing.winner()
+        best = {n: standing.best_baseline(n) for n in self.problem.spec.search.baselines or ()}
+        audit = Audit(
+            standing.rule,
+            self._tested(winner, None) if winner else None,
+            {name: self._tested(each, name) for name, each in best.items() if each},
+            self.problem.dataset.schema.names(),
+        )
+        summary = self._summary(audit, test_reads)
+        # The summary goes first and comes back last, so that it never describes another model.
+        folder.remove(SUMMARY)
+        folder.remove(MODEL)
+        folder.remove(FIGURES)
+        folder.remove(f"{TENSORBOARD}/{WINNER_RUN}")
+        if audit.winner is not None:
+            self._export(audit.winner.run, folder)
+        write_json(folder.path / SUMMARY, summary)
+        folder.publish(folder.path / SUMMARY)
+
+    def _summary(self, audit: Audit, test_reads: int) -> dict[str, Any]:
+        standing, dataset = self.standing, self.problem.dataset
+        rule, winner = standing.rule, audit.winner.candidate if audit.winner else None
         searched = Counter(record.status for record in self.records if record.job.phase == "search")
-        baselines = {
-            name: standing.best_baseline(name) for name in self.problem.spec.search.baselines
-        }
-        described = None if winner is None else self._describe(winner, None)
-        summary = {
+        flips = standing.flips(winner) if winner else {}
+        verdicts = concept_verdicts(dataset.schema, winner, flips, rule.objectives[0])
+        ties, better = associations(dataset, SPLITS), audit.better_baselines()
+        return {
             "format": SUMMARY_FORMAT,
             "trials": {status: searched[status] for status in STATUSES},
             "records": len(self.records),
             "feasible": winner is not None,
             "test_reads": test_reads,
             "objectives": self.problem.spec.objectives,
-            "constraints": {
-                name: bound.model_dump() for name, bound in standing.rule.constraints.items()
-            },
-            "winner": described,
+            "constraints": {name: bound.model_dump() for name, bound in rule.constraints.items()},
+            "winner": audit.winner and self._describe(audit.winner, None),
             "baselines": {
-                name: self._describe(best, name) for name, best in baselines.items() if best
+                name: {**self._describe(each, name), "difference": audit.differences[name]}
+                for name, each in audit.baselines.items()
             },
-            "concepts": concept_verdicts(
-                schema,
-                winner,
-                standing.flips(winner) if winner else {},
-                standing.rule.objectives[0],
-            ),
-            "nearest": [] if winner else self._nearest(),
+            "better_baselines": better,
+            "concepts": {n: {**each, "association": ties[n]} for n, each in verdicts.items()},
+            "front": front(standing),
+            "conflicts": [] if winner else conflicts(standing),
+            "nearest": [] if winner else nearest(standing),
             "groups": {
-                name: thin_groups(self.problem.dataset.splits[name].labels, schema)
+                name: thin_groups(dataset.splits[name].labels, dataset.schema)
                 for name in ("validation", "test")
             },
             "data_warnings": self.problem.warnings,
             "warnings": [
-                *self._still_there(winner, described),
+                *audit.warnings(),
+                *(each["reason"] for each in better),
                 *self._troubles(),
                 *self.problem.warnings,
             ],
         }
-        # The summary goes first and comes back last, so that it never describes another model.
-        folder.remove(SUMMARY)
-        folder.remove(MODEL)
-        folder.remove(FIGURES)
-        folder.remove(f"{TENSORBOARD}/{WINNER_RUN}")
-        if winner is not None:
-            self._export(standing.representative_run(winner), folder)
-        write_json(folder.path / SUMMARY, summary)
-        folder.publish(folder.path / SUMMARY)
 
     def _stages(self, run: Record) -> Stages:
         return Stages(
             self.staged.task, run.final_config, run.job.replicate, self.store, self.context
         )
 
-    def _describe(self, candidate: Candidate, baseline: str | None) -> dict[str, Any]:
+    def _tested(self, candidate: Candidate, baseline: str | None) -> Tested:
         run = self.standing.representative_run(candidate, baseline)
-        test = self.problem.dataset.splits["test"].labels
-        scored = [
-            name for name in run.metrics if all(name in other.metrics for other in candidate.runs)
-        ]
+        stages, features = self._stages(run), self.staged.test_features
+        labels, schema = self.problem.dataset.splits["test"].labels, self.problem.dataset.schema
+        probed = probe_trial(stages, features, labels, labels_key(labels))
+        return Tested(
+            candidate, run, assess(stages.predicted(features, labels), probed, labels, schema)
+        )
+
+    def _describe(self, model: Tested, baseline: str | None) -> dict[str, Any]:
+        run, candidate = model.run, model.candidate
+        scored = [n for n in run.metrics if all(n in other.metrics for other in candidate.runs)]
         return {
             "trial_id": run.job.trial_id,
             "params": run.params(run.final_config),
@@ -110,9 +127,9 @@ class Answering:
                 r.job.baseline == baseline and not r.job.replicate for r in self.records
             ),
             "validation": {name: candidate.value(name) for name in scored},
-            "test": score_trial(
-                self._stages(run), self.staged.test_features, test, labels_key(test)
-            ),
+            "test": model.test,
+            "group_accuracy": model.assessment.group_accuracy(),
+            "probes": model.assessment.probes(),
         }
 
     def _export(self, run: Record, folder: Folder) -> None:
@@ -137,53 +154,6 @@ class Answering:
             write_text(figures / "null-samples.csv", rows.to_csv())
         if figures.exists():
             folder.publish(figures)
-
-    def _nearest(self) -> list[dict[str, Any]]:
-        """What came closest to the constraints: the finalists if there were any, or else trials."""
-        rule = self.standing.rule
-        candidates = [
-            c
-            for c in self.standing.finalists(None) or self.standing.tuned(None)
-            if not c.collapsed and not rule.is_feasible(c)
-        ]
-        candidates.sort(key=lambda c: sum(max(0.0, excess) for excess in rule.excesses(c).values()))
-        return [
-            {
-                "trial_id": candidate.runs[0].job.trial_id,
-                "broken": [name for name, excess in rule.excesses(candidate).items() if excess > 0],
-                "validation": {
-                    name: candidate.value(name) for name in (*rule.objectives, *rule.constraints)
-                },
-            }
-            for candidate in candidates[:NEAREST]
-        ]
-
-    def _still_there(self, winner: Candidate | None, described: dict[str, Any] | None) -> list[str]:
-        if winner is None or described is None:
-            return []
-        rule, warnings = self.standing.rule, []
-        for name, most in rule.max_leakage.items():
-            on_test = described["test"].get(f"leakage/{name}", {}).get("mean", 0)
-            if name in rule.still_there(winner):
-                warnings.append(
-                    f"'{name}' is still there: no finalist brought its leakage down to {most:g}. "
-                    "The winner is the best compromise found, and leaves "
-                    f"{winner.value(f'leakage/{name}'):.2f} on validation."
-                )
-            elif on_test > most:
-                warnings.append(
-                    f"'{name}' may still be there: on test its leakage is {on_test:.2f}, above "
-                    f"{most:g}."
-                )
-        for name, bound in rule.constraints.items():
-            if (
-                name in described["test"]
-                and bound.excess(on_test := described["test"][name]["mean"]) > 0
-            ):
-                warnings.append(
-                    f"The constraint on {name} held on validation, but on test it is {on_test:.3f}."
-                )
-        return warnings
 
     def _troubles(self) -> list[str]:
         warnings = []

@@ -141,7 +141,7 @@ class Standing:
         if not here:
             return self.space.first_edit(unedited)
         best = max(here, key=lambda trial: trial.score(self.rule.objectives[0])).config
-        return replace(unedited, method=best.method, zb=best.zb, prototype=best.prototype)
+        return unedited.edited_like(best)
 
     def representative_run(self, candidate: Candidate, baseline: str | None = None) -> Record:
         """The one of a candidate's reruns that is scored on test and exported."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cct.analysis.candidates import Candidate, paired_difference
-from cct.metric_names import HIGHER_IS_BETTER, family
+from cct.metric_names import task_metric
 from cct.spec.schema import Bound, Spec
 
 
@@ -49,12 +49,7 @@ class WinnerRule:
 
     def for_baselines(self) -> "WinnerRule":
         """A baseline shows what the task allows without a suppressor, so no bound applies to it."""
-        about_the_task = [
-            metric for metric in self.objectives if family(metric) in HIGHER_IS_BETTER
-        ]
-        return WinnerRule(
-            objectives=(about_the_task[0] if about_the_task else "group_balanced_accuracy",)
-        )
+        return WinnerRule(objectives=(task_metric(self.objectives),))
 
     def excesses(self, candidate: Candidate) -> dict[str, float]:
         """By how much each constraint is broken; zero or less where it holds."""
@@ -78,7 +73,7 @@ class WinnerRule:
         self, reference: Sequence[Candidate]
     ) -> Callable[[Candidate], tuple[float, float]]:
         """Highest at the knee: the point farthest beyond the line between the front's ends."""
-        axes = (self.for_baselines().objectives[0], "leakage")
+        axes = (task_metric(self.objectives), "leakage")
         front = np.array([[c.score(axis) for axis in axes] for c in pareto_front(reference, axes)])
         spans = np.maximum(np.ptp(front, axis=0), 1e-9)
 
@@ -100,9 +95,8 @@ class WinnerRule:
         best_of_edit: dict[object, Candidate] = {}
         for trial in order:
             config = trial.config
-            best_of_edit.setdefault(
-                (config.layer, config.transfer, config.method, config.zb, config.suppress), trial
-            )
+            fit = (config.layer, config.method, config.zb, config.tolerance)
+            best_of_edit.setdefault((*fit, config.transfer, config.suppress), trial)
         distinct: dict[object, Candidate] = {}
         for trial in (*best_of_edit.values(), *order):
             distinct.setdefault(trial.config.model(), trial)

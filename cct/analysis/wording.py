@@ -8,6 +8,8 @@ from rich.table import Table
 from cct.analysis.comparison import SETTING, compared_metrics, over_seeds, setting_columns
 from cct.errors import listing
 
+MOST_LEAKAGES = 3
+
 
 def with_interval(figure: dict[str, float] | None, form: str = ".3f") -> str:
     return (
@@ -22,8 +24,8 @@ def describe_edit(suppress: list[str], params: dict[str, Any]) -> str:
         return f"nothing, with the head at layer {params['layer']}"
     details = [
         f"{name} {params[name]}"
-        for name in ("zb", "prototype", "transfer")
-        if params[name] is not None
+        for name in ("zb", "tolerance", "prototype", "transfer")
+        if params.get(name) is not None
     ]
     how = listing([params["method"], *details])
     return f"{listing(suppress)} at layer {params['layer']} ({how})"
@@ -34,15 +36,13 @@ def _test_table(summary: dict[str, Any]) -> Table:
     models = {name: model for name, model in models.items() if model}
     leakages = [f"leakage/{name}" for name in (summary["winner"] or {}).get("suppress", [])]
     metrics = dict.fromkeys(
-        ["accuracy", *summary["objectives"], *summary["constraints"], *leakages]
+        ["accuracy", *summary["objectives"], *summary["constraints"], *leakages[:MOST_LEAKAGES]]
     )
     if leakages:
         metrics.pop("leakage", None)
-    table = Table("On test, 95% intervals", *models, box=None, pad_edge=False)
-    for metric in metrics:
-        table.add_row(
-            metric, *(with_interval(model["test"].get(metric)) for model in models.values())
-        )
+    table = Table("On test, 95% intervals", *metrics, box=None, pad_edge=False)
+    for name, model in models.items():
+        table.add_row(name, *(with_interval(model["test"].get(metric)) for metric in metrics))
     return table
 
 
@@ -53,10 +53,10 @@ def show_answer(summary: dict[str, Any], folder: str, console: Console) -> None:
             f"\nSuppress {describe_edit(winner['suppress'], winner['params'])}.\n", style="bold"
         )
     elif summary["nearest"]:
-        console.print(
-            "\nThis search found no model that meets the constraints. The nearest, on validation:",
-            style="bold",
-        )
+        console.print("\nThis search found no model that meets the constraints.", style="bold")
+        for names in summary["conflicts"]:
+            console.print(f"None met {' together with '.join(names)}.")
+        console.print("The nearest, on validation:")
         for near in summary["nearest"]:
             figures = listing(f"{name} {value:.3f}" for name, value in near["validation"].items())
             console.print(f"  {near['trial_id']}: {figures}; breaks {listing(near['broken'])}")

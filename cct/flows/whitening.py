@@ -1,4 +1,4 @@
-"""PCA whitening, which goes in front of a flow."""
+"""PCA whitening, which goes in front of a flow or an eraser."""
 
 import torch
 from torch import Tensor, nn
@@ -37,8 +37,15 @@ class Whitening(nn.Module):
         whitening.spread[:live] = variances[:live].sqrt()
         return whitening
 
+    def components(self, features: Tensor) -> Tensor:
+        """Each with its own variance."""
+        return self.standardiser(features) @ self.axes
+
+    def from_components(self, components: Tensor) -> Tensor:
+        return self.standardiser.inverse(components @ self.axes.T)
+
     def forward(self, features: Tensor) -> Tensor:
-        return self.standardiser(features) @ self.axes / self.spread
+        return self.components(features) / self.spread
 
     def inverse(self, whitened: Tensor) -> Tensor:
-        return self.standardiser.inverse((whitened * self.spread) @ self.axes.T)
+        return self.from_components(whitened * self.spread)

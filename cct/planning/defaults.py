@@ -17,6 +17,7 @@ from cct.suppressors.methods import Method
 from cct.suppressors.prototypes import PROTOTYPES
 
 DEFAULT_ZB = (2, 8)
+DEFAULT_TOLERANCES = (0.0, 0.03, 0.1)
 HEAD_STEPS = 1500
 IMBALANCE = 1.5
 
@@ -53,9 +54,9 @@ def _zb_below(domain: Domain, largest: int) -> Domain:
 
 
 def _option(method: Method, zb: Domain) -> Option:
-    if isinstance(zb, list) and not method.calibrates:
+    if isinstance(zb, list) and not method.kind.calibrates:
         zb = [size for size in zb if size != AUTO]
-    return Option(method.kind.gated, zb if method.kind.sized else None)
+    return Option(method.kind.gated, zb if method.kind.sized else None, method.kind.tolerant)
 
 
 def _check_entries(
@@ -83,7 +84,7 @@ def _check_entries(
             "space.transfer: network gives the target network the edited input. Set "
             f"`space.layer: {INPUT_LAYER}`, or use source or concat."
         )
-    if AUTO in sizes and not any(method.calibrates for method in methods.values()):
+    if AUTO in sizes and not any(method.kind.calibrates for method in methods.values()):
         raise InputError("space.zb: only cflow can choose its own size. Use it, or give numbers.")
 
 
@@ -117,6 +118,7 @@ def build_space(
         "gate_epochs": [2],
         "prototype": list(PROTOTYPES),
         "zb": [zb for zb in DEFAULT_ZB if zb <= min(largest.values())] or [1],
+        "tolerance": list(DEFAULT_TOLERANCES),
         "transfer": ["source"]
         if must_go or spec.source.name == "identity"
         else ["source", "concat"],

@@ -75,7 +75,7 @@ def _show_preview(problem: Problem, console: Console) -> None:
     console.print(
         f" target models: at most {search.trials} in the search, and "
         f"{search.baseline_trials or search.trials} "
-        "for each baseline"
+        f"for each baseline ({listing(search.baselines or ())})"
     )
     if search.reruns:
         console.print(

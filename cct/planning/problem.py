@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cct.data.assembling import load_dataset
+from cct.data.association import shared_bias_warnings
 from cct.data.checks import check_groups, column_warnings, overlap_warnings
 from cct.data.dataset import Dataset
 from cct.data.splitting import carve
 from cct.errors import InputError
 from cct.extras import require
-from cct.planning.defaults import build_space
-from cct.planning.method_options import resolve_methods
+from cct.planning.baselines import ON_HELD_OUT_ROWS, representative_is_enough, resolve_baselines
+from cct.planning.defaults import build_space, protects_target
+from cct.planning.method_options import resolve_methods, suited_methods
 from cct.planning.objectives import resolve_objectives
 from cct.planning.opening import open_source
 from cct.planning.space import Space
@@ -29,7 +31,7 @@ Reader = Callable[[Spec], tuple[Dataset, Spec]]
 class Problem:
     spec: Spec
     dataset: Dataset
-    """Its splits include `GATE_SPLIT` where gates learn on held-out rows."""
+    """Its splits include `GATE_SPLIT` where gates or baselines learn on part of validation."""
     source: Source
     widths: dict[str, int]
     methods: dict[str, Method]
@@ -44,8 +46,8 @@ def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
     parts = {"validation": whole.take(part == 0), GATE_SPLIT: whole.take(part == 1)}
     if not len(parts[GATE_SPLIT].labels):
         raise InputError(
-            "The validation split has too few groups to spare some for gates. Set "
-            "`space.selection: mask`."
+            "The validation split has too few groups to spare some for gates and baselines. Set "
+            "`space.selection: mask` and `search.baselines: no_edit`."
         )
     return replace(dataset, splits=dataset.splits | parts)
 
@@ -71,16 +73,27 @@ def plan_problem(spec: Spec, read: Reader = load_dataset) -> Problem:
     opened = open_source(spec.source, layers, dataset, spec.target_network.image_size)
     spec = spec.model_copy(update={"source": opened.spec})
     _check_target_network(spec, opened.view_shape)
+    has_keep = protects_target(dataset) or bool(dataset.schema.names("keep"))
+    methods = suited_methods(spec, methods, has_keep=has_keep)
+    baselines = resolve_baselines(spec, dataset)
     space, left_out = build_space(spec, dataset, opened.widths, methods)
     has_gates = space.entries.choices("selection") != ["mask"]
-    if has_gates and "held_out" in space.entries.choices("gate_loss"):
+    if (has_gates and "held_out" in space.entries.choices("gate_loss")) or (
+        set(baselines) & set(ON_HELD_OUT_ROWS) and not representative_is_enough(dataset)
+    ):
         dataset = _with_gate_split(dataset, spec.data.seed)
     scored = dataset.splits["validation"].labels
-    warnings += [*check_groups(scored, dataset.schema), *left_out]
+    objectives = resolve_objectives(spec, dataset.schema, scored)
+    warnings += [
+        *check_groups(scored, dataset.schema),
+        *shared_bias_warnings(dataset, objectives),
+        *left_out,
+    ]
     filled = {
         "space": space.entries,
         "methods": {name: method.options for name, method in methods.items()},
-        "objectives": resolve_objectives(spec, dataset.schema, scored),
+        "objectives": objectives,
+        "search": spec.search.model_copy(update={"baselines": baselines}),
     }
     return Problem(
         spec=spec.model_copy(update=filled),

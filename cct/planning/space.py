@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, Config
+from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, REMEDIES, Config
 from cct.spec.space import Domain, Range, SpaceSpec
 
 Choose = Callable[[str, Domain], Any]
@@ -18,6 +18,7 @@ class Option:
 
     gated: bool
     zb: Domain | None
+    tolerant: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,17 @@ class Space:
             # A narrowed domain needs a name of its own.
             return choose(name if domain == whole else f"{name} in {domain}", domain)
 
+        if self.baseline in REMEDIES:
+            # Balancing the groups balances the classes, and a threshold moves the same way.
+            head = {name: pick(name) for name in HEAD_PARAMETERS if name != "class_weight"}
+            transfers = self.entries.choices("transfer")
+            return Config(
+                **head,
+                class_weight="none",
+                layer=pick("layer"),
+                transfer="source" if "source" in transfers else pick("transfer"),
+                remedy=self.baseline,
+            )
         config = Config(**{name: pick(name) for name in HEAD_PARAMETERS})
         if self.baseline == "target_only":
             return config
@@ -74,6 +86,7 @@ class Space:
             config,
             prototype=pick("prototype") if option.gated else None,
             zb=None if option.zb is None else pick("zb", option.zb),
+            tolerance=pick("tolerance") if option.tolerant else None,
         )
 
     def walk(self) -> Iterator[dict[str, Any]]:
@@ -117,6 +130,7 @@ class Space:
             method=method,
             prototype=self.entries.choices("prototype")[0] if option.gated else None,
             zb=None if option.zb is None else _values(option.zb)[0],
+            tolerance=_values(self.entries.domain("tolerance"))[0] if option.tolerant else None,
         )
 
     def fits(self) -> Iterator[tuple[str, str, int]]:
@@ -125,6 +139,8 @@ class Space:
         for layer, options in self.options.items():
             for method, option in options.items():
                 sizes = 1 if option.zb is None else len(_values(option.zb))
+                if option.tolerant:
+                    sizes *= len(_values(self.entries.domain("tolerance")))
                 yield layer, method, sizes * (1 if option.gated else masks)
 
 

@@ -15,6 +15,7 @@ from cct.data.dataset import Split
 from cct.data.hashing import digest, labels_digest
 from cct.errors import InputError
 from cct.labels import Labels
+from cct.planning.baselines import threshold_goal
 from cct.planning.defaults import protects_target
 from cct.planning.opening import model_revision
 from cct.planning.problem import GATE_SPLIT, Problem
@@ -141,6 +142,7 @@ def stage_inputs(
         gates=GateSettings(**spec.gates.model_dump()),
         network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
         categories=view.category_blocks() if isinstance(view, TableView) else (),
+        threshold_goal=threshold_goal(spec, problem.dataset),
         also_scored=tuple(spec.metrics),
         judged_on=spec.judged_on,
         seed=spec.search.seed,

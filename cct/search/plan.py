@@ -49,7 +49,7 @@ class Plan:
         self._search = search
         self._started = started
         self._arms: dict[str | None, _Arm] = {}
-        for baseline in (None, *search.baselines):
+        for baseline in (None, *(search.baselines or ())):
             tuned = [
                 record
                 for record in records

@@ -23,6 +23,9 @@ SplitName = Literal["train", "representative", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "representative", "validation", "test")
 PartName = Literal["train", "representative", "validation", "test", "source"]
 """A split, or the rows that the source is trained on."""
+Baseline = Literal[
+    "no_edit", "target_only", "group_balanced", "retrained_head", "group_thresholds", "ln2l"
+]
 PAINTED_KINDS = ("mnist", "emnist")
 UNTRAINED_SOURCES = ("six_layer", "actnorm_autoencoder")
 
@@ -227,9 +230,7 @@ class SearchSpec(Section):
     sampler: Literal["tpe", "nsga2", "random", "grid"] = "tpe"
     trials: PositiveInt = 40
     baseline_trials: PositiveInt | None = None
-    baselines: Annotated[
-        list[Literal["no_edit", "target_only", "ln2l"]], BeforeValidator(_as_list)
-    ] = ["no_edit", "target_only"]
+    baselines: Annotated[list[Baseline] | None, BeforeValidator(_as_list)] = None
     finalists: PositiveInt = 3
     reruns: NonNegativeInt = 3
     seed: Seed = 0
@@ -240,8 +241,8 @@ class SearchSpec(Section):
 
     @field_validator("baselines")
     @classmethod
-    def _no_edit_always_runs(cls, baselines: list[str]) -> list[str]:
-        return list(dict.fromkeys(["no_edit", *baselines]))
+    def _no_edit_always_runs(cls, baselines: list[str] | None) -> list[str] | None:
+        return None if baselines is None else list(dict.fromkeys(["no_edit", *baselines]))
 
     @field_validator("reruns")
     @classmethod

@@ -103,6 +103,7 @@ class SpaceSpec(BaseModel):
     gate_epochs: Annotated[Entry, _domain(_number(int, 1))] = None
     prototype: Annotated[Entry, _domain(_one_of("mean", "median", "mode", "zero"))] = None
     zb: Annotated[Entry, _domain(_size_or_auto)] = None
+    tolerance: Annotated[Entry, _domain(_number(float, 0))] = None
     transfer: Annotated[Entry, _domain(_one_of("source", "concat", "network"))] = None
     hidden: Annotated[Entry, _domain(_number(int, 0))] = None
     learning_rate: Annotated[Entry, _domain(_number(float, 1e-12))] = None

@@ -20,6 +20,12 @@ class Suppressor:
     """True if `fit` returns a `Factorisation`, so that one fit serves every mask."""
     sized: ClassVar[bool] = False
     """True if the constructor takes `zb`, the size of each concept's partition."""
+    calibrates: ClassVar[bool] = False
+    """True if `zb` may be `auto`."""
+    tolerant: ClassVar[bool] = False
+    """True if the constructor takes `tolerance`, the share of a concept that may stay."""
+    needs_keep: ClassVar[bool] = False
+    """True if `fit` cannot do without a `keep` concept or the target."""
 
     def fit(
         self,
@@ -131,6 +137,18 @@ def check_fit_inputs(features: Tensor, codes: Mapping[str, Tensor]) -> None:
             raise InputError(f"'{name}' needs one integer code for each of {len(features)} rows.")
         if len(column[column != MISSING].unique()) < 2:
             raise InputError(f"'{name}' has fewer than two values. Give rows with another value.")
+
+
+def check_above_zero(method: Suppressor, *options: str) -> None:
+    for name in options:
+        if (size := getattr(method, name)) is not None and not size > 0:
+            raise InputError(f"{name} is {size}; it must be above 0.")
+
+
+def require_keep(keep: Mapping[str, Tensor] | None, method: str) -> Mapping[str, Tensor]:
+    if not keep:
+        raise InputError(f"{method} needs something to protect. Give `keep`, as {{name: codes}}.")
+    return keep
 
 
 def check_partitions_fit(partitions: int, zb: int | str, taken: int, width: int) -> None:

@@ -12,11 +12,16 @@ import torch
 from torch import Tensor
 
 from cct.context import Context
-from cct.errors import InputError
 from cct.labels import MISSING
 from cct.optimising import Adam
 from cct.scaling import Standardiser, spaced_sample
-from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs, check_partitions_fit
+from cct.suppressors.base import (
+    Factorisation,
+    Suppressor,
+    check_above_zero,
+    check_fit_inputs,
+    check_partitions_fit,
+)
 
 LEARNING_RATE = 0.05
 MOST_ROWS = 10_000
@@ -70,9 +75,7 @@ class CAS(Suppressor):
     penalty: float = 0.01
 
     def __post_init__(self) -> None:
-        for name in ("zb", "steps", "penalty"):
-            if not (size := getattr(self, name)) > 0:
-                raise InputError(f"{name} is {size}; it must be above 0.")
+        check_above_zero(self, "zb", "steps", "penalty")
 
     def fit(
         self,

@@ -82,6 +82,7 @@ class CFlow(AdversarialSuppressor):
 
     gated: ClassVar[bool] = True
     sized: ClassVar[bool] = True
+    calibrates: ClassVar[bool] = True
     may_be_zero: ClassVar[tuple[str, ...]] = (
         *AdversarialSuppressor.may_be_zero,
         *("noise", "sink_weight"),

@@ -21,11 +21,13 @@ class Column:
         self.values = len(values)
 
 
-class _StackedLinear(nn.Module):
-    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+class StackedLinear(nn.Module):
+    """One linear layer for each member, run as one batched product."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs))
-        self.bias = nn.Parameter(torch.empty(members, 1, outputs))
+        self.weight = nn.Parameter(gain * torch.randn(members, inputs, outputs) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
 
     @torch.no_grad()
     def reinitialise(self, member: int) -> None:
@@ -48,21 +50,21 @@ class Ensemble(nn.Module):
     ) -> None:
         super().__init__()
         self.members = members
-        self.first = _StackedLinear(members, width, hidden)
+        self.first = StackedLinear(members, width, hidden)
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                *(nn.SELU(), _StackedLinear(members, hidden, hidden)),
-                *(nn.SELU(), _StackedLinear(members, hidden, hidden)),
+                *(nn.SELU(), StackedLinear(members, hidden, hidden)),
+                *(nn.SELU(), StackedLinear(members, hidden, hidden)),
             )
             for _ in range(blocks)
         )
-        self.last = _StackedLinear(members, hidden, values)
+        self.last = StackedLinear(members, hidden, values)
         for member in range(members):
             self.reinitialise(member)
 
     def reinitialise(self, member: int) -> None:
         for layer in self.modules():
-            if isinstance(layer, _StackedLinear):
+            if isinstance(layer, StackedLinear):
                 layer.reinitialise(member)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -21,7 +21,13 @@ from cct.flows.whitening import Whitening
 from cct.labels import MISSING
 from cct.optimising import Adam, mean_loss
 from cct.scaling import spaced_sample
-from cct.suppressors.base import Factorisation, Suppressor, check_fit_inputs, check_partitions_fit
+from cct.suppressors.base import (
+    Factorisation,
+    Suppressor,
+    check_above_zero,
+    check_fit_inputs,
+    check_partitions_fit,
+)
 from cct.suppressors.hints import Hints
 from cct.suppressors.pairs import PairSampler
 
@@ -129,9 +135,7 @@ class IIN(Suppressor):
 
     def __post_init__(self) -> None:
         sizes = ("zb", "components", "blocks", "hidden", "steps", "batch_size", "learning_rate")
-        for name in sizes:
-            if (size := getattr(self, name)) is not None and not size > 0:
-                raise InputError(f"{name} is {size}; it must be above 0.")
+        check_above_zero(self, *sizes)
         if not 0 < self.rho < 1:
             raise InputError(f"rho is {self.rho}; it must lie between 0 and 1.")
         if not self.noise >= 0:

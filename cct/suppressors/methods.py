@@ -15,13 +15,25 @@ from cct.saving.storable import Storable
 from cct.saving.user_code import Code, blaming, open_reference, run_code
 from cct.suppressors.base import Factorisation, Suppressor
 from cct.suppressors.cas import CAS
+from cct.suppressors.cells import Cells
 from cct.suppressors.cflow import CFlow
 from cct.suppressors.cvae import CVAE
 from cct.suppressors.hints import Hints
 from cct.suppressors.iin import IIN
+from cct.suppressors.linear import LEACE, SPLINCE
+from cct.suppressors.transport import Transport
 
-BUILT_IN: dict[str, type[Suppressor]] = {"iin": IIN, "cas": CAS, "cflow": CFlow, "cvae": CVAE}
-DEFAULT_METHODS = ["iin"]
+BUILT_IN: dict[str, type[Suppressor]] = {
+    "iin": IIN,
+    "cas": CAS,
+    "cflow": CFlow,
+    "cvae": CVAE,
+    "leace": LEACE,
+    "splince": SPLINCE,
+    "transport": Transport,
+    "cells": Cells,
+}
+DEFAULT_METHODS = ["transport", "leace", "splince", "cells", "iin"]
 
 
 class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):
@@ -71,13 +83,9 @@ class Method:
     def kind(self) -> type[Suppressor]:
         return BUILT_IN[self.name] if self.code is None else run_code(self.code).member(self.name)
 
-    @property
-    def calibrates(self) -> bool:
-        """Whether it takes `zb: auto`."""
-        return self.kind is CFlow
-
-    def build(self, zb: int | str | None) -> Suppressor:
-        return self.kind(**self.options, **({} if zb is None else {"zb": zb}))
+    def build(self, zb: int | str | None, tolerance: float | None = None) -> Suppressor:
+        searched = {"zb": zb, "tolerance": tolerance}
+        return self.kind(**self.options, **{k: v for k, v in searched.items() if v is not None})
 
     def fit(
         self,
@@ -89,12 +97,13 @@ class Method:
         reference: Mapping[str, int],
         context: Context,
         hints: Hints | None = None,
+        tolerance: float | None = None,
     ) -> Storable:
         if_wanted = (
             {"hints": hints} if "hints" in inspect.signature(self.kind.fit).parameters else {}
         )
         with context.seeded():
-            fitted = self.build(zb).fit(
+            fitted = self.build(zb, tolerance).fit(
                 features, concepts, keep=keep, reference=reference, context=context, **if_wanted
             )
         wanted = Factorisation if self.kind.gated else torch.nn.Module

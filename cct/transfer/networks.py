@@ -1,5 +1,6 @@
 """The target model: a head over the edited features and, for CCT-cat, a network of its own."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +11,7 @@ from cct.optimising import in_chunks
 from cct.saving.storable import Storable
 from cct.scaling import Standardiser, as_vectors
 from cct.transfer.own_networks import OwnNetwork
+from cct.transfer.thresholds import GroupThresholds
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Rows:
     def __getitem__(self, index: slice | Tensor) -> "Rows":
         parts = (self.features, self.view, self.own_features)
         return Rows(*(None if part is None else part[index] for part in parts))
+
+    @classmethod
+    def joined(cls, parts: list["Rows"]) -> "Rows":
+        columns = zip(
+            *((part.features, part.view, part.own_features) for part in parts), strict=True
+        )
+        return cls(*(None if each[0] is None else torch.cat(each) for each in columns))
 
 
 class TargetModel(Storable, kind="target_model"):
@@ -58,10 +67,13 @@ class TargetModel(Storable, kind="target_model"):
 class Predictor(Storable, kind="predictor"):
     """A trial's whole model after the frozen source: the edit, then the target model."""
 
-    def __init__(self, edit: Storable, target: TargetModel) -> None:
+    def __init__(
+        self, edit: Storable, target: TargetModel, thresholds: GroupThresholds | None = None
+    ) -> None:
         super().__init__()
         self.edit = edit
         self.target = target
+        self.thresholds = thresholds
 
     def edited(self, rows: Rows) -> Rows:
         if rows.features is None:
@@ -86,5 +98,14 @@ class Predictor(Storable, kind="predictor"):
             return self.representation(rows)
         return self.target.head_input(self.edited(rows))
 
-    def predicted(self, rows: Rows) -> Codes:
-        return in_chunks(lambda chunk: self(rows[chunk]).argmax(1), len(rows)).cpu().numpy()
+    def decide(self, logits: Tensor, concepts: Mapping[str, Codes]) -> Tensor:
+        """The final logits. Only the baseline `group_thresholds` looks at `concepts`."""
+        if self.thresholds is None:
+            return logits
+        return self.thresholds(logits, concepts[self.thresholds.concept])
+
+    def logits(self, rows: Rows) -> Tensor:
+        return in_chunks(lambda chunk: self(rows[chunk]), len(rows))
+
+    def predicted(self, rows: Rows, concepts: Mapping[str, Codes] | None = None) -> Codes:
+        return self.decide(self.logits(rows), concepts or {}).argmax(1).cpu().numpy()

@@ -27,6 +27,8 @@ class Examples:
     target: Tensor
     unlearned: Tensor | None = None
     """The codes of `Config.unlearn`, as (rows, concepts)."""
+    weights: Tensor | None = None
+    """If given, batches are drawn with these chances. A slice has none."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -54,6 +56,8 @@ class Blueprint:
     input_shape: list[int]
     trained: OwnNetwork | None = None
     """A network that was trained first, and stays frozen. Rows then carry its `own_features`."""
+    epoch_rows: int | None = None
+    """Drawn in an epoch from weighted examples, so that a few held-out rows get as many steps."""
 
 
 class TargetTrainer:
@@ -81,6 +85,7 @@ class TargetTrainer:
         if config.class_weight == "balanced":
             self._class_weights = 1 / train.target.bincount(minlength=classes).clamp_min(1)
         self._batch_size = config.batch_size
+        self._epoch_rows = blueprint.epoch_rows or len(train)
         # Batch norm cannot learn from one row.
         self._least_rows = 1 + any(
             isinstance(m, nn.BatchNorm2d) for m in self.model.modules() if view is not None
@@ -88,7 +93,7 @@ class TargetTrainer:
         self._optimiser = Adam(
             [parameter for parameter in self._learners.parameters() if parameter.requires_grad],
             config.learning_rate,
-            steps=config.epochs * math.ceil(len(train) / config.batch_size),
+            steps=config.epochs * math.ceil(self._epoch_rows / config.batch_size),
             weight_decay=config.weight_decay,
         )
 
@@ -106,7 +111,11 @@ class TargetTrainer:
     def epoch(self, train: Examples) -> float:
         """Leaves the model in evaluation mode."""
         size = max(self._batch_size, self._least_rows)
-        batches = shuffled_batches(len(train), size, train.target.device)
+        if train.weights is None:
+            batches = shuffled_batches(len(train), size, train.target.device)
+        else:
+            drawn = train.weights.multinomial(self._epoch_rows, replacement=True)
+            batches = drawn.to(train.target.device).split(size)
         self.model.train()
         loss = mean_loss(
             self._optimiser.descend(self.loss(train[batch]))

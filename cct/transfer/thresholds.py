@@ -1,0 +1,106 @@
+"""One decision threshold for each value of a concept (Hardt et al. 2016), for two classes."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cct.labels import MISSING, Codes
+from cct.saving.storable import Storable
+
+CANDIDATES = 400
+WINDOWS = {1: 401, 2: 41, 3: 15}
+"""Positions tried for each gap's window, by the number of gaps."""
+PENALTY = 10.0
+"""In accuracy, for each unit that a rate lies outside its window. Not all windows can be met."""
+FEWEST_ROWS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdGoal:
+    concept: str
+    metric: str
+    """The kind of accuracy to raise."""
+    gaps: dict[str, float]
+    """The widest that each gap may be."""
+
+
+class GroupThresholds(Storable, kind="group_thresholds"):
+    cuts: Tensor
+    """Of the positive class's log-odds. The last is for rows without the label, and is 0."""
+
+    def __init__(self, concept: str, values: int, positive: int) -> None:
+        super().__init__()
+        self.concept = concept
+        self.positive = positive
+        self.register_buffer("cuts", torch.zeros(values + 1))
+
+    def forward(self, logits: Tensor, codes: Codes) -> Tensor:
+        shifted = logits.clone()
+        shifted[:, self.positive] -= self.cuts[torch.tensor(codes, device=logits.device)]
+        return shifted
+
+    def fit(self, logits: Tensor, target: Codes, codes: Codes, goal: ThresholdGoal) -> None:
+        odds = (logits[:, self.positive] - logits[:, 1 - self.positive]).cpu().double().numpy()
+        is_positive = target == self.positive
+        counts = np.bincount(codes[codes != MISSING])
+        values = np.flatnonzero(counts >= FEWEST_ROWS)
+        if len(values):
+            groups = [(odds[codes == v], is_positive[codes == v]) for v in values]
+            self.cuts[torch.from_numpy(values)] = self.cuts.new_tensor(best_cuts(groups, goal))
+
+
+def _candidates(odds: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Midway between scores, and past both ends."""
+    distinct = np.unique(odds)
+    edges = np.concatenate(
+        [distinct[:1] - 1, (distinct[1:] + distinct[:-1]) / 2, distinct[-1:] + 1]
+    )
+    return edges[np.linspace(0, len(edges) - 1, CANDIDATES).round().astype(int)]
+
+
+def best_cuts(
+    groups: list[tuple[NDArray[np.float64], NDArray[np.bool_]]], goal: ThresholdGoal
+) -> list[float]:
+    """Slides a window as wide as each gap along its rate. Each group takes its best cut inside."""
+    cuts = np.stack([_candidates(odds) for odds, _ in groups])
+    # Rows at or below each cut, as (class, groups, cuts), with the negatives first.
+    below = np.array(
+        [
+            [
+                np.sort(odds[truth == side]).searchsorted(own, "right")
+                for (odds, truth), own in zip(groups, cuts, strict=True)
+            ]
+            for side in (False, True)
+        ]
+    )
+    sizes = below[..., -1:]
+    right = np.stack([below[0], sizes[1] - below[1]])
+    with np.errstate(invalid="ignore"):
+        recalls = right / sizes
+    rates = {
+        "dp_gap": 1 - below.sum(0) / sizes.sum(0),
+        "tnr_gap": recalls[0],
+        "tpr_gap": recalls[1],
+    }
+    gain = {
+        "accuracy": right.sum(0) / sizes.sum(),
+        "balanced_accuracy": (right / sizes.sum(1, keepdims=True).clip(min=1)).mean(0),
+        "group_balanced_accuracy": np.nanmean(recalls, axis=0) / len(groups),
+        "worst_group_accuracy": np.nanmin(recalls, axis=0) / len(groups),
+    }[goal.metric]
+
+    def scores(middles: tuple[float, ...]) -> NDArray[np.float64]:
+        outside = sum(
+            np.nan_to_num(abs(rates[name] - middle) - width / 2).clip(min=0)
+            for (name, width), middle in zip(goal.gaps.items(), middles, strict=True)
+        )
+        return gain - PENALTY * outside / len(groups)
+
+    places = np.linspace(0, 1, WINDOWS.get(len(goal.gaps), 1))
+    windows = itertools.product(places, repeat=len(goal.gaps))
+    best = max(map(scores, windows), key=lambda each: each.max(1).sum())
+    return cuts[np.arange(len(groups)), best.argmax(1)].tolist()
