@@ -120,9 +120,3 @@ def probe_trial(stages: Stages, features: Key, labels: Labels, labels_key: Key) 
     if stages.task.asks_for(*INFORMATION):
         effort = replace(effort, information_steps=FULL_INFORMATION_STEPS)
     return stages.probed(features, labels, labels_key, effort, stages.context.for_stage("audit", 0))
-
-
-def score_trial(stages: Stages, features: Key, labels: Labels, labels_key: Key) -> Intervals:
-    predicted = stages.predictor.predicted(stages.rows(features))
-    probed = probe_trial(stages, features, labels, labels_key)
-    return assess(predicted, probed, labels, stages.task.schema).intervals()
