@@ -10,6 +10,7 @@ from cct.config import AUTO, INPUT_LAYER
 from cct.data.dataset import Dataset
 from cct.errors import InputError
 from cct.labels import MISSING, Labels, Schema
+from cct.metric_names import task_metric
 from cct.planning.space import Option, Space
 from cct.spec.schema import Spec
 from cct.spec.space import Domain, Range, SpaceSpec
@@ -22,7 +23,7 @@ HEAD_STEPS = 1500
 IMBALANCE = 1.5
 
 
-def _head_defaults(train: Labels, *, as_lists: bool) -> dict[str, Domain]:
+def _head_defaults(train: Labels, metric: str, *, as_lists: bool) -> dict[str, Domain]:
     batch_size = 128 if len(train) < 20_000 else 512 if len(train) < 200_000 else 2048
     counts = np.unique(train.target, return_counts=True)[1]
     return {
@@ -30,7 +31,7 @@ def _head_defaults(train: Labels, *, as_lists: bool) -> dict[str, Domain]:
         "learning_rate": [3e-3, 1e-2] if as_lists else Range(1e-3, 3e-2, log=True),
         "weight_decay": [1e-4, 1e-2] if as_lists else Range(1e-5, 1e-1, log=True),
         "class_weight": ["none", "balanced"]
-        if counts.max() > IMBALANCE * counts.min()
+        if counts.max() > IMBALANCE * counts.min() and metric != "accuracy"
         else ["none"],
         "epochs": [int(np.clip(round(HEAD_STEPS / math.ceil(len(train) / batch_size)), 3, 30))],
         "batch_size": [batch_size],
@@ -108,7 +109,9 @@ def build_space(
     can_gate = _can_gate(schema, methods)
     _check_entries(spec, schema, list(widths), methods)
     defaults = _head_defaults(
-        dataset.splits["train"].labels, as_lists=spec.search.sampler == "grid"
+        dataset.splits["train"].labels,
+        task_metric(spec.objectives or ()),
+        as_lists=spec.search.sampler == "grid",
     ) | {
         "method": list(methods),
         "layer": list(widths),

@@ -20,20 +20,16 @@ from torch import Tensor
 
 from cct.context import Context
 from cct.errors import InputError
-from cct.optimising import Adam, in_chunks
+from cct.optimising import in_chunks
 from cct.saving.storable import Storable
 from cct.suppressors.base import Suppressor, check_above_zero, check_fit_inputs, require_keep
 from cct.suppressors.classifiers import Column, one_hot
 from cct.suppressors.moments import labelled_sample
+from cct.suppressors.pricing import cell_costs
 from cct.suppressors.readers import Readers, ramps_of
 
 MOST_ROWS = 30_000
 CELLS_FOR_A_VALUE, MOST_CELLS = 4, 64
-ROUNDS, FREE_ROUNDS = 400, 20
-TEMPERATURES = (0.03, 0.003)
-PRICE_RATE = 0.03
-ROWS_FOR_A_FULL_SAY = 50
-"""In each cell. A rarer value's counts are mostly noise, so its prices are held back."""
 
 
 class CellEdit(Storable, kind="cells"):
@@ -51,54 +47,6 @@ class CellEdit(Storable, kind="cells"):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.means[self.cell(features)]
-
-
-def _against_the_rest(column: Column) -> Tensor:
-    """From one-hot codes to weights whose mean in a cell is P(cell | s) - P(cell | not s)."""
-    same = torch.eye(column.values, device=column.shares.device)
-    return same / column.shares - (1 - same) / (1 - column.shares)
-
-
-def _spread_out(rows: Tensor, count: int) -> Tensor:
-    """Starting centres, as k-means++ draws them."""
-    rows = rows.cpu()
-    chosen, distances = [], torch.ones(len(rows))
-    for _ in range(count):
-        chosen.append(rows[(distances + 1e-12).multinomial(1)[0]])
-        distances = distances.minimum((rows - chosen[-1]).square().sum(1))
-    return torch.stack(chosen)
-
-
-def cell_costs(
-    kept: Tensor, erased: Tensor, columns: list[Column], cells: int, tolerance: float
-) -> Tensor:
-    """From the probabilities `kept` and `erased`, side by side, to the cost of each cell."""
-    contrast = torch.block_diag(*map(_against_the_rest, columns))
-    truths = [one_hot(column.codes, column.values) for column in columns]
-    counted = torch.cat([truth / truth.sum() for truth in truths], dim=1) @ contrast
-    # Scaled so that a step in any price moves the costs alike.
-    scale = torch.cat([c.shares * (1 - c.shares) / c.values for c in columns])[:, None]
-    doubt = cells * ROWS_FOR_A_FULL_SAY / torch.cat([truth.sum(0) for truth in truths])[:, None]
-    both, centres = torch.cat([kept, erased], dim=1), _spread_out(kept, cells).to(kept.device)
-    prices = kept.new_zeros(len(contrast), cells, requires_grad=True)
-    optimiser = Adam([prices], PRICE_RATE, steps=ROUNDS)
-
-    def costs() -> Tensor:
-        return torch.cat(
-            [-centres.clamp_min(1e-3).log().T, contrast @ (4 * scale * prices.detach())]
-        )
-
-    first, last = TEMPERATURES
-    for number in range(-FREE_ROUNDS, ROUNDS):
-        temperature = first * (last / first) ** max(0, number / ROUNDS)
-        members = (costs().T @ both.T / -temperature).softmax(0)
-        if number < ROUNDS / 2:
-            centres = (members @ kept + centres) / (members.sum(1, keepdim=True) + 1)
-        if number >= 0:
-            gain = (prices * (members @ counted).T).sum()
-            allowed = 2 * tolerance * prices.abs().amax(1).sum()
-            optimiser.descend(allowed - gain + 0.01 * (doubt.square() * prices.square()).sum())
-    return costs()
 
 
 @dataclass(frozen=True, kw_only=True)
