@@ -1,0 +1,103 @@
+"""Prices that make every cell hold each of a concept's values in the same proportion.
+
+A row goes to the cell k with the lowest cost: its expected cross-entropy there, plus w·prices[k].
+The mean of w over a cell's rows is P(cell | s) - P(cell | not s), so the prices are the Lagrange
+multipliers of the bound on those gaps. They maximise a concave dual, smoothed by a temperature.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from cct.suppressors.classifiers import Column, one_hot
+
+TEMPERATURES = np.geomspace(0.03, 3e-4, 12).tolist()
+"""The last is so low that the soft counts, which set the prices, are the hard ones."""
+MOVING_ROUNDS, FREE_ROUNDS = 6, 10
+STEPS_IN_A_ROUND = 25
+DOUBT = 0.1
+"""Holds prices back, the more so the fewer rows a value has: its counts are mostly noise."""
+
+
+def _against_the_rest(column: Column) -> Tensor:
+    """From a row's probabilities of the values to its w."""
+    same = torch.eye(column.values, device=column.shares.device)
+    return same / column.shares - (1 - same) / (1 - column.shares)
+
+
+def _spread_out(rows: Tensor, count: int) -> Tensor:
+    """Starting centres, as k-means++ draws them."""
+    rows = rows.cpu()
+    chosen, distances = [], torch.ones(len(rows))
+    for _ in range(count):
+        chosen.append(rows[(distances + 1e-12).multinomial(1)[0]])
+        distances = distances.minimum((rows - chosen[-1]).square().sum(1))
+    return torch.stack(chosen)
+
+
+def _best_prices(
+    start: Tensor,
+    losses: Tensor,
+    weights: Tensor,
+    offset: Tensor,
+    ridge: Tensor,
+    tolerance: float,
+    temperature: float,
+) -> Tensor:
+    """Prices are (cells, values), `losses` (cells, rows) and `weights` (values, rows)."""
+    from scipy.optimize import minimize
+
+    # Rare values have large weights. In these units, all prices move the costs alike.
+    unit = weights.square().mean(1).clamp_min(1e-4).rsqrt()
+
+    def as_prices(flat: NDArray[np.float64]) -> Tensor:
+        return torch.from_numpy(flat).to(start).view_as(start) * unit
+
+    def negative_dual(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        prices = as_prices(flat).requires_grad_()
+        lowest = ((losses + prices @ weights) / -temperature).logsumexp(0).double().mean()
+        dearest = (torch.cat([prices, -prices]) / temperature).logsumexp(0).sum()
+        value = temperature * (lowest + 2 * tolerance * dearest)
+        value = value + (ridge * prices.square() - offset * prices).sum()
+        (slope,) = torch.autograd.grad(value, prices)
+        return value.item(), (slope * unit).cpu().double().numpy().ravel()
+
+    flat = (start / unit).cpu().double().numpy().ravel()
+    options = {"maxfun": STEPS_IN_A_ROUND, "ftol": 0, "gtol": 1e-4}
+    return as_prices(minimize(negative_dual, flat, jac=True, method="L-BFGS-B", options=options).x)
+
+
+def cell_costs(
+    kept: Tensor, erased: Tensor, columns: list[Column], cells: int, tolerance: float
+) -> Tensor:
+    """The matrix from the probabilities `kept` and `erased`, side by side, to each cell's cost."""
+    contrast = torch.block_diag(*map(_against_the_rest, columns))
+    truths = [one_hot(column.codes, column.values) for column in columns]
+    weights = (erased @ contrast).T.contiguous()
+    # What the predicted values get wrong about each gap, as the labels tell it.
+    errors = torch.cat([each / each.sum() for each in truths], dim=1) @ contrast - weights.T / len(
+        kept
+    )
+    ridge = DOUBT * (cells * torch.cat([truth.sum(0) for truth in truths])).rsqrt()
+    centres = _spread_out(kept, cells).to(kept.device)
+    prices = kept.new_zeros(cells, len(contrast))
+
+    def surprise() -> Tensor:
+        return -centres.clamp_min(1e-3).log()
+
+    def members(temperature: float) -> Tensor:
+        return ((surprise() @ kept.T + prices @ weights) / -temperature).softmax(0)
+
+    def recentred(temperature: float) -> Tensor:
+        shares = members(temperature)
+        return (shares @ kept + centres) / (shares.sum(1, keepdim=True) + 1)
+
+    for _ in range(FREE_ROUNDS):
+        centres = recentred(TEMPERATURES[-1])
+    for number, temperature in enumerate(TEMPERATURES):
+        offset, losses = members(temperature) @ errors, surprise() @ kept.T
+        prices = _best_prices(prices, losses, weights, offset, ridge, tolerance, temperature)
+        if number < MOVING_ROUNDS:
+            centres = recentred(temperature)
+    return torch.cat([surprise().T, contrast @ prices.T])
