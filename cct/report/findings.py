@@ -35,13 +35,11 @@ class Reading:
     before: Interval | None
     after: Interval
     within_class: Interval | None
-    strongest: float
-    """The most that any kind of probe reads."""
     limit: float
 
     @property
     def is_readable(self) -> bool:
-        return self.strongest > self.limit
+        return self.after["mean"] > self.limit
 
     @property
     def may_be_readable(self) -> bool:
@@ -59,20 +57,18 @@ class Reading:
 
 def readings(subject: Subject) -> list[Reading]:
     """Of the suppressed concepts, the most readable first."""
-    probes = subject.winner["probes"] if subject.winner else {}
     found = [
         Reading(
             name,
             on_test(subject.no_edit, f"leakage/{name}"),
             after,
             on_test(subject.winner, f"leakage_within_class/{name}"),
-            max([after["mean"], *probes.get(name, {}).values()]),
             min(READABLE, subject.spec["concepts"][name]["max_leakage"]),
         )
         for name in subject.suppressed
         if (after := on_test(subject.winner, f"leakage/{name}"))
     ]
-    return sorted(found, key=lambda each: (each.is_readable, each.strongest), reverse=True)
+    return sorted(found, key=lambda each: (each.is_readable, each.after["mean"]), reverse=True)
 
 
 def headline_metrics(subject: Subject) -> list[str]:

@@ -23,8 +23,8 @@ class Plot:
     y: Scale
     trials: list[Point]
     front: list[Point]
-    is_joined: bool
-    """A front over three metrics is no line on two of them."""
+    line: list[Point]
+    """Through the part of the front that is unbeaten on these two metrics."""
     models: dict[str, Point]
     bounds: dict[str, list[tuple[str, float]]]
     """For `across` and `up`: each `min` or `max`, with its value."""
@@ -46,12 +46,16 @@ def _undominated(trials: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     return trials.iloc[kept]
 
 
+def _is_from_summary(subject: Subject) -> bool:
+    return bool(subject.summary and subject.summary["front"] and not subject.trials_since_answer)
+
+
 def front_trials(subject: Subject) -> pd.DataFrame:
     """The summary's front, unless it has none or the search has gone on since. Best first."""
     trials, metrics = subject.scored, front_metrics(subject)
     if not all(map(subject.is_scored, metrics)):
         return trials.iloc[:0]
-    if subject.summary and subject.summary["front"] and not subject.trials_since_answer:
+    if subject.summary and _is_from_summary(subject):
         named = trials["trial_id"].isin([each["trial_id"] for each in subject.summary["front"]])
         return trials[named].sort_values(f"val_{metrics[0]}", ascending=sign(metrics[0]) < 0)
     return _undominated(trials, metrics)
@@ -78,8 +82,9 @@ def _plot(subject: Subject, front: pd.DataFrame, across: str, up: str) -> Plot:
         )
         for axis, name in enumerate((across, up))
     )
-    is_joined = front_metrics(subject) == [up, across]
-    return Plot(across, up, x, y, trials, _points(front, across, up), is_joined, models, bounds)
+    is_traded = across in front_metrics(subject)
+    line = _points(_undominated(front, [up, across]), across, up) if is_traded else []
+    return Plot(across, up, x, y, trials, _points(front, across, up), line, models, bounds)
 
 
 def trade_off(subject: Subject) -> dict[str, Any]:
@@ -88,5 +93,6 @@ def trade_off(subject: Subject) -> dict[str, Any]:
     return {
         "plots": [_plot(subject, front, metric, first) for metric in drawn[:MOST_PLOTS]],
         "metrics": front_metrics(subject),
+        "has_feasible_front": _is_from_summary(subject) and bool(subject.constraints),
         "rows": front.astype(object).where(front.notna(), None).to_dict("records"),
     }

@@ -7,11 +7,12 @@ from cct.labels import Value
 from cct.metric_names import SMALLEST_SCORED_GROUP
 from cct.report.subject import Interval, Model, Subject
 
-MOST_DRAWN = 8
+MOST_DRAWN, WEAKEST_DRAWN = 16, 8
 
 
 @dataclass(frozen=True)
 class Group:
+    concept: str
     target: Value
     value: Value
     rows: int
@@ -31,9 +32,25 @@ def _listed(model: Model | None, concept: str) -> dict[tuple[Value, Value], dict
 def groups_of(subject: Subject, concept: str) -> list[Group]:
     before, after = _listed(subject.no_edit, concept), _listed(subject.winner, concept)
     return [
-        Group(*key, group["rows"], *(each.get(key, {}).get("accuracy") for each in (before, after)))
+        Group(
+            concept,
+            *key,
+            group["rows"],
+            *(each.get(key, {}).get("accuracy") for each in (before, after)),
+        )
         for key, group in (before | after).items()
     ]
+
+
+def hardest_hit(subject: Subject) -> Group | None:
+    """The group whose interval falls farthest below the one it had without an edit, if any does."""
+    falls = [
+        (group.before["low"] - group.after["high"], group)
+        for concept in subject.concepts
+        for group in groups_of(subject, concept)
+        if group.before and group.after and group.after["high"] < group.before["low"]
+    ]
+    return max(falls, key=lambda each: each[0])[1] if falls else None
 
 
 def weakest(groups: list[Group]) -> list[Group]:
@@ -42,4 +59,4 @@ def weakest(groups: list[Group]) -> list[Group]:
         return groups
     return sorted(
         groups, key=lambda g: (g.is_small, (g.after or g.before or {"mean": 1.0})["mean"])
-    )[:MOST_DRAWN]
+    )[:WEAKEST_DRAWN]

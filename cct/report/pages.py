@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from cct.metric_names import family
 from cct.report import findings, groups, overview, reproduction, vocabulary
 from cct.report.effects import effects
 from cct.report.front import trade_off
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 def number(value: float, signed: bool = False) -> str:
     text = f"{value:+.3f}" if signed else f"{value:.3f}"
     return "0.000" if float(text) == 0 else text.replace("-", "\N{MINUS SIGN}")
+
+
+def percent(share: float) -> str:
+    """With the digits that `number` gives, which rounding `100 * share` need not."""
+    return f"{round(share, 3):.1%}"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
@@ -46,7 +52,9 @@ def _environment() -> "Environment":
     }
     environment.filters |= {
         "number": number,
+        "percent": percent,
         "counted": counted,
+        "family": family,
         "metric": vocabulary.metric_name,
         "model": vocabulary.model_name,
         "settings": describe,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cct.metric_names import HIGHER_IS_BETTER, family
 from cct.results import Results
+from cct.spec.schema import Bound
 
 Model = dict[str, Any]
 """The summary's `winner`, or one of its `baselines`."""
@@ -53,6 +54,10 @@ class Subject:
         return {**({"winner": self.winner} if self.winner else {}), **self.baselines}
 
     @property
+    def must_go(self) -> list[str]:
+        return [name for name, each in self.spec["concepts"].items() if each["role"] == "suppress"]
+
+    @property
     def suppressed(self) -> list[str]:
         return self.winner["suppress"] if self.winner else []
 
@@ -71,9 +76,8 @@ class Subject:
     def scored(self) -> pd.DataFrame:
         return self.searched[self.searched["status"] == "ok"]
 
-    def trial(self, trial_id: str) -> dict[str, Any]:
-        trials = self.results.trials
-        return dict(trials[trials["trial_id"] == trial_id].iloc[0])
+    def breaks(self, metric: str, value: float) -> bool:
+        return metric in self.constraints and Bound(**self.constraints[metric]).excess(value) > 0
 
     def is_scored(self, metric: str) -> bool:
         column = f"val_{metric}"
@@ -87,7 +91,7 @@ class Subject:
         def relevance(name: str) -> tuple[bool, bool, float, float]:
             concept = found.get(name, {})
             return (
-                self.spec["concepts"][name]["role"] == "suppress",
+                name in self.must_go,
                 name in self.suppressed,
                 concept.get("effect", {}).get("mean", 0.0),
                 concept.get("association", {}).get("train") or 0.0,

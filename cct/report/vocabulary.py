@@ -75,7 +75,7 @@ VERDICTS = {
 PROBES = {"linear": "Linear", "mlp": "Network", "trees": "Trees", "neighbours": "Neighbours"}
 GLOSSARY = {
     "Concept": "A labelled property of a row, other than the target, that a model may lean on.",
-    "Source model": "The pretrained model that is reused. If there is none, the input stands for it.",
+    "Source model": "The pretrained model that is reused. Without one, the input is edited.",
     "Suppress, edit": "To change the source model's inner numbers so that they carry less of "
     "a concept. The edit needs no labels when the model is used.",
     "Layer": "The depth in the source model at which the edit is made. Later layers are dropped.",
@@ -86,10 +86,11 @@ GLOSSARY = {
     "Validation, test": "Two sets of rows that are kept out of training. The search chooses on "
     "validation, so those figures flatter it. Test is only scored once the choice is made.",
     "95% interval": "The range that a figure could plausibly take on other rows like these. Test "
-    "intervals leave out the luck of training, and are too narrow for very small groups.",
+    "intervals leave out the luck of training.",
     "Paired difference": "Two models compared on the same rows. If its interval includes zero, "
     "the rows do not show which is better.",
     "Pareto front": "The trials that no other trial matches on every measure and beats on one.",
+    "Method": "The way in which the edit is worked out.",
     "Prototype": "The fixed value that replaces a suppressed concept.",
     "z_b": "How many dimensions are set aside for each concept. More can remove more of the "
     "concept, and more of everything else.",
@@ -106,7 +107,9 @@ def metric_name(metric: str, *, capital: bool = True) -> str:
 
 
 def metric_meaning(metric: str) -> str:
-    worst = " It is the worst among the concepts that must go." * (metric in ABOUT_A_CONCEPT)
+    worst = " It is for the concept that must go, or the worst of several." * (
+        metric in ABOUT_A_CONCEPT
+    )
     return f"{_METRICS[family(metric)][1]}{worst} {direction(metric).capitalize()}."
 
 
