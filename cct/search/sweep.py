@@ -13,9 +13,10 @@ from cct.context import Context, best_device, threads
 from cct.errors import InputError, SweepError
 from cct.planning.cells import Planned, plan_cells
 from cct.progress import console
-from cct.records.folder import FIGURES, SUMMARY, Folder, default_store, hold_folder
+from cct.records.folder import FIGURES, REPORT, SUMMARY, Folder, default_store, hold_folder
 from cct.records.journal import Journal
 from cct.remote import inside
+from cct.report.writing import write_report
 from cct.results import Results, load_results
 from cct.search.lane import Lane
 from cct.search.ray_session import check_address, ray_session
@@ -44,11 +45,15 @@ def run_sweep(matrix: Matrix, out: str, address: str | None) -> Results:
                 else:
                     lanes = _open_matrix(cells, out, folder, held, started)
                 _run(lanes, store, address, folder)
+                if (failure := _failure(lanes)) is not None:
+                    write_report(out)
+                    raise failure
                 results = load_results(folder.path if matrix.is_single else out)
                 if not matrix.is_single:
                     write_json(folder.path / SUMMARY, results.summary)
                     folder.publish(folder.path / SUMMARY)
                 write_figures(results, folder)
+                write_report(out)
                 if shared.store.max_gb is not None:
                     trim(store.folder, shared.store.max_gb)
                 return results
@@ -74,6 +79,7 @@ def _open_matrix(
     listed = [{"folder": each.cell.folder, "settings": each.cell.settings} for each in cells]
     folder.remove(SUMMARY)
     folder.remove(FIGURES)
+    folder.remove(REPORT)
     journal.write_cells(listed, cells[0].problem.spec.store.path)
     return lanes
 
@@ -99,12 +105,17 @@ def _run(lanes: list[Lane], store: Store, address: str | None, folder: Folder) -
                 "Scoring the winner and the baselines on test"
                 + f", with {describe(settings)}" * bool(settings)
             )
+            lane.recorder.folder.remove(REPORT)  # It must not outlast the model it describes.
             with threads(resources.cpu):
                 answering = Answering(
                     lane.planned.problem, staged, plan.standing, plan.records, store, context
                 )
                 answering.write(lane.recorder.folder)
-    if failed := [lane for lane in lanes if lane.failure is not None]:
-        settings = failed[0].planned.cell.settings
-        which = f"{len(failed)} of {len(lanes)} sweeps have no answer. With {describe(settings)}: "
-        raise SweepError(f"{which if settings else ''}{failed[0].failure}")
+
+
+def _failure(lanes: list[Lane]) -> SweepError | None:
+    if not (failed := [lane for lane in lanes if lane.failure is not None]):
+        return None
+    settings = failed[0].planned.cell.settings
+    which = f"{len(failed)} of {len(lanes)} sweeps have no answer. With {describe(settings)}: "
+    return SweepError(f"{which if settings else ''}{failed[0].failure}")
