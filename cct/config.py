@@ -6,6 +6,8 @@ from typing import Any, Literal
 INPUT_LAYER = "input"
 """The input itself as a tensor, which is also what a target network of its own reads."""
 AUTO: Literal["auto"] = "auto"
+LINEAR_ERASER = "leace"
+"""What suppresses a concept that the screen kept out of the search, after any other method."""
 REMEDIES = ("group_balanced", "retrained_head", "group_thresholds")
 """The baselines that edit nothing, and use the concepts' labels in the head instead."""
 

@@ -111,7 +111,7 @@ def score_with_intervals(
         FOR_THE_ANSWER,
         context.for_stage("audit", 0),
     )
-    return assess(predictor.predicted(rows), probed, labels, schema).intervals()
+    return assess(predictor.predicted(rows, labels.concepts), probed, labels, schema).intervals()
 
 
 def probe_trial(stages: Stages, features: Key, labels: Labels, labels_key: Key) -> dict[str, Draws]:

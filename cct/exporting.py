@@ -9,6 +9,7 @@ from cct.errors import InputError, not_one_of
 from cct.model import Model, save_model
 from cct.planning.problem import plan_problem
 from cct.planning.staging import describe_sweep, source_key, stage_inputs
+from cct.planning.surveying import Survey, surveyed
 from cct.progress import console
 from cct.records.folder import JOURNAL, SUMMARY, Folder
 from cct.records.journal import Journal, read_versioned, store_of
@@ -64,7 +65,7 @@ def export_trial(location: str, trial: str, to: Path) -> Record:
     with local_copy(location, JOURNAL, SUMMARY) as path:
         folder = Folder(path, shown(location))
         manifest = Journal(folder).require_manifest()
-        run = _find_trial(folder, trial)
+        run, found = _find_trial(folder, trial), Survey(**Journal(folder).survey())
     store = Store(store_of(location))
     try:
         source = store.get(Key("source", manifest["source"]))
@@ -76,7 +77,7 @@ def export_trial(location: str, trial: str, to: Path) -> Record:
         problem = plan_problem(load_spec(manifest["spec"]))
         key, context = source_key(problem), Context(device=best_device())
         check_same_sweep(manifest, describe_sweep(problem, key), folder.shown)
-        task = stage_inputs(problem, key, store, context).task
+        task = stage_inputs(surveyed(problem, found), key, store, context).task
         with threads(problem.spec.resources.cpu):
             predictor = Stages(task, run.final_config, run.job.replicate, store, context).predictor
         source = store.get(key)

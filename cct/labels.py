@@ -1,7 +1,7 @@
 """What is known about rows besides their inputs: the target, the concepts and who is related."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -37,6 +37,9 @@ class Schema:
 
     def concept(self, name: str) -> Concept:
         return next(concept for concept in self.concepts if concept.name == name)
+
+    def only(self, names: Collection[str]) -> "Schema":
+        return replace(self, concepts=tuple(c for c in self.concepts if c.name in names))
 
     def names(self, *roles: Role) -> tuple[str, ...]:
         """The concepts that have one of `roles`, or all of them, in the spec's order."""

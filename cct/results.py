@@ -17,6 +17,8 @@ from cct.spec.schema import SPEC_FORMAT
 from cct.spec.yaml_text import parse_yaml
 
 SUMMARY_FORMAT = 1
+DISCOVERED_FORMAT = 1
+DISCOVERED_INDEX = "concepts.json"
 
 
 @dataclass(frozen=True)

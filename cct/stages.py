@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from cct.checkpoint import Checkpoint
-from cct.config import INPUT_LAYER, Calibration, Config
+from cct.config import INPUT_LAYER, LINEAR_ERASER, Calibration, Config
 from cct.context import Context
 from cct.labels import MISSING, Codes, Labels
 from cct.metrics.resampling import Draws
@@ -18,8 +18,9 @@ from cct.optimising import in_chunks
 from cct.saving.storable import Storable, pack, unpack
 from cct.scaling import as_vectors, spaced_sample
 from cct.store import Artifact, Key, Store
-from cct.suppressors.base import Factorisation, NoEdit
+from cct.suppressors.base import ChainedEdit, Factorisation, NoEdit
 from cct.suppressors.hints import Hints
+from cct.suppressors.methods import Method
 from cct.task import StoredSplit, Task, read_labels, rows_for
 from cct.transfer.balancing import group_weights
 from cct.transfer.gates import GateOutcome, learn_gates
@@ -36,14 +37,18 @@ def stored_predictor(store: Store, parts: Mapping[str, str], config: Config) -> 
     """The model that a trial scored, from the stages that it left in the store."""
     stored = {stage: store.get(Key(stage, digest)) for stage, digest in parts.items()}
     suppressor = unpack(stored["suppressor"], Storable) if config.suppress else NoEdit()
+    edit = _edit(suppressor, config)
+    if "erasure" in stored:
+        edit = ChainedEdit(edit, unpack(stored["erasure"], Storable))
     thresholds = unpack(stored["thresholds"], GroupThresholds) if "thresholds" in stored else None
     target = unpack(stored["target"], TargetModel)
-    return Predictor(_edit(suppressor, config), target, thresholds).freeze()
+    return Predictor(edit, target, thresholds).freeze()
 
 
 def _edit(suppressor: Storable, config: Config) -> Storable:
     if isinstance(suppressor, Factorisation):
-        return suppressor.select(config.suppress or (), str(config.prototype))
+        own = [name for name in config.suppress or () if name in suppressor.concepts]
+        return suppressor.select(own, str(config.prototype))
     return suppressor
 
 
@@ -102,17 +107,28 @@ class Stages:
         seed = self.seeded(stage).seed
         return Key.of(stage, version, {**arguments, "seed": seed}, parents)
 
+    @property
+    def _method(self) -> Method:
+        name = str(self.config.method)
+        return self.task.methods.get(name) or Method(name)
+
+    @property
+    def _erased_afterwards(self) -> list[str]:
+        if self.config.method == LINEAR_ERASER:
+            return []
+        return [name for name in self.config.suppress or () if name in self.task.screened_out]
+
     @cached_property
     def _fitted_concepts(self) -> tuple[str, ...]:
-        if self.task.methods[str(self.config.method)].kind.gated:
-            return self.task.schema.names("suppress", "search")
-        return self.config.suppress or ()
+        if self._method.kind.gated:
+            return self.task.in_play("suppress", "search")
+        return tuple(n for n in self.config.suppress or () if n not in self._erased_afterwards)
 
     @cached_property
     def _suppressor_key(self) -> Key:
         task, config = self.task, self.config
         arguments: dict[str, object] = {
-            "method": asdict(task.methods[str(config.method)]),
+            "method": asdict(self._method),
             "layer": config.layer,
             "zb": config.zb,
             "tolerance": config.tolerance,
@@ -132,7 +148,7 @@ class Stages:
             keep[TARGET_FACTOR] = torch.from_numpy(labels.target)
         features = self.store.get(task.representative.features).tensors[str(self.config.layer)]
         is_input = self.config.layer == INPUT_LAYER
-        fitted = task.methods[str(self.config.method)].fit(
+        fitted = self._method.fit(
             self.config.zb,
             as_vectors(features.to(context.device)),
             {name: codes[name] for name in self._fitted_concepts},
@@ -155,12 +171,32 @@ class Stages:
         artifact = self.store.get_or_compute(self._suppressor_key, self._fit_suppressor)
         return unpack(artifact, Storable).to(self.context.device)
 
+    def _fit_erasure(self, first: Storable) -> Artifact:
+        split = self.task.representative
+        features, labels = self._examples(split, first).rows.features, self.labels(split)
+        assert features is not None
+        codes = {name: torch.from_numpy(labels.concepts[name]) for name in self._erased_afterwards}
+        eraser, context = Method(LINEAR_ERASER), self.seeded("erasure")
+        return pack(eraser.fit(None, features, codes, keep={}, reference={}, context=context))
+
     @cached_property
     def edit(self) -> Storable:
-        return _edit(self.suppressor, self.config) if self.config.suppress else NoEdit()
+        if not self.config.suppress:
+            return NoEdit()
+        first = _edit(self.suppressor, self.config)
+        if not self._erased_afterwards:
+            return first
+        stored = self.store.get_or_compute(
+            self._edit_parents()[1], partial(self._fit_erasure, first)
+        )
+        return ChainedEdit(first, unpack(stored, Storable)).to(self.context.device)
 
     def _edit_parents(self) -> list[Key]:
-        return [] if self.config.method is None else [self._suppressor_key]
+        keys = [] if self.config.method is None else [self._suppressor_key]
+        if erased := self._erased_afterwards:
+            arguments = {"of": erased, "after": [self.config.suppress, self.config.prototype]}
+            keys.append(Key.of("erasure", 1, arguments, keys))
+        return keys
 
     def calibration(self) -> Calibration:
         return Calibration(getattr(self.suppressor, "zb"), getattr(self.suppressor, "calibration"))  # noqa: B009
@@ -203,7 +239,7 @@ class Stages:
             assert isinstance(self.suppressor, Factorisation)
             outcome = learn_gates(
                 self.suppressor,
-                task.schema.names("search"),
+                task.in_play("search"),
                 self._examples(task.train, NoEdit()),
                 self._examples(gate_split, NoEdit()),
                 self._blueprint,
@@ -215,7 +251,7 @@ class Stages:
         arguments = {
             **self._target_arguments(config),
             "gates": asdict(task.gates),
-            "of": task.schema.names("search"),
+            "of": task.in_play("search"),
         }
         parents = [task.train.features, task.train.labels, gate_split.features, gate_split.labels]
         key = self._key("gates", 1, arguments, *parents, *self._edit_parents())
@@ -240,6 +276,10 @@ class Stages:
         return parts[0], Labels.joined(labels)
 
     @property
+    def _balanced(self) -> tuple[str, ...]:
+        return self.task.in_play("suppress", "search") or self.task.screened_out
+
+    @property
     def _teaching(self) -> list[StoredSplit]:
         return self._held_out if self.config.remedy == "retrained_head" else [self.task.train]
 
@@ -252,7 +292,7 @@ class Stages:
             return self._alone._target_key
         arguments = self._target_arguments(config)
         if config.remedy:
-            arguments["groups"] = self.task.schema.names("suppress", "search")
+            arguments["groups"] = self._balanced
         splits = dict.fromkeys([self.task.train, *self._teaching])
         parents = [key for split in splits for key in (split.features, split.labels)]
         return self._key("target", 1, arguments, *parents, *self._edit_parents())
@@ -260,7 +300,7 @@ class Stages:
     def _fit_target(self) -> Artifact:
         train, labels = self._with_targets(self._teaching)
         if self.config.remedy in ("group_balanced", "retrained_head"):
-            concepts = [labels.concepts[n] for n in self.task.schema.names("suppress", "search")]
+            concepts = [labels.concepts[n] for n in self._balanced]
             train = replace(train, weights=torch.from_numpy(group_weights(labels.target, concepts)))
         watched = self._examples(self.task.validation, self.edit, WATCHED_ROWS)
         return pack(
@@ -306,17 +346,26 @@ class Stages:
         return {key.stage: key.digest for key in keys}
 
     def probed(
-        self, features: Key, labels: Labels, labels_key: Key, effort: Effort, context: Context
+        self,
+        features: Key,
+        labels: Labels,
+        labels_key: Key,
+        effort: Effort,
+        context: Context,
+        concepts: tuple[str, ...] | None = None,
     ) -> dict[str, Draws]:
         """The metrics that train a probe on what the head sees of these rows."""
         config, predictor = self.config, self.predictor
+        schema = self.task.schema if concepts is None else self.task.schema.only(concepts)
+        if not schema.concepts:
+            return {}
 
         def compute() -> Artifact:
             rows = self.rows(features)
             scores = score_leakage(
                 lambda chosen: predictor.head_input(rows[chosen]),
                 labels,
-                self.task.schema,
+                schema,
                 effort,
                 context,
             )
@@ -326,7 +375,7 @@ class Stages:
         parents = [self._target_key] if config.has_own_network else self._edit_parents()
         seen: dict[str, object] = {
             "edit": [config.layer, config.suppress, config.prototype],
-            "concepts": self.task.schema.names(),
+            "concepts": schema.names(),
             "effort": asdict(effort),
             "seed": context.seed,
         }

@@ -10,7 +10,16 @@ from filelock import FileLock, Timeout
 
 INPUT_STAGES = ("source", "features", "labels")
 """Workers cannot compute these, so a running sweep keeps them."""
-STAGES = (*INPUT_STAGES, "suppressor", "gates", "target", "thresholds", "leakage", "checkpoint")
+STAGES = (
+    *INPUT_STAGES,
+    "suppressor",
+    "erasure",
+    "gates",
+    "target",
+    "thresholds",
+    "leakage",
+    "checkpoint",
+)
 _OUR_FILE = re.compile(r"\.?(?P<digest>[0-9a-f]{32})\.safetensors(\.[0-9a-f]+\.partial)?")
 GIGABYTE = 10**9
 

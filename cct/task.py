@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from cct.config import INPUT_LAYER
-from cct.labels import Labels, Schema
+from cct.labels import Labels, Role, Schema
 from cct.metric_names import family
 from cct.store import Artifact, Key, Store
 from cct.suppressors.methods import Method
@@ -38,6 +38,8 @@ class Task:
     network: NetworkSettings = NetworkSettings()  # noqa: RUF009 - it is frozen
     categories: tuple[tuple[int, int], ...] = ()
     """The one-hot blocks of a table's layer `input`."""
+    screened_out: tuple[str, ...] = ()
+    """Only the linear eraser suppresses these, and trials do not probe for them."""
     threshold_goal: ThresholdGoal | None = None
     judged_on: tuple[str, ...]
     """The metrics that objectives and constraints name."""
@@ -45,6 +47,9 @@ class Task:
     """Costly kinds of metric that trials score although nothing is judged on them."""
     seed: int
     checkpoint_seconds: float
+
+    def in_play(self, *roles: Role) -> tuple[str, ...]:
+        return tuple(name for name in self.schema.names(*roles) if name not in self.screened_out)
 
     def asks_for(self, *families: str) -> bool:
         return any(family(metric) in families for metric in (*self.judged_on, *self.also_scored))

@@ -44,12 +44,19 @@ def run_trial(
         resamples=RESAMPLES if replicate else 0,
         probed_rows=PROBED_ROWS,
         within_class=task.asks_for("leakage_within_class"),
-        # A finalist must not win by a leak that only the answer's probes would find.
-        all_probes=bool(replicate) and task.asks_for(*LEAKAGES),
+        # Otherwise the search would chase edits that only fool the cheap probes.
+        all_probes=task.asks_for(*LEAKAGES),
         information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
-    split = task.validation
-    probed = stages.probed(split.features, labels, split.labels, effort, stages.seeded("leakage"))
+    split, named = task.validation, (metric.partition("/")[2] for metric in task.judged_on)
+    probed = stages.probed(
+        split.features,
+        labels,
+        split.labels,
+        effort,
+        stages.seeded("leakage"),
+        tuple(dict.fromkeys([*task.in_play(), *named])),
+    )
     return Outcome(
         suppress=config.suppress or (),
         gates=gates.probabilities if gates else None,

@@ -9,7 +9,7 @@ from cct.analysis.candidates import Candidate
 from cct.analysis.pictures import edited_pictures, edited_rows
 from cct.analysis.standing import Standing
 from cct.analysis.tradeoffs import conflicts, front, nearest
-from cct.analysis.verdicts import concept_verdicts
+from cct.analysis.verdicts import concept_verdict, suppression_rates
 from cct.atomic import replacing, safe_name, write_json, write_text
 from cct.config import INPUT_LAYER
 from cct.context import Context
@@ -19,6 +19,7 @@ from cct.evaluation import assess, probe_trial
 from cct.exporting import write_model
 from cct.planning.problem import Problem
 from cct.planning.staging import Staged, labels_key
+from cct.planning.surveying import Survey
 from cct.records.board import Board
 from cct.records.folder import FIGURES, MODEL, SUMMARY, TENSORBOARD, Folder
 from cct.records.journal import Journal
@@ -36,6 +37,7 @@ WINNER_RUN = "winner"
 @dataclass(frozen=True)
 class Answering:
     problem: Problem
+    survey: Survey
     staged: Staged
     standing: Standing
     records: list[Record]
@@ -67,9 +69,7 @@ class Answering:
         standing, dataset = self.standing, self.problem.dataset
         rule, winner = standing.rule, audit.winner.candidate if audit.winner else None
         searched = Counter(record.status for record in self.records if record.job.phase == "search")
-        flips = standing.flips(winner) if winner else {}
-        verdicts = concept_verdicts(dataset.schema, winner, flips, rule.objectives[0])
-        ties, better = associations(dataset, SPLITS), audit.better_baselines()
+        better = audit.better_baselines()
         return {
             "format": SUMMARY_FORMAT,
             "trials": {status: searched[status] for status in STATUSES},
@@ -84,7 +84,7 @@ class Answering:
                 for name, each in audit.baselines.items()
             },
             "better_baselines": better,
-            "concepts": {n: {**each, "association": ties[n]} for n, each in verdicts.items()},
+            "concepts": self._concepts(winner),
             "front": front(standing),
             "conflicts": [] if winner else conflicts(standing),
             "nearest": [] if winner else nearest(standing),
@@ -100,6 +100,28 @@ class Answering:
                 *self.problem.warnings,
             ],
         }
+
+    def _concepts(self, winner: Candidate | None) -> dict[str, dict[str, Any]]:
+        standing, metric = self.standing, self.standing.rule.objectives[0]
+        flips, ties = (
+            standing.flips(winner) if winner else {},
+            associations(self.problem.dataset, SPLITS),
+        )
+        described = {}
+        for concept in self.problem.dataset.schema.concepts:
+            name, screened = concept.name, dict(self.survey.concepts[concept.name])
+            readable_at, twins = screened.pop("readable_at"), screened.pop("entangled_with")
+            described[name] = {
+                **concept_verdict(concept, winner, flips, metric, twins),
+                "role": concept.role,
+                "model_labelled": name in self.survey.discovered,
+                **suppression_rates(name, standing.tuned(None), metric),
+                "readable_at": readable_at,
+                "association": ties[name],
+                "entangled_with": twins,
+                "screen": screened,
+            }
+        return described
 
     def _stages(self, run: Record) -> Stages:
         return Stages(

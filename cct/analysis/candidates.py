@@ -44,8 +44,9 @@ class Difference:
     standard_error: float
     degrees_of_freedom: float
 
-    def interval(self) -> tuple[float, float]:
-        half = float(stdtrit(self.degrees_of_freedom, 0.975)) * self.standard_error
+    def interval(self, tested: int = 1) -> tuple[float, float]:
+        """The intervals of `tested` differences all hold with a chance of 95% (Bonferroni)."""
+        half = float(stdtrit(self.degrees_of_freedom, 1 - 0.025 / tested)) * self.standard_error
         return self.mean - half, self.mean + half
 
 

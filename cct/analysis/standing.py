@@ -6,9 +6,10 @@ All here is a function of the records, so an interrupted sweep goes on by asking
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cct.analysis.candidates import Candidate
+from cct.analysis.candidates import Candidate, paired_difference
+from cct.analysis.verdicts import verdict_of
 from cct.analysis.winner import WinnerRule
-from cct.config import Config
+from cct.config import LINEAR_ERASER, Config
 from cct.planning.space import Space
 from cct.records.record import Phase, Record
 
@@ -95,7 +96,7 @@ class Standing:
         return self.rule.for_baselines().choose(finalists) or next(iter(finalists), None)
 
     def winner(self) -> Candidate | None:
-        """A flip that suppresses less has run on the finalists' seeds, so it competes with them."""
+        """Flips have run on the finalists' seeds, so they compete with them."""
         waiting = len(self.missing)
         pool = self.finalists(None)
         if not self.rerun_count:
@@ -107,31 +108,47 @@ class Standing:
             if leader is None:
                 return None
             known = {candidate.config.model() for candidate in pool}
-            flips = self.flips(leader)
-            simpler = [
-                f
-                for name, f in flips.items()
-                if name in leader.suppress and f and f.config.model() not in known
-            ]
-            if not simpler and len(self.missing) == waiting:
+            # There may be many screened concepts, so they wait until the others are settled.
+            for names in (self.space.searched, self.space.screened_out):
+                rivals = [
+                    flip
+                    for name, flip in self.flips(leader, names).items()
+                    if flip
+                    and flip.config.model() not in known
+                    and self._competes(flip, leader, name)
+                ]
+                if rivals or len(self.missing) > waiting:
+                    break
+            else:
                 return leader
-            pool += simpler
+            pool += rivals
         return None
 
-    def flips(self, centre: Candidate) -> dict[str, Candidate | None]:
-        """`centre` with each searched concept alone turned the other way, on the same seeds."""
-        flips = {}
-        for name in self.space.searched if self.rerun_count else ():
-            mask = tuple(c for c in self.space.concepts if (c in centre.suppress) != (c == name))
-            edit = (
-                centre.config
-                if centre.suppress
-                else self._best_edit(centre.config, self.tuned(None))
-            )
-            flips[name] = self._rerun(
-                "confirm", None, replace(edit.with_mask(mask).model(), selection="mask")
-            )
-        return flips
+    def _competes(self, flip: Candidate, leader: Candidate, name: str) -> bool:
+        """One that suppresses more must have earned the verdict."""
+        effect = paired_difference(flip, leader, self.rule.objectives[0])
+        return name in leader.suppress or verdict_of(effect, self.rule.candidates) == "suppress"
+
+    def flips(
+        self, centre: Candidate, names: tuple[str, ...] | None = None
+    ) -> dict[str, Candidate | None]:
+        """`centre` with each `search` concept alone turned the other way, on the same seeds."""
+        names = (*self.space.searched, *self.space.screened_out) if names is None else names
+        return {
+            name: self._rerun("confirm", None, self._flipped(centre.config, name))
+            for name in (names if self.rerun_count else ())
+        }
+
+    def _flipped(self, centre: Config, name: str) -> Config:
+        before, space = centre.suppress or (), self.space
+        mask = tuple(
+            c for c in (*space.concepts, *space.screened_out) if (c in before) != (c == name)
+        )
+        if not set(mask) & set(space.concepts):
+            centre = replace(centre.with_mask(()), method=LINEAR_ERASER)
+        elif not set(before) & set(space.concepts):
+            centre = self._best_edit(centre, self.tuned(None))
+        return replace(centre.with_mask(mask).model(), selection="mask")
 
     def _best_edit(self, unedited: Config, trials: Sequence[Candidate]) -> Config:
         """`unedited` with the method, size and prototype that did best at its layer."""

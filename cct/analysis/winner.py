@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from cct.analysis.candidates import Candidate, paired_difference
 from cct.metric_names import task_metric
@@ -30,9 +31,11 @@ class WinnerRule:
     constraints: dict[str, Bound] = field(default_factory=dict)
     max_leakage: dict[str, float] = field(default_factory=dict)
     """For each concept that must go."""
+    candidates: int = 1
+    """How many concepts the sweep decides on."""
 
     @classmethod
-    def of(cls, spec: Spec) -> "WinnerRule":
+    def of(cls, spec: Spec, candidates: int = 1) -> "WinnerRule":
         def is_bound_by_constraint(name: str) -> bool:
             bounds = (spec.constraints.get(metric) for metric in ("leakage", f"leakage/{name}"))
             return any(bound is not None and bound.max is not None for bound in bounds)
@@ -40,6 +43,7 @@ class WinnerRule:
         return cls(
             objectives=tuple(spec.objectives or ()),
             constraints=spec.constraints,
+            candidates=candidates,
             max_leakage={
                 name: concept.max_leakage
                 for name, concept in spec.concepts.items()
@@ -117,7 +121,9 @@ class WinnerRule:
         first, *others = self.objectives
         best = max(clean, key=lambda candidate: candidate.score(first))
         gaps = {candidate: paired_difference(best, candidate, first) for candidate in clean}
-        close = [candidate for candidate, gap in gaps.items() if gap.mean <= gap.standard_error]
+        # The luckiest of many idle concepts gains this many errors as often as one gains one.
+        errors = 1.0 if others else float(ndtri(ndtr(1) ** (1 / max(1, self.candidates))))
+        close = [c for c, gap in gaps.items() if gap.mean <= errors * gap.standard_error]
         return max(
             close,
             key=lambda c: (

@@ -10,6 +10,7 @@ from cct.data.gathering import Gathered, gather, input_columns
 from cct.data.hashing import short_hash
 from cct.data.images import check_images
 from cct.data.labelling import label_rows
+from cct.data.offered import with_offered_concepts
 from cct.data.reading import IMAGE_KINDS, Inputs, texts, vectors
 from cct.data.source_rows import set_source_rows_aside, source_labels
 from cct.data.splitting import TRAIN
@@ -21,11 +22,12 @@ from cct.spec.schema import PAINTED_KINDS, SPLITS, DataSpec, Spec
 def load_dataset(spec: Spec) -> tuple[Dataset, Spec]:
     """The data, and the spec with all that the data settles filled in."""
     for_source, rows = set_source_rows_aside(spec, gather(spec))
+    spec, left_out = with_offered_concepts(spec, rows)
     labelled = label_rows(spec, rows)
     types = _column_types(spec, rows, labelled.split == TRAIN)
     used = labelled.split != MISSING
     inputs, hashes = _inputs(rows.take(used), types)
-    whole = Split(inputs, labelled.labels.take(used), hashes)
+    whole = Split(inputs, labelled.labels.take(used), hashes, rows.places[used])
     splits: dict[str, Split] = {
         name: whole.take(labelled.split[used] == part) for part, name in enumerate(SPLITS)
     }
@@ -36,7 +38,7 @@ def load_dataset(spec: Spec) -> tuple[Dataset, Spec]:
         concepts=labelled.concepts,
         input_columns=types,
     )
-    warnings = list(labelled.warnings)
+    warnings = [*labelled.warnings, *left_out]
     if rows.data.kind == "text" and (empty := sum(not text.strip() for text in inputs)):
         warnings.append(
             f"{empty:,} rows have no text in '{rows.data.input}'. They are read as empty texts."

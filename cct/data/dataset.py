@@ -21,9 +21,16 @@ class Split:
     labels: Labels
     row_hashes: NDArray[np.uint64]
     """Of each row's input."""
+    places: pd.MultiIndex
+    """Each row's file, and its position there from 0."""
 
     def take(self, chosen: NDArray[np.bool_]) -> "Split":
-        return Split(take(self.inputs, chosen), self.labels.take(chosen), self.row_hashes[chosen])
+        return Split(
+            take(self.inputs, chosen),
+            self.labels.take(chosen),
+            self.row_hashes[chosen],
+            self.places[chosen],
+        )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from cct.data.reading import FILE_COLUMN, IMAGE_KINDS, guess_input, image_paths,
 from cct.data.splitting import REPRESENTATIVE, TRAIN, splits_from_column
 from cct.errors import InputError, listing
 from cct.labels import Codes
-from cct.spec.schema import PAINTED_KINDS, SPLITS, DataSpec, Spec
+from cct.spec.schema import EVERY_COLUMN, PAINTED_KINDS, SPLITS, DataSpec, Spec
 
 _PRESETS: dict[str, dict[str, object]] = {
     "digits": {"target": "digit", "input": "image", "group": "original", "split": "split"},
@@ -37,11 +37,18 @@ class Gathered:
     layout: Layout
     frame: pd.DataFrame
     given_split: Codes
+    places: pd.MultiIndex
+    """Each row's file, and its position there from 0."""
 
     def take(self, chosen: NDArray[np.bool_]) -> "Gathered":
         if chosen.all():
             return self
-        return replace(self, frame=self.frame[chosen], given_split=self.given_split[chosen])
+        return replace(
+            self,
+            frame=self.frame[chosen],
+            given_split=self.given_split[chosen],
+            places=self.places[chosen],
+        )
 
 
 def layout_of(data: DataSpec) -> Layout:
@@ -94,6 +101,7 @@ def _named_columns(spec: Spec, data: DataSpec) -> dict[str, str]:
         named = dict.fromkeys(getattr(data, key), f"data.{key}") | named
     named = dict.fromkeys(source_label_columns(spec, data), "source.training.labels") | named
     named.pop(None, None)
+    named.pop(EVERY_COLUMN, None)
     return dict(sorted(named.items(), key=lambda item: item[1] != "data.target"))
 
 
@@ -156,7 +164,8 @@ def gather(spec: Spec) -> Gathered:
     whole = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN]
     _require(whole, named, data.path or data.train or "the digits set")
     # A column that only another split's file has is no input.
-    whole = whole[[name for name in whole if name in frames[TRAIN] or name in named]]
+    if EVERY_COLUMN not in spec.concepts:
+        whole = whole[[name for name in whole if name in frames[TRAIN] or name in named]]
 
     is_published_layout = data.kind in IMAGE_KINDS and (
         data.kind != "images" or Path(str(data.path)).is_dir()
@@ -172,7 +181,19 @@ def gather(spec: Spec) -> Gathered:
     data = data.model_copy(
         update={"split": split, "decimal": dialect.decimal, "day_first": dialect.day_first}
     )
-    return Gathered(data, replace(layout_of(data), dialect=dialect), whole, given)
+    return Gathered(
+        data, replace(layout_of(data), dialect=dialect), whole, given, _places(data, frames)
+    )
+
+
+def _places(data: DataSpec, frames: dict[int, pd.DataFrame]) -> pd.MultiIndex:
+    files = [str(getattr(data, SPLITS[part]) or data.path or data.kind) for part in frames]
+    sizes, distinct = [len(frame) for frame in frames.values()], list(dict.fromkeys(files))
+    codes = (
+        np.repeat([distinct.index(file) for file in files], sizes),
+        np.concatenate([np.arange(size) for size in sizes]),
+    )
+    return pd.MultiIndex([distinct, range(max(sizes))], codes, verify_integrity=False)
 
 
 def _with_input(data: DataSpec, frame: pd.DataFrame, named: dict[str, str], path: Path) -> DataSpec:

@@ -9,7 +9,7 @@ from cct import limits
 from cct.config import AUTO, INPUT_LAYER
 from cct.data.dataset import Dataset
 from cct.errors import InputError
-from cct.labels import MISSING, Labels, Schema
+from cct.labels import MISSING, Labels
 from cct.metric_names import task_metric
 from cct.planning.space import Option, Space
 from cct.spec.schema import Spec
@@ -61,14 +61,14 @@ def _option(method: Method, zb: Domain) -> Option:
 
 
 def _check_entries(
-    spec: Spec, schema: Schema, layers: list[str], methods: dict[str, Method]
+    spec: Spec, searched: tuple[str, ...], layers: list[str], methods: dict[str, Method]
 ) -> None:
-    space, searched = spec.space, schema.names("search")
+    space = spec.space
     selections, transfers, sizes = (
         entry if isinstance(entry, list) else []
         for entry in (space.selection, space.transfer, space.zb)
     )
-    if selections and "mask" not in selections and not _can_gate(schema, methods):
+    if selections and "mask" not in selections and not _can_gate(searched, methods):
         raise InputError(
             "space.selection: gumbel needs a concept with the role search, and a method with "
             "gates such as iin. Use mask."
@@ -89,25 +89,29 @@ def _check_entries(
         raise InputError("space.zb: only cflow can choose its own size. Use it, or give numbers.")
 
 
-def _can_gate(schema: Schema, methods: dict[str, Method]) -> bool:
-    return bool(schema.names("search")) and any(method.kind.gated for method in methods.values())
+def _can_gate(searched: tuple[str, ...], methods: dict[str, Method]) -> bool:
+    return bool(searched) and any(method.kind.gated for method in methods.values())
 
 
 def build_space(
-    spec: Spec, dataset: Dataset, widths: dict[str, int], methods: dict[str, Method]
+    spec: Spec,
+    dataset: Dataset,
+    searched: tuple[str, ...],
+    widths: dict[str, int],
+    methods: dict[str, Method],
 ) -> tuple[Space, list[str]]:
     """The space with every default filled in, and warnings about what was left out of it."""
     schema = dataset.schema
-    searched, must_go = schema.names("search"), schema.names("suppress")
+    must_go = schema.names("suppress")
     if not searched and not must_go:
         raise InputError(
             "concepts: every one is `keep`, so there is nothing to search. Give one the role "
             "search or suppress."
         )
-    factors = len(schema.concepts) + protects_target(dataset)
+    factors = len(searched) + len(schema.names("suppress", "keep")) + protects_target(dataset)
     largest = {layer: (width - 1) // factors for layer, width in widths.items()}
-    can_gate = _can_gate(schema, methods)
-    _check_entries(spec, schema, list(widths), methods)
+    can_gate = _can_gate(searched, methods)
+    _check_entries(spec, searched, list(widths), methods)
     defaults = _head_defaults(
         dataset.splits["train"].labels,
         task_metric(spec.objectives or ()),
@@ -168,6 +172,6 @@ def build_space(
     return Space(
         entries=entries,
         options=options,
-        concepts=schema.names("suppress", "search"),
+        concepts=tuple(name for name in schema.names() if name in (*must_go, *searched)),
         searched=searched,
     ), warnings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, REMEDIES, Config
+from cct.config import GATE_PARAMETERS, HEAD_PARAMETERS, LINEAR_ERASER, REMEDIES, Config
 from cct.spec.space import Domain, Range, SpaceSpec
 
 Choose = Callable[[str, Domain], Any]
@@ -29,6 +29,10 @@ class Space:
     concepts: tuple[str, ...]
     """Those that may be suppressed."""
     searched: tuple[str, ...]
+    screened_out: tuple[str, ...] = ()
+    """No search trial suppresses these. They are flipped around the winner all the same."""
+    suspects: tuple[str, ...] = ()
+    """The screen's guess at the best mask."""
     baseline: str | None = None
 
     def for_baseline(self, baseline: str | None) -> "Space":
@@ -59,15 +63,14 @@ class Space:
             return config
         if self.baseline == "ln2l":
             must_go = tuple(name for name in self.concepts if name not in self.searched)
-            return replace(config, unlearn=must_go or self.concepts)
+            return replace(config, unlearn=must_go or self.concepts or self.screened_out)
         if self.baseline == "no_edit":
             return replace(config, layer=pick("layer"), transfer=pick("transfer"))
         layer = pick("layer", list(self.options))
         options = self.options[layer]
         gated = [name for name, option in options.items() if option.gated]
-        selection = pick(
-            "selection", [s for s in self.entries.choices("selection") if s == "mask" or gated]
-        )
+        selections = self.entries.choices("selection") if self.searched else ["mask"]
+        selection = pick("selection", [s for s in selections if s == "mask" or gated])
         config = replace(config, layer=layer, transfer=pick("transfer"), selection=selection)
         if selection != "mask":
             searching = {name: pick(name) for name in GATE_PARAMETERS}
@@ -132,6 +135,16 @@ class Space:
             zb=None if option.zb is None else _values(option.zb)[0],
             tolerance=_values(self.entries.domain("tolerance"))[0] if option.tolerant else None,
         )
+
+    def fit_of(self, config: Config) -> tuple[Any, ...] | None:
+        """The same for configurations that share their suppressor; None without one."""
+        if config.method is None:
+            return None
+        option = self.options.get(str(config.layer), {}).get(config.method)
+        mask = None if option and option.gated else config.suppress
+        if option and mask is not None and config.method != LINEAR_ERASER:
+            mask = tuple(name for name in mask if name in self.concepts)
+        return config.layer, config.method, config.zb, config.tolerance, mask
 
     def fits(self) -> Iterator[tuple[str, str, int]]:
         """The most fits that the search can need, by layer and method."""

@@ -143,6 +143,7 @@ def stage_inputs(
         network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
         categories=view.category_blocks() if isinstance(view, TableView) else (),
         threshold_goal=threshold_goal(spec, problem.dataset),
+        screened_out=problem.space.screened_out,
         also_scored=tuple(spec.metrics),
         judged_on=spec.judged_on,
         seed=spec.search.seed,

@@ -22,6 +22,7 @@ MODEL = "model"
 TENSORBOARD = "tensorboard"
 FIGURES = "figures"
 REPORT = "report.html"
+DISCOVERED = "discovered"
 STORE = "store"
 
 
@@ -74,7 +75,7 @@ def _check_is_ours(present: list[str], location: str) -> None:
 
 @contextmanager
 def hold_folder(location: str) -> Iterator[Folder]:
-    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES, REPORT)
+    names = (JOURNAL, SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES, REPORT, DISCOVERED)
     busy = InputError(
         f"A sweep is running in {shown(location)}. Wait for it, stop it, or choose another folder."
     )

@@ -16,6 +16,7 @@ from cct.remote import above, local_copy, shown
 JOURNAL_FORMAT = 1
 MANIFEST = "sweep"
 MATRIX = "matrix"
+SURVEY = "survey"
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
@@ -58,6 +59,16 @@ class Journal:
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._write(MANIFEST, manifest)
+
+    def survey(self) -> dict[str, Any]:
+        """Written before the first trial."""
+        path = self._path / f"{SURVEY}.json"
+        if not path.exists():
+            raise InputError(f"{path} is missing. Restore it, or choose another --out.")
+        return read_versioned(path, JOURNAL_FORMAT)
+
+    def write_survey(self, survey: dict[str, Any]) -> None:
+        self._write(SURVEY, survey)
 
     def cells(self) -> list[dict[str, Any]] | None:
         """For a matrix's own folder: each sweep's `folder` and `settings`."""

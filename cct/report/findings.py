@@ -63,7 +63,7 @@ def readings(subject: Subject) -> list[Reading]:
             on_test(subject.no_edit, f"leakage/{name}"),
             after,
             on_test(subject.winner, f"leakage_within_class/{name}"),
-            min(READABLE, subject.spec["concepts"][name]["max_leakage"]),
+            min(READABLE, subject.spec["concepts"].get(name, {}).get("max_leakage", READABLE)),
         )
         for name in subject.suppressed
         if (after := on_test(subject.winner, f"leakage/{name}"))

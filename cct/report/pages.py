@@ -64,7 +64,7 @@ def _environment() -> "Environment":
     return environment
 
 
-def sweep_page(subject: Subject, pictures: list[Picture]) -> str:
+def sweep_page(subject: Subject, pictures: list[Picture], discovered: dict[str, Any]) -> str:
     template = _environment().get_template("sweep.html")
     return template.render(
         subject=subject,
@@ -74,6 +74,7 @@ def sweep_page(subject: Subject, pictures: list[Picture]) -> str:
         trade_off=trade_off(subject),
         effects=effects(subject),
         pictures=pictures,
+        discovered=discovered,
     )
 
 

@@ -97,7 +97,9 @@ class Subject:
                 concept.get("association", {}).get("train") or 0.0,
             )
 
-        return sorted(self.spec["concepts"], key=relevance, reverse=True)
+        prefix = "val_group_balanced_accuracy/"  # The spec does not list discovered concepts.
+        names = [c.removeprefix(prefix) for c in self.results.trials if c.startswith(prefix)]
+        return sorted(names, key=relevance, reverse=True)
 
     @cached_property
     def traded(self) -> list[str]:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from cct.atomic import replacing
 from cct.errors import InputError
-from cct.records.folder import FIGURES, JOURNAL, REPORT, SUMMARY, Folder
+from cct.records.folder import DISCOVERED, FIGURES, JOURNAL, REPORT, SUMMARY, Folder
 from cct.records.journal import MATRIX, Journal
 from cct.remote import Remote, inside, is_uri, local_copy, shown
+from cct.report.discoveries import read_discoveries
 from cct.report.pages import matrix_page, sweep_page
 from cct.report.pictures import read_pictures
 from cct.report.subject import Subject
@@ -27,13 +28,13 @@ ANSWER_KEYS = (
 
 def write_report(location: str) -> None:
     """For a sweep, or for a matrix and each of its sweeps."""
-    with local_copy(location, f"{JOURNAL}/{MATRIX}.json", FIGURES) as path:
+    with local_copy(location, f"{JOURNAL}/{MATRIX}.json", FIGURES, DISCOVERED) as path:
         if (cells := Journal(Folder(path, shown(location))).cells()) is None:
             _write_sweep(location, path)
             return
         subjects = []
         for place in (inside(location, cell["folder"]) for cell in cells):
-            with local_copy(place, FIGURES) as own:
+            with local_copy(place, FIGURES, DISCOVERED) as own:
                 subjects.append(_write_sweep(place, own))
         _save(matrix_page(cells, subjects, read_pictures(path / FIGURES, [])), location, path)
 
@@ -48,7 +49,8 @@ def _write_sweep(location: str, path: Path) -> Subject:
             f"{inside(shown(location), SUMMARY)} has no `{lacking[0]}`. Delete the file, and run "
             "the sweep again to rebuild it."
         )
-    page = sweep_page(subject, read_pictures(path / FIGURES, subject.concepts))
+    pictures = read_pictures(path / FIGURES, subject.concepts)
+    page = sweep_page(subject, pictures, read_discoveries(path / DISCOVERED))
     _save(page, location, path)
     return subject
 

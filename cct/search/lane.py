@@ -1,16 +1,19 @@
 """One sweep while it runs. A matrix has many, and they share the workers."""
 
-from dataclasses import dataclass
-
+from cct.analysis.discoveries import write_discoveries
 from cct.atomic import write_text
+from cct.config import INPUT_LAYER
 from cct.context import Context
-from cct.errors import InputError, SweepError
+from cct.errors import InputError, SweepError, listing
 from cct.planning.cells import Planned
 from cct.planning.staging import Staged, describe_sweep, stage_inputs
+from cct.planning.surveying import Survey, survey, surveyed
+from cct.progress import console
 from cct.records.board import Board
-from cct.records.folder import SPEC, SUMMARY, Folder
+from cct.records.folder import DISCOVERED, SPEC, SUMMARY, Folder
 from cct.records.journal import Journal, read_versioned
 from cct.records.manifest import check_same_sweep
+from cct.records.record import Record
 from cct.records.recorder import Recorder
 from cct.results import SUMMARY_FORMAT
 from cct.search.plan import Plan
@@ -21,38 +24,70 @@ from cct.store import Store
 BOARD_METRICS = ("accuracy", "group_balanced_accuracy")
 
 
-@dataclass
 class Lane:
-    planned: Planned
-    plan: Plan
-    recorder: Recorder
-    staged: Staged | None = None
-    failure: SweepError | None = None
+    """Until it is staged for the first time, its problem and plan lack the survey."""
 
-    @classmethod
-    def open(cls, planned: Planned, folder: Folder, started: float) -> "Lane":
-        problem, journal = planned.problem, Journal(folder)
-        spec, schema, records = problem.spec, problem.dataset.schema, journal.records()
+    def __init__(self, planned: Planned, folder: Folder, started: float) -> None:
+        self.planned, self.folder = planned, folder
+        self.survey: Survey | None = None
+        self.failure: SweepError | None = None
+        self._started = started
+        self._staged: Staged | None = None
+        journal = Journal(folder)
         if journal.cells() is not None:
             raise InputError(f"{folder.shown} holds a matrix of sweeps. Choose another --out.")
-        manifest = describe_sweep(problem, planned.source)
-        if records:
-            check_same_sweep(journal.require_manifest(), manifest, folder.shown)
-        journal.write_manifest({**manifest, "in_matrix": bool(planned.cell.settings)})
-        write_text(folder.path / SPEC, to_yaml(manifest["spec"]))
+        self._manifest = describe_sweep(planned.problem, planned.source)
+        if records := journal.records():
+            check_same_sweep(journal.require_manifest(), self._manifest, folder.shown)
+            self.survey = Survey(**journal.survey())
+        self._settle(records)
+
+    def _settle(self, records: list[Record]) -> None:
+        problem, folder = self.planned.problem, self.folder
+        self.problem = problem if self.survey is None else surveyed(problem, self.survey)
+        spec, dataset = problem.spec, self.problem.dataset
+        settled = {
+            "codebook": dataset.codebook.to_json(),
+            "in_matrix": bool(self.planned.cell.settings),
+        }
+        Journal(folder).write_manifest(self._manifest | settled)
+        write_text(folder.path / SPEC, to_yaml(self._manifest["spec"]))
         folder.publish(folder.path / SPEC)
-        leakages = [f"leakage/{name}" for name in schema.names()]
+        leakages = [f"leakage/{name}" for name in self.problem.space.concepts]
         Board(folder).declare(list(dict.fromkeys([*spec.judged_on, *BOARD_METRICS, *leakages])))
-        return cls(
-            planned, Plan(spec, problem.space, records, started), Recorder(folder, schema, records)
-        )
+        self.plan = Plan(spec, self.problem.space, records, self._started)
+        self.recorder = Recorder(folder, dataset.schema, records)
 
     def stage(self, store: Store, context: Context, extract: Extract | None = None) -> Staged:
-        planned = self.planned
-        self.staged = self.staged or stage_inputs(
-            planned.problem, planned.source, store, context, extract, planned.with_inputs
-        )
-        return self.staged
+        def staged() -> Staged:
+            planned = self.planned
+            return stage_inputs(
+                self.problem, planned.source, store, context, extract, planned.with_inputs
+            )
+
+        if self.survey is None:
+            self._take_survey(staged(), store)
+        self._staged = self._staged or staged()
+        return self._staged
+
+    def _take_survey(self, staged: Staged, store: Store) -> None:
+        self.survey = found = survey(self.problem, staged, store)
+        Journal(self.folder).write_survey(found.to_json())
+        known = len(self.problem.warnings)
+        self._settle([])
+        self.folder.remove(DISCOVERED)
+        if found.discovered:
+            inputs = store.get(staged.task.representative.features).tensors[INPUT_LAYER]
+            dataset = surveyed(self.planned.with_inputs(), found).dataset
+            write_discoveries(found.discovered, dataset, inputs, self.folder)
+        space = self.problem.space
+        if space.screened_out:
+            console.print(
+                f"Of {len(space.searched) + len(space.screened_out)} concepts, the screen suspects "
+                f"{listing(space.searched) or 'none'}. The others are tried at the end."
+            )
+        for warning in self.problem.warnings[known:]:
+            console.print(f"Warning: {warning}", style="yellow")
 
     def note_if_hopeless(self) -> None:
         try:
@@ -62,7 +97,7 @@ class Lane:
 
     @property
     def is_answered(self) -> bool:
-        path = self.recorder.folder.path / SUMMARY
+        path = self.folder.path / SUMMARY
         return path.exists() and read_versioned(path, SUMMARY_FORMAT)["records"] == len(
             self.plan.records
         )

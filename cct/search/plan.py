@@ -41,7 +41,10 @@ class _Arm:
 class Plan:
     def __init__(self, spec: Spec, space: Space, records: list[Record], started: float) -> None:
         """`started` is when the command began, by `time.monotonic`."""
-        search, rule = spec.search, WinnerRule.of(spec)
+        search, rule = (
+            spec.search,
+            WinnerRule.of(spec, len(space.searched) + len(space.screened_out)),
+        )
         self.records = list(records)
         self.standing = Standing(rule, space, search.finalists, search.reruns)
         for record in records:
@@ -101,7 +104,7 @@ class Plan:
             + sum(job.replicate > 0 for job in self._running.values())
         )
         expected = self._search.reruns * (
-            self._search.finalists * len(self._arms) + len(self.standing.space.searched)
+            self._search.finalists * len(self._arms) + self.standing.rule.candidates
         )
         tuning = any(not arm.is_tuned for arm in self._arms.values())
         return done | {"reruns": (reruns, max(known, expected) if tuning else known)}

@@ -1,7 +1,7 @@
 """Optuna's samplers behind ask and tell, made never to hand out a configuration twice."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,9 +17,10 @@ from optuna.trial import Trial
 from cct.analysis.candidates import Candidate
 from cct.analysis.winner import WinnerRule
 from cct.config import Config
-from cct.metric_names import worst_score
+from cct.metric_names import task_metric, worst_score
 from cct.planning.space import Space
 from cct.records.record import Record
+from cct.search.openings import each_layer, each_method
 from cct.spec.space import Domain, Range
 
 REPEATS_BEFORE_WALKING = 10
@@ -70,6 +71,8 @@ class Sampler:
         self._finished = {record.job.config: record for record in records}
         self._waiting: dict[Config, list[Trial]] = {}
         self._walk = space.walk()
+        self._openings = each_layer(space) if name == "tpe" else []
+        self._methods_are_due = name == "tpe"
         self.exhausted = False
         for position, record in enumerate(records):
             # NSGA-II breeds only from trials that are marked with their generation.
@@ -108,8 +111,9 @@ class Sampler:
 
     def ask(self) -> tuple[Config, dict[str, Any]] | None:
         """A new configuration and the choices behind it; None when the space has no more."""
+        self._enqueue_opening()
         for attempt in range(REPEATS_BEFORE_WALKING + 1):
-            if attempt == REPEATS_BEFORE_WALKING and not self._enqueue_unseen():
+            if attempt == REPEATS_BEFORE_WALKING and not self._enqueue_unseen(self._walk):
                 break
             trial = self._study.ask()
             config = self._space.draw(partial(_suggest, trial))
@@ -123,8 +127,24 @@ class Sampler:
         self.exhausted = True
         return None
 
-    def _enqueue_unseen(self) -> bool:
-        for draws in self._walk:
+    def _enqueue_opening(self) -> None:
+        opened = self._enqueue_unseen(iter(self._openings))
+        scored = (
+            [r for r in self._finished.values() if r.status == "ok"]
+            if self._methods_are_due
+            else []
+        )
+        # One worker may go on while the last layer is still being tried.
+        if not opened and self._methods_are_due and len(scored) + 1 >= len(self._space.options):
+            metric = task_metric(self._rule.objectives)
+            best = max(scored, key=lambda record: record.metrics.get(metric, 0), default=None)
+            layer = best.job.config.layer if best else next(iter(self._space.options))
+            self._openings = list(each_method(self._space, str(layer)))
+            self._methods_are_due = False
+            self._enqueue_opening()
+
+    def _enqueue_unseen(self, choices: Iterator[dict[str, Any]]) -> bool:
+        for draws in choices:
             config = self._space.draw(draws.get)
             if config not in self._finished and config not in self._waiting:
                 self._study.enqueue_trial(draws)

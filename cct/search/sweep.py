@@ -41,7 +41,7 @@ def run_sweep(matrix: Matrix, out: str, address: str | None) -> Results:
             with ExitStack() as held:
                 folder = held.enter_context(hold_folder(out))
                 if matrix.is_single:
-                    lanes = [Lane.open(cells[0], folder, started)]
+                    lanes = [Lane(cells[0], folder, started)]
                 else:
                     lanes = _open_matrix(cells, out, folder, held, started)
                 _run(lanes, store, address, folder)
@@ -73,7 +73,7 @@ def _open_matrix(
             f"{folder.shown} holds a single sweep, not a matrix. Choose another --out."
         )
     lanes = [
-        Lane.open(each, held.enter_context(hold_folder(inside(out, each.cell.folder))), started)
+        Lane(each, held.enter_context(hold_folder(inside(out, each.cell.folder))), started)
         for each in cells
     ]
     listed = [{"folder": each.cell.folder, "settings": each.cell.settings} for each in cells]
@@ -89,7 +89,7 @@ def _run(lanes: list[Lane], store: Store, address: str | None, folder: Folder) -
     context = Context(device=torch.device("cpu") if resources.gpu == 0 else best_device())
     if recorded := sum(len(lane.plan.records) for lane in lanes):
         console.print(f"Going on from {recorded} recorded trials in {folder.shown}")
-    for warning in dict.fromkeys(w for lane in lanes for w in lane.planned.problem.warnings):
+    for warning in dict.fromkeys(w for lane in lanes for w in lane.problem.warnings):
         console.print(f"Warning: {warning}", style="yellow")
     if working := [lane for lane in lanes if lane.plan.has_work()]:
         with ray_session(address), handling_signals():  # Ray installs a SIGTERM handler of its own.
@@ -101,16 +101,17 @@ def _run(lanes: list[Lane], store: Store, address: str | None, folder: Folder) -
         lane.note_if_hopeless()
         if lane.failure is None and not lane.is_answered:
             staged = lane.stage(store, context)
+            assert lane.survey is not None
             console.print(
                 "Scoring the winner and the baselines on test"
                 + f", with {describe(settings)}" * bool(settings)
             )
-            lane.recorder.folder.remove(REPORT)  # It must not outlast the model it describes.
+            lane.folder.remove(REPORT)  # It must not outlast the model it describes.
             with threads(resources.cpu):
                 answering = Answering(
-                    lane.planned.problem, staged, plan.standing, plan.records, store, context
+                    lane.problem, lane.survey, staged, plan.standing, plan.records, store, context
                 )
-                answering.write(lane.recorder.folder)
+                answering.write(lane.folder)
 
 
 def _failure(lanes: list[Lane]) -> SweepError | None:

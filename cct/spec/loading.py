@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from cct import limits
 from cct.errors import InputError, check_format, did_you_mean, listing, not_one_of
 from cct.spec.matrix import Cell, Matrix, describe, expand
-from cct.spec.schema import SPEC_FORMAT, SPLITS, Expansion, Spec
+from cct.spec.schema import EVERY_COLUMN, SPEC_FORMAT, SPLITS, Expansion, Spec
 from cct.spec.yaml_text import parse_yaml
 
 EXAMPLE = "digits"
@@ -135,7 +135,9 @@ def _override(raw: dict[str, Any], keys: list[str], value: Any) -> None:
     section = raw
     for depth, key in enumerate(keys[:-1]):
         current = section.get(key)
-        if not isinstance(current, dict):
+        if (key, current, depth) == ("concepts", "auto", 0):
+            section[key] = {EVERY_COLUMN: "search"}
+        elif not isinstance(current, dict):
             short_form = {
                 ("source", 0): "name",
                 ("target_network", 0): "name",
@@ -182,7 +184,7 @@ def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {
         key: value
         for key, value in raw.items()
-        if value is not None or key not in Spec.model_fields
+        if value is not None or key not in Spec.model_fields or key == "discover"
     }
 
 
@@ -217,7 +219,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
     if problem["type"] == "missing":
         return f"{key} is required. Add it."
     if problem["type"] == "value_error":
-        return f"{key}: {problem['ctx']['error']}"
+        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
     if typing.get_origin(expected) is typing.Literal:
         return f"{key}: {did_you_mean('value', given, typing.get_args(expected))}"
     if problem["type"] in ("model_type", "dict_type"):

@@ -11,11 +11,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
 from cct import limits
+from cct.errors import did_you_mean
 from cct.spec.space import SpaceSpec
 
 SPEC_FORMAT = 1
@@ -26,6 +28,8 @@ PartName = Literal["train", "representative", "validation", "test", "source"]
 Baseline = Literal[
     "no_edit", "target_only", "group_balanced", "retrained_head", "group_thresholds", "ln2l"
 ]
+EVERY_COLUMN = "*"
+"""As a concept's name. `concepts: auto` is short for it."""
 PAINTED_KINDS = ("mnist", "emnist")
 UNTRAINED_SOURCES = ("six_layer", "actnorm_autoencoder")
 
@@ -152,6 +156,31 @@ class ConceptSpec(Section):
         return self
 
 
+class DiscoverSpec(Section):
+    count: Annotated[int, Field(ge=1, le=limits.DISCOVERED)] = 4
+    names: dict[Text, Text] = {}
+    veto: Texts = []
+
+    @model_validator(mode="after")
+    def _candidates_exist(self) -> Self:
+        for name in (*self.names, *self.veto):
+            if name not in self._numbered():
+                raise ValueError(did_you_mean("candidate", name, self._numbered()))
+        if not self.places():
+            raise ValueError("every candidate is vetoed. Raise `count`, or remove `discover`.")
+        if len(self.places()) < self.count - len(set(self.veto)):
+            raise ValueError("two candidates have one name. Rename one.")
+        return self
+
+    def _numbered(self) -> list[str]:
+        return [f"found_{number}" for number in range(1, self.count + 1)]
+
+    def places(self) -> dict[str, int]:
+        """The name of each candidate that is not vetoed, and its place among the proposals."""
+        numbered = enumerate(self._numbered())
+        return {self.names.get(n, n): place for place, n in numbered if n not in self.veto}
+
+
 class TrainingSpec(Section):
     labels: Annotated[Texts, Field(min_length=1)] | None = None
     layer: Text | None = None
@@ -231,6 +260,7 @@ class SearchSpec(Section):
     trials: PositiveInt = 40
     baseline_trials: PositiveInt | None = None
     baselines: Annotated[list[Baseline] | None, BeforeValidator(_as_list)] = None
+    screening: bool | None = None
     finalists: PositiveInt = 3
     reruns: NonNegativeInt = 3
     seed: Seed = 0
@@ -276,7 +306,8 @@ class Spec(Section):
     format: NonNegativeInt = SPEC_FORMAT
     name: Text = "sweep"
     data: DataSpec
-    concepts: Annotated[dict[Text, ConceptSpec], Field(min_length=1, max_length=limits.CONCEPTS)]
+    concepts: Annotated[dict[Text, ConceptSpec], Field(max_length=limits.CONCEPTS)] = {}
+    discover: DiscoverSpec | None = None
     source: SourceSpec = SourceSpec()
     target_network: TargetNetworkSpec = TargetNetworkSpec()
     space: SpaceSpec = SpaceSpec()
@@ -290,6 +321,34 @@ class Spec(Section):
     store: StoreSpec = StoreSpec()
     provenance: dict[str, Any] = {}
     """Written by a sweep into its `spec.yaml`, and ignored when that file is run."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        given = dict(given)
+        if given.get("concepts") == "auto":
+            given["concepts"] = {EVERY_COLUMN: "search"}
+        if given.get("discover", False) is False:
+            given.pop("discover", None)
+        elif given["discover"] is None or given["discover"] is True:
+            given["discover"] = {}
+        return given
+
+    @model_validator(mode="after")
+    def _has_concepts(self) -> Self:
+        if not self.concepts and self.discover is None:
+            raise ValueError(
+                "concepts is required. Name some, or write `concepts: auto` to take every other "
+                "column, or `discover: true` to find some without labels."
+            )
+        return self
+
+    @field_serializer("discover")
+    def _off_is_false(self, discover: DiscoverSpec | None) -> dict[str, Any] | bool:
+        """A bare `discover:` reads as null, and turns it on."""
+        return False if discover is None else discover.model_dump()
 
     @field_validator("name")
     @classmethod

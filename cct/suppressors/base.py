@@ -117,6 +117,16 @@ class PrototypeEdit(Storable, kind="prototype_edit"):
         return self.factorisation.edit(features, self.suppress, self.prototype)
 
 
+class ChainedEdit(Storable, kind="chained_edit"):
+    def __init__(self, first: Storable, second: Storable) -> None:
+        super().__init__()
+        self.first = first
+        self.second = second
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.second(self.first(features))
+
+
 class NoEdit(Storable, kind="no_edit"):
     def __init__(self) -> None:
         super().__init__()

@@ -1,0 +1,48 @@
+"""Adding concepts whose labels a model made."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cct.data.coding import Coding
+from cct.data.dataset import Dataset
+from cct.labels import Codes, Concept
+
+
+def with_discovered(
+    dataset: Dataset, found: Mapping[str, Mapping[str, Sequence[int] | Codes]]
+) -> Dataset:
+    """`found` has each concept's codes by split. It replaces any concept of the same name."""
+    concepts, codings = (
+        {c.name: c for c in dataset.schema.concepts},
+        dict(dataset.codebook.concepts),
+    )
+    for name, codes in found.items():
+        values = tuple(range(max(int(np.max(each)) for each in codes.values()) + 1))
+        reference = int(np.bincount(codes["representative"]).argmax())
+        concepts[name] = Concept(name=name, role="search", values=values, reference=reference)
+        codings[name] = Coding(
+            {name: None}, [str(dataset.codebook.layout.dialect.key(v)) for v in values]
+        )
+    splits = {}
+    for part, split in dataset.splits.items():
+        added = {name: np.asarray(codes[part], np.int64) for name, codes in found.items()}
+        labels = replace(split.labels, concepts=split.labels.concepts | added)
+        splits[part] = replace(split, labels=labels)
+    schema = replace(dataset.schema, concepts=tuple(concepts.values()))
+    return replace(
+        dataset, splits=splits, codebook=replace(dataset.codebook, schema=schema, concepts=codings)
+    )
+
+
+def with_stand_ins(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    """Until the layers are extracted, coin tosses let the rest of the spec be checked."""
+    tosses = {
+        name: {
+            part: np.random.default_rng(number).permutation(len(split.labels)) % 2
+            for part, split in dataset.splits.items()
+        }
+        for number, name in enumerate(names)
+    }
+    return with_discovered(dataset, tosses)

@@ -1,0 +1,147 @@
+"""Proposing concepts that nobody labelled, from the source's own layers.
+
+Each candidate sorts rows into a few values by a linear rule at one layer. The best are those
+that predict the target in training, and stop doing so on held-out validation rows.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+
+from cct.data.association import cramers_v
+from cct.errors import InputError
+from cct.labels import Codes, contingency
+from cct.survey.screening import Sample
+from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
+
+MOST_VALUES = 20
+DIRECTIONS = 6
+REFINEMENTS = 12
+FEWEST_ROWS = 10
+"""Of the unlabelled rows, for a value to be kept."""
+SAME = 0.6
+"""The association above which two candidates are taken for one."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    layer: str
+    kind: str
+    rule: Discriminant
+    in_training: float
+    """How well its values predict the target: balanced accuracy, from 0 (chance) to 1."""
+    held_out: float
+    """The same for the training rows' rule, on the held-out ones."""
+    error: float
+    """The standard error of the difference."""
+
+    @property
+    def drop(self) -> float:
+        return self.in_training - self.held_out
+
+
+def _refined(rows: Matrix, codes: Codes) -> Discriminant:
+    """Hard EM for Gaussians with one covariance, which settles on a gap between clusters."""
+    for _ in range(REFINEMENTS):
+        rule = Discriminant.fit(rows, codes, int(codes.max()) + 1)
+        before, codes = codes, rule(rows)
+        if (before == codes).all():
+            break
+    return rule
+
+
+def _from_the_shift(
+    layer: str, train: Sample, held_out: Sample, pool: Matrix, classes: int
+) -> Iterator[Discriminant]:
+    """What a class has in training and loses on validation is its shortcut."""
+    (seen, counts), (later, later_counts) = (
+        means_by_value(each.layers[layer], each.labels.target, classes)
+        for each in (train, held_out)
+    )
+    occurs = (counts > 0) & (later_counts > 0)
+    occurs[np.argsort(-counts * occurs)[MOST_VALUES:]] = False
+    if occurs.sum() < 2:
+        return
+    centre, moved = pool.mean(0), seen - later
+    means = centre + moved - moved[occurs].mean(0)
+    within = train.layers[layer] - seen[train.labels.target]
+    for covariance in (within.T @ within / len(within), np.eye(pool.shape[1])):
+        start = Discriminant.of(means, with_ridge(covariance, 0.2), occurs)
+        yield start
+        yield _refined(pool, start(pool))
+
+
+def _clusters(pool: Matrix, classes: int, seed: int) -> Iterator[Discriminant]:
+    for count in sorted({2, 4, min(classes, MOST_VALUES)}):
+        with warnings.catch_warnings(action="ignore"):  # Of empty clusters, which are dropped.
+            _, codes = kmeans2(pool, min(count, len(pool)), minit="++", seed=seed)
+        yield _refined(pool, codes)
+
+
+def _directions(pool: Matrix) -> Iterator[Discriminant]:
+    for component in pool.T[:DIRECTIONS]:
+        yield _refined(pool, (component > component.mean()).astype(np.int64))
+
+
+def _without_rare_values(rule: Discriminant, pool: Matrix) -> Discriminant | None:
+    kept = np.bincount(rule(pool), minlength=len(rule.offsets)) >= FEWEST_ROWS
+    return Discriminant(rule.weights[:, kept], rule.offsets[kept]) if kept.sum() > 1 else None
+
+
+def _judged(
+    layer: str, kind: str, rule: Discriminant, train: Sample, held_out: Sample, classes: int
+) -> Proposal:
+    seen, later = (
+        contingency(each.labels.target, rule(each.layers[layer]), classes, len(rule.offsets))
+        for each in (train, held_out)
+    )
+    both = (seen.sum(1) > 0) & (later.sum(1) > 0)
+    shares = [each[both] / each[both].sum(1, keepdims=True) for each in (seen, later)]
+    count = max(2, int(both.sum()))
+    says = np.arange(both.sum())[:, None] == shares[0].argmax(0)
+    recalls = [(each * says).sum(1) for each in shares]
+    in_training, afterwards = ((each.sum() - 1) / (count - 1) for each in recalls)
+    pooled = (recalls[0] + recalls[1]) / 2
+    sizes = 1 / seen[both].sum(1) + 1 / later[both].sum(1)
+    error = (pooled * (1 - pooled) * sizes).sum() ** 0.5 / (count - 1)
+    return Proposal(layer, kind, rule, float(in_training), float(afterwards), float(error))
+
+
+def propose(
+    train: Sample, held_out: Sample, pool: Sample, classes: int, count: int, seed: int
+) -> list[Proposal]:
+    """The `count` best that differ from one another. `pool` has rows whose labels are not read."""
+    proposals = []
+    for layer, rows in pool.layers.items():
+        families = {
+            "shift": _from_the_shift(layer, train, held_out, rows, classes),
+            "clusters": _clusters(rows, classes, seed),
+            "direction": _directions(rows),
+        }
+        proposals += [
+            _judged(layer, kind, rule, train, held_out, classes)
+            for kind, rules in families.items()
+            for each in rules
+            if (rule := _without_rare_values(each, rows)) is not None
+        ]
+    if len(proposals) < count:
+        raise InputError(
+            f"discover: the representative rows give only {len(proposals)} candidates. Add rows, "
+            "or lower `discover.count`."
+        )
+    proposals.sort(key=lambda each: -each.drop)
+    codes = [each.rule(pool.layers[each.layer]) for each in proposals]
+
+    def alike(first: int, second: int) -> bool:
+        table = contingency(codes[first], codes[second], MOST_VALUES, MOST_VALUES)
+        return (cramers_v(table) or 0) > SAME
+
+    chosen: list[int] = []
+    for position in range(len(proposals)):
+        if len(chosen) < count and not any(alike(position, other) for other in chosen):
+            chosen.append(position)
+    chosen += [position for position in range(len(proposals)) if position not in chosen]
+    return [proposals[position] for position in chosen[:count]]
