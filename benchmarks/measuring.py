@@ -24,7 +24,7 @@ class Usage:
     """Peak resident memory of the command's own process."""
 
 
-def measure(command: list[str], log: Path) -> Usage:
+def measure(command: list[str], log: Path, statuses: tuple[int, ...] = (0,)) -> Usage:
     started, total, summed, driver = time.monotonic(), 0, 0, 0
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as running:
         root = psutil.Process(running.pid)
@@ -37,6 +37,6 @@ def measure(command: list[str], log: Path) -> Usage:
                 summed = max(summed, sum(each.rss for each in found))
             with suppress(subprocess.TimeoutExpired):
                 running.wait(SAMPLE_SECONDS)
-    if running.returncode:
+    if running.returncode not in statuses:
         sys.exit(f"{' '.join(command)} ended with {running.returncode}:\n{log.read_text()[-3000:]}")
     return Usage(time.monotonic() - started, total / 1e9, summed / 1e9, driver / 1e9)

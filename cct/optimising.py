@@ -1,7 +1,7 @@
 """The optimiser and batching that all training loops share."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -52,22 +52,22 @@ class Adam:
 
     def descend(self, loss: Tensor) -> Tensor:
         """Take one step down `loss`, and return it detached."""
+        self.step(torch.autograd.grad(loss, self._parameters))
+        return loss.detach()
+
+    @torch.no_grad()
+    def step(self, gradients: Sequence[Tensor]) -> None:
         # The fused kernel walks memory, so each gradient must be laid out as its parameter is.
         gradients = [
             found if found.stride() == own.stride() else torch.empty_like(own).copy_(found)
-            for own, found in zip(
-                self._parameters, torch.autograd.grad(loss, self._parameters), strict=True
-            )
+            for own, found in zip(self._parameters, gradients, strict=True)
         ]
-        with torch.no_grad():
-            shrinkage = None
-            if self._clip_norm is not None:
-                shrinkage = (
-                    torch.nn.utils.get_total_norm(gradients, foreach=True) / self._clip_norm
-                ).clamp_min(1)
-            self._update(gradients, shrinkage, self.rate, EPSILON)
+        shrinkage = None
+        if self._clip_norm is not None:
+            whole = torch.cat([gradient.reshape(-1) for gradient in gradients])
+            shrinkage = (torch.linalg.vector_norm(whole) / self._clip_norm).clamp_min(1)
+        self._update(gradients, shrinkage, self.rate, EPSILON)
         self._taken += 1
-        return loss.detach()
 
     def _update(
         self, gradients: list[Tensor], shrinkage: Tensor | None, rate: float, epsilon: float

@@ -137,7 +137,8 @@ class Stages:
             "reference": {concept.name: concept.reference for concept in task.schema.concepts},
         }
         split = task.representative
-        return self._key("suppressor", 2, arguments, split.features, split.labels)
+        seed = self.seeded("suppressor").seed if self._method.kind.seeded else None
+        return Key.of("suppressor", 3, {**arguments, "seed": seed}, [split.features, split.labels])
 
     def _fit_suppressor(self) -> Artifact:
         task, context = self.task, self._fit_context(self._suppressor_key)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cct.config import AUTO, Calibration, Config
 from cct.context import Context
-from cct.metric_names import INFORMATION, LEAKAGES
+from cct.metric_names import INFORMATION, LEAKAGES, family
 from cct.metrics.predictions import is_collapsed
 from cct.metrics.resampling import Draws
 from cct.metrics.scoring import FULL_INFORMATION_STEPS, Effort, all_scores
@@ -45,7 +45,7 @@ def run_trial(
         probed_rows=PROBED_ROWS,
         within_class=task.asks_for("leakage_within_class"),
         # Otherwise the search would chase edits that only fool the cheap probes.
-        all_probes=task.asks_for(*LEAKAGES),
+        all_probes=any(family(metric) in LEAKAGES for metric in task.judged_on),
         information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
     split, named = task.validation, (metric.partition("/")[2] for metric in task.judged_on)

@@ -9,6 +9,7 @@ from cct.store import Artifact, Key
 from cct.suppressors.methods import Method
 from cct.task import StoredSplit, Task, pack_labels
 from cct.transfer.gates import GateSettings
+from cct.transfer.thresholds import ThresholdGoal
 
 _HEAD = {
     "hidden": 8,
@@ -41,6 +42,13 @@ CONFIGS = {
         gate_epochs=1,
     ),
     "cas": Config(**_HEAD, **_EDIT | {"method": "cas"}, transfer="source", suppress=("tint",)),
+    **{
+        method: Config(**_HEAD, layer="deep", method=method, transfer="source", suppress=("tint",))
+        for method in ("transport", "cells")
+    },
+    "group balanced": Config(**_HEAD, layer="deep", transfer="source", remedy="group_balanced"),
+    "retrained": Config(**_HEAD, layer="deep", transfer="source", remedy="retrained_head"),
+    "thresholds": Config(**_HEAD, layer="deep", transfer="source", remedy="group_thresholds"),
     "target only": Config(**_HEAD),
     "ln2l": Config(**_HEAD, unlearn=("tint",)),
 }
@@ -71,9 +79,12 @@ def tensor_task(store):
         methods={
             "iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16}),
             "cas": Method("cas", None, {"steps": 30}),
+            "cells": Method("cells", None, {"steps": 50}),
         },
+        threshold_goal=ThresholdGoal(concept="tint", metric="accuracy", gaps={"dp_gap": 0.2}),
         gates=GateSettings(learning_rate=0.1, temperature=1.0),
-        judged_on=("leakage_within_class/tint",),
+        judged_on=("accuracy",),
+        also_scored=("leakage_within_class",),
         seed=0,
         checkpoint_seconds=0,
     )

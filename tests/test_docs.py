@@ -53,10 +53,11 @@ def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
     summary = cct.load_results(loans_sweep[0] / "out").summary
     assert (
         unmentioned(
-            [*all_metrics([], any_must_go=True), *summary, *summary["winner"]], page("results.md")
+            [*summary, *summary["winner"], *summary["concepts"]["branch"]], page("results.md")
         )
         == []
     )
+    assert unmentioned(all_metrics([], any_must_go=True), page("metrics.md")) == []
     options = [option for method in BUILT_IN.values() for option in vars(method())]
     assert unmentioned(options, page("methods.md")) == []
 

@@ -4,7 +4,7 @@ from torch.distributions import Normal
 
 from cct.flows.layers import ActNorm, AffineCoupling, DenseMixing, Shuffle, dense_flow
 from cct.flows.whitening import Whitening
-from cct.suppressors.iin import pair_loss
+from cct.suppressors.iin import pair_gradients, pair_loss
 
 WIDTH = 7
 FLOWS = {
@@ -82,3 +82,17 @@ def test_whitening_drops_dead_components_and_restores_the_rest(rows):
     whitening = Whitening.fit(x, most=8, least=1)
     torch.testing.assert_close(whitening(x).T.cov(correction=0), torch.eye(3), atol=1e-3, rtol=0)
     torch.testing.assert_close(whitening.inverse(whitening(x)), x, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("width", [2, 7])
+def test_the_written_out_gradient_is_autograds(width):
+    torch.manual_seed(0)
+    flow = dense_flow(width, 3, 5, learned_mixing=True).double()
+    for parameter in flow.parameters():
+        parameter.data += 0.3 * torch.randn_like(parameter)
+    first, second = torch.randn(2, 6, width, dtype=torch.float64)
+    correlation = 0.9 * (torch.rand(6, width) < 0.5).double()
+    loss = pair_loss(flow, first, second, correlation).mean() / width
+    expected = loss, list(torch.autograd.grad(loss, list(flow.parameters())))
+    torch.testing.assert_close(pair_gradients(flow, first, second, correlation), expected)
+    assert not torch.allclose(pair_gradients(flow, second, first, correlation / 2)[0], loss)

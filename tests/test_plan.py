@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, deque
+from dataclasses import replace
 
 import pytest
 from samples import HEAD
@@ -36,7 +37,15 @@ def planned(sampler="tpe", trials=100, records=(), searched=("a", "b"), started=
         "space": SPACE,
         "objectives": "accuracy",
     }
-    spec = load_spec(raw, {"search.sampler": sampler, "search.trials": trials, **overrides})
+    spec = load_spec(
+        raw,
+        {
+            "search.sampler": sampler,
+            "search.trials": trials,
+            "search.baselines": "target_only",
+            **overrides,
+        },
+    )
     options = {
         layer: {"gated": Option(True, zb), "per_mask": Option(False, None)}
         for layer, zb in (("wide", spec.space.zb), ("narrow", [1]))
@@ -181,3 +190,54 @@ def test_a_spent_time_budget_ends_tuning_with_the_baselines_level():
         len(plan.standing.tuned("no_edit")) == len(plan.standing.tuned("target_only")) == searched
     )
     assert plan.standing.winner() is not None
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "grid"])
+def test_no_job_starts_while_another_fits_its_suppressor(sampler):
+    plan = planned(sampler, 30)
+    fit_of, running, fitted, shared = plan.standing.space.fit_of, deque(), {None}, 0
+    while True:
+        while len(running) < 4 and (job := plan.next_job(4)):
+            if not job.replicate and (fit := fit_of(job.config)) not in fitted:
+                assert fit not in [fit_of(other.config) for other in running if not other.replicate]
+            running.append(job)
+            shared = max(shared, len(plan._sharing))
+        if not running:
+            break
+        plan.finish(result(job := running.popleft()))
+        fitted.add(None if job.replicate else fit_of(job.config))
+    assert shared > 0
+    assert plan.job_that_must_wait() is None
+    assert len(plan.standing.tuned(None)) == 30
+
+
+def test_tpe_opens_with_each_layer_and_then_each_method_at_the_best():
+    opening = [job.config for job in drive(planned("tpe", 3, **CONTINUOUS), workers=1)]
+    assert {(c.layer, c.method) for c in opening} == {
+        ("wide", "gated"),
+        ("narrow", "gated"),
+        ("wide", "per_mask"),
+    }
+    assert {config.suppress for config in opening} == {("a", "b")}
+
+
+def test_tpe_starts_fewer_fits_when_they_are_costly():
+    def fits(seconds):
+        plan = planned("tpe", 25, **CONTINUOUS, **{"space.zb": {"low": 1, "high": 30}})
+        seen = set()
+
+        def timed(job):
+            is_new = (fit := plan.standing.space.fit_of(job.config)) not in seen
+            seen.add(fit)
+            return replace(result(job), seconds=seconds if is_new and job.config.zb else 1)
+
+        return len({(j.config.layer, j.config.zb) for j in drive(plan, timed, 1) if j.config.zb})
+
+    assert fits(100) < fits(1)
+
+
+def test_a_long_search_keeps_a_short_history_and_still_knows_the_best():
+    plan = planned("tpe", 250, **CONTINUOUS, **{"search.baseline_trials": 1})
+    jobs = drive(plan)
+    assert len(plan._arms[None].sampler._study.trials) < 160
+    assert sum(job.config.layer == "wide" for job in jobs[200:]) > 40

@@ -26,6 +26,10 @@ METHODS = {
     "cas": ("cas", {}),
     "cflow": ("cflow", {"epochs": 3}),
     "cvae": ("cvae", {"epochs": 5}),
+    "leace": ("leace", {}),
+    "splince": ("splince", {}),
+    "transport": ("transport", {}),
+    "cells": ("cells", {"steps": 100}),
     "per mask": (f"python:{OWN}:DropMeans", {}),
     "gated": (f"python:{OWN}:Rotate", {}),
 }

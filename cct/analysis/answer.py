@@ -18,7 +18,7 @@ from cct.data.checks import thin_groups
 from cct.evaluation import assess, probe_trial
 from cct.exporting import write_model
 from cct.planning.problem import Problem
-from cct.planning.staging import Staged, labels_key
+from cct.planning.staging import Staged
 from cct.planning.surveying import Survey
 from cct.records.board import Board
 from cct.records.folder import FIGURES, MODEL, SUMMARY, TENSORBOARD, Folder
@@ -46,13 +46,11 @@ class Answering:
 
     def write(self, folder: Folder) -> None:
         test_reads = Journal(folder).count_test_read(len(self.records))
-        standing, winner = self.standing, self.standing.winner()
-        best = {n: standing.best_baseline(n) for n in self.problem.spec.search.baselines or ()}
+        chosen = self.standing.chosen(self.problem.spec.search.baselines or ())
+        tested = {name: self._tested(*each) for name, each in chosen.items()}
+        baselines = {name: each for name, each in tested.items() if name is not None}
         audit = Audit(
-            standing.rule,
-            self._tested(winner, None) if winner else None,
-            {name: self._tested(each, name) for name, each in best.items() if each},
-            self.problem.dataset.schema.names(),
+            self.standing.rule, tested.get(None), baselines, self.problem.dataset.schema.names()
         )
         summary = self._summary(audit, test_reads)
         # The summary goes first and comes back last, so that it never describes another model.
@@ -112,7 +110,7 @@ class Answering:
             name, screened = concept.name, dict(self.survey.concepts[concept.name])
             readable_at, twins = screened.pop("readable_at"), screened.pop("entangled_with")
             described[name] = {
-                **concept_verdict(concept, winner, flips, metric, twins),
+                **concept_verdict(concept, winner, flips, metric, standing.space, twins),
                 "role": concept.role,
                 "model_labelled": name in self.survey.discovered,
                 **suppression_rates(name, standing.tuned(None), metric),
@@ -128,11 +126,10 @@ class Answering:
             self.staged.task, run.final_config, run.job.replicate, self.store, self.context
         )
 
-    def _tested(self, candidate: Candidate, baseline: str | None) -> Tested:
-        run = self.standing.representative_run(candidate, baseline)
-        stages, features = self._stages(run), self.staged.test_features
+    def _tested(self, candidate: Candidate, run: Record) -> Tested:
+        stages, features = self._stages(run), self.staged.test.features
         labels, schema = self.problem.dataset.splits["test"].labels, self.problem.dataset.schema
-        probed = probe_trial(stages, features, labels, labels_key(labels))
+        probed = probe_trial(stages, features, labels, self.staged.test.labels)
         return Tested(
             candidate, run, assess(stages.predicted(features, labels), probed, labels, schema)
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cct.analysis.candidates import Candidate, paired_difference
-from cct.analysis.verdicts import verdict_of
+from cct.analysis.verdicts import verdict_on
 from cct.analysis.winner import WinnerRule
 from cct.config import LINEAR_ERASER, Config
 from cct.planning.space import Space
@@ -127,7 +127,7 @@ class Standing:
     def _competes(self, flip: Candidate, leader: Candidate, name: str) -> bool:
         """One that suppresses more must have earned the verdict."""
         effect = paired_difference(flip, leader, self.rule.objectives[0])
-        return name in leader.suppress or verdict_of(effect, self.rule.candidates) == "suppress"
+        return name in leader.suppress or verdict_on(name, effect, self.space) == "suppress"
 
     def flips(
         self, centre: Candidate, names: tuple[str, ...] | None = None
@@ -159,6 +159,11 @@ class Standing:
             return self.space.first_edit(unedited)
         best = max(here, key=lambda trial: trial.score(self.rule.objectives[0])).config
         return unedited.edited_like(best)
+
+    def chosen(self, baselines: Sequence[str]) -> dict[str | None, tuple[Candidate, Record]]:
+        """The winner, under None, and each baseline's best, with the run that stands for it."""
+        best = [(None, self.winner()), *((name, self.best_baseline(name)) for name in baselines)]
+        return {n: (each, self.representative_run(each, n)) for n, each in best if each}
 
     def representative_run(self, candidate: Candidate, baseline: str | None = None) -> Record:
         """The one of a candidate's reruns that is scored on test and exported."""

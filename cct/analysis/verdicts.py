@@ -6,17 +6,31 @@ from typing import Any
 from cct.analysis.candidates import Candidate, Difference, paired_difference
 from cct.errors import listing
 from cct.labels import Concept
+from cct.planning.space import Space
 
 NEGLIGIBLE = 0.02
 """An effect whose whole interval lies within this of zero is no effect."""
 BEST_SHARE = 0.25
 
 
-def verdict_of(effect: Difference, tested: int = 1) -> str:
+def family_size(name: str, space: Space) -> int:
+    """The searched concepts and those screened out each get half of the chance of an error."""
+    groups = [group for group in (space.searched, space.screened_out) if group]
+    return len(groups) * next(len(group) for group in groups if name in group)
+
+
+def verdict_of(effect: Difference, tested: int = 1, *, is_suspect: bool = False) -> str:
+    """Erasing any nuisance helps a little, so a small gain counts only for a suspect."""
     low, high = effect.interval(tested)
+    if low > 0 and (is_suspect or effect.mean >= NEGLIGIBLE):
+        return "suppress"
     if low >= -NEGLIGIBLE and high <= NEGLIGIBLE:
         return "no_effect"
-    return "suppress" if low > 0 else "keep" if high < 0 else "unsure"
+    return "keep" if high < 0 else "unsure"
+
+
+def verdict_on(name: str, effect: Difference, space: Space) -> str:
+    return verdict_of(effect, family_size(name, space), is_suspect=name in space.suspects)
 
 
 def suppression_rates(name: str, trials: list[Candidate], metric: str) -> dict[str, float | None]:
@@ -35,6 +49,7 @@ def concept_verdict(
     winner: Candidate | None,
     flips: dict[str, Candidate | None],
     metric: str,
+    space: Space,
     entangled_with: list[str],
 ) -> dict[str, Any]:
     """`effect` is what suppressing the concept gains on `metric`, on validation."""
@@ -48,9 +63,9 @@ def concept_verdict(
         return {"verdict": "unsure", "reason": "Its trials failed."}
     suppressed, passed = (winner, flip) if concept.name in winner.suppress else (flip, winner)
     effect = paired_difference(suppressed, passed, metric)
-    low, high = effect.interval(len(flips))
+    low, high = effect.interval(family_size(concept.name, space))
     evidence = {
-        "verdict": verdict_of(effect, len(flips)),
+        "verdict": verdict_on(concept.name, effect, space),
         "effect": {"metric": metric, "mean": effect.mean, "low": low, "high": high},
         "trials": [run.job.trial_id for run in flip.runs],
     }

@@ -38,7 +38,8 @@ AUTOENCODER_SPLITS = ("train", "representative")
 class Staged:
     task: Task
     source: Key
-    test_features: Key
+    test: StoredSplit
+    """No part of `task`: only the audit of the chosen models is told of it."""
 
 
 def source_key(problem: Problem) -> Key:
@@ -149,7 +150,7 @@ def stage_inputs(
         seed=spec.search.seed,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )
-    return Staged(task, key_of_source, features("test", splits["test"]))
+    return Staged(task, key_of_source, stored("test"))
 
 
 def describe_sweep(problem: Problem, key_of_source: Key) -> dict[str, Any]:

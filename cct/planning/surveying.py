@@ -46,7 +46,7 @@ class _Layers:
         splits |= {"validation": task.validation}
         splits |= {GATE_SPLIT: task.gate_validation} if task.gate_validation else {}
         keys = {name: split.features for name, split in splits.items()}
-        self._store, self._keys = store, keys | {"test": staged.test_features}
+        self._store, self._keys = store, keys | {"test": staged.test.features}
         train, representative = (store.get(keys[n]).tensors for n in ("train", "representative"))
         # A colour or a word may be plainer in the input than at any layer that is edited.
         names = [*problem.widths, *[INPUT_LAYER] * (problem.spec.discover is not None)]
@@ -123,7 +123,6 @@ def _searched(found: dict[str, dict[str, Any]], spec: Spec, schema: Schema) -> l
     suspects.sort(
         key=lambda n: (
             n in named,
-            bool(found[n]["readable_at"]),
             found[n]["gain"] + found[n]["shift"],
         )
     )

@@ -6,16 +6,18 @@ import time
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 
 import cct.suppressors.methods  # noqa: F401 - registers the parts that edits are made of
 from cct.context import Context, threads
 from cct.errors import first_line
+from cct.evaluation import probe_trial
 from cct.records.record import Job, Record
+from cct.stages import Stages
 from cct.store import MissingStageError, Store
-from cct.task import Task
+from cct.task import StoredSplit, Task
 from cct.transfer.training import WATCHED_FIGURE
 from cct.trial import Outcome, run_trial
 
@@ -36,10 +38,22 @@ class Order:
     gpu: float
     time_limit: float | None
     may_stop_early: bool
+    audit: StoredSplit | None = None
+    """Instead of running the job, probe its finished model on these rows, for the answer."""
 
     @property
     def identity(self) -> tuple[int, str]:
         return self.lane, self.job.trial_id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    """Keeps a worker for a moment. Tune ends those without a trial, and a new one takes seconds."""
+
+    cpu: float
+    gpu: float
+    seconds: float
+    may_stop_early: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +150,11 @@ class Attempt:
                 torch.cuda.empty_cache()
                 torch.cuda.set_per_process_memory_fraction(float(order.gpu))
             with threads(order.cpu):
+                if (split := order.audit) is not None:
+                    context = Context(device=self._device)
+                    stages = Stages(self._task, job.config, job.replicate, store, context)
+                    probe_trial(stages, split.features, stages.labels(split), split.labels)
+                    return Report("finished", self.record(status="ok"))
                 outcome = run_trial(
                     self._task,
                     job.config,

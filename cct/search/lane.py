@@ -1,5 +1,7 @@
 """One sweep while it runs. A matrix has many, and they share the workers."""
 
+from dataclasses import replace
+
 from cct.analysis.discoveries import write_discoveries
 from cct.atomic import write_text
 from cct.config import INPUT_LAYER
@@ -13,13 +15,14 @@ from cct.records.board import Board
 from cct.records.folder import DISCOVERED, SPEC, SUMMARY, Folder
 from cct.records.journal import Journal, read_versioned
 from cct.records.manifest import check_same_sweep
-from cct.records.record import Record
+from cct.records.record import Job, Record
 from cct.records.recorder import Recorder
 from cct.results import SUMMARY_FORMAT
 from cct.search.plan import Plan
 from cct.sources.source import Extract
 from cct.spec.yaml_text import to_yaml
 from cct.store import Store
+from cct.task import StoredSplit
 
 BOARD_METRICS = ("accuracy", "group_balanced_accuracy")
 
@@ -88,6 +91,22 @@ class Lane:
             )
         for warning in self.problem.warnings[known:]:
             console.print(f"Warning: {warning}", style="yellow")
+
+    def audits(self) -> list[tuple[Job, StoredSplit]]:
+        """Once the plan is finished: the models that the answer will probe, and on which rows."""
+        assert self._staged is not None
+        if not self.plan.standing.tuned(None):
+            return []
+        chosen = self.plan.standing.chosen(self.problem.spec.search.baselines or ())
+        runs = {
+            # Without an edit or a network of its own, a model sees only its layer.
+            config if config.suppress or config.has_own_network else config.layer: run
+            for _, run in chosen.values()
+            for config in [run.final_config]
+        }
+        return [
+            (replace(run.job, config=run.final_config), self._staged.test) for run in runs.values()
+        ]
 
     def note_if_hopeless(self) -> None:
         try:

@@ -12,9 +12,12 @@ from cct.errors import SweepError
 from cct.planning.space import Space
 from cct.records.record import Job, Phase, Record
 from cct.search.sampler import Sampler
+from cct.search.sharing import Sharing
 from cct.spec.schema import Spec
 
 FAILURES_BEFORE_GIVING_UP = 10
+HELD_FOR_A_WORKER = 3
+"""An adaptive sampler should not choose far ahead of the results that it learns from."""
 
 
 @dataclass
@@ -47,8 +50,10 @@ class Plan:
         )
         self.records = list(records)
         self.standing = Standing(rule, space, search.finalists, search.reruns)
+        self._sharing = Sharing(space)
         for record in records:
             self.standing.add(record)
+            self._sharing.finish(record.job, is_ok=record.status == "ok")
         self._search = search
         self._started = started
         self._arms: dict[str | None, _Arm] = {}
@@ -110,19 +115,33 @@ class Plan:
         return done | {"reruns": (reruns, max(known, expected) if tuning else known)}
 
     def next_job(self, slots: int = 1) -> Job | None:
-        """None while all that is left waits on running trials, and at the end."""
+        """One that can start at once. None while all that is left waits, and at the end."""
         if self._held is not None:
             held, self._held = self._held, None
             return held
+        if job := self._sharing.released():
+            return job
+        while job := self._new_job(slots):
+            if self._sharing.admit(job):
+                return job
+        return None
+
+    def job_that_must_wait(self) -> Job | None:
+        return self._sharing.any_held()
+
+    def _new_job(self, slots: int) -> Job | None:
         self._keep_to_budget(slots)
         search, *baselines = self._arms.values()
+        is_ahead = search.sampler.is_adaptive and len(self._sharing) >= HELD_FOR_A_WORKER * slots
         if self._search.time_budget is not None:
+            if len(self._sharing) >= slots:
+                return None  # What is held cannot be taken back when time runs out.
             # In step, so that the baselines are tuned as well as the search whenever time runs out.
             for arm in sorted(self._arms.values(), key=lambda each: each.started / each.total):
                 if job := self._tuning_job(arm):
                     return job
         # Reruns refit suppressors, so they start early; cheap baseline trials fill the gaps.
-        job = self._tuning_job(search) or self._rerun_job()
+        job = (None if is_ahead else self._tuning_job(search)) or self._rerun_job()
         for arm in baselines:
             job = job or self._tuning_job(arm)
         return job or self._rerun_job()
@@ -135,13 +154,15 @@ class Plan:
         job = self._running.pop(record.job.trial_id)
         self.records.append(record)
         self.standing.add(record)
+        self._sharing.finish(job, is_ok=record.status == "ok")
         self._slowest = max(self._slowest, record.seconds)
         if not job.replicate:
             self._arms[job.baseline].running -= 1
             self._arms[job.baseline].sampler.tell(record)
         if job.phase == "search" and record.status == "failed":
             self._new_failures.append(record)
-        self._reruns = None
+        if job.replicate or self._arms[job.baseline].is_tuned:
+            self._reruns = None
 
     def _keep_to_budget(self, slots: int) -> None:
         budget = self._search.time_budget

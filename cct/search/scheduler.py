@@ -36,8 +36,8 @@ class Scheduler(FIFOScheduler):
         return self._halving[arm]
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
-        report: Report = result["report"]
-        if report.kind != "rung":
+        report: Report | None = result["report"]
+        if report is None or report.kind != "rung":
             return TrialScheduler.CONTINUE
         progress = {"effort": REDUCTION ** (report.rung - 1), "score": report.rung_score}
         return self._halving_of(trial).on_trial_result(tune_controller, trial, progress)

@@ -14,6 +14,7 @@ from ray.exceptions import RayError
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
+from cct.search.attempt import Pause
 from cct.search.cluster_store import StoreAccess
 from cct.search.dispatch import Dispatcher
 from cct.search.scheduler import Scheduler
@@ -96,13 +97,18 @@ class _Reports(_Unsaved, tune.Callback):
         trial.run_metadata.metric_n_steps.clear()
         trial.run_metadata.metric_analysis.clear()
         with self._halt.on_error():
-            self._dispatcher.reported(trial.config["order"], report)
+            if isinstance(order := trial.config["order"], Pause):
+                self._dispatcher.pause_ended()
+            else:
+                self._dispatcher.reported(order, report)
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
         with self._halt.on_error():
-            if self._halt.reason is None:
+            if isinstance(trial.config["order"], Pause):
+                self._dispatcher.pause_ended()
+            elif self._halt.reason is None:
                 # Tune hands the error over only as a file.
                 text = (
                     Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""

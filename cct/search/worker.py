@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from cct.search.attempt import AbandonedError, Attempt, Order, Report
+from cct.search.attempt import AbandonedError, Attempt, Order, Pause, Report
 from cct.search.cluster_store import StoreAccess
 from cct.task import Task
 
@@ -25,7 +25,7 @@ class StuckError(RuntimeError):
 class TrialWorker(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        order: Order = config["order"]
+        order: Order | Pause = config["order"]
         return tune.PlacementGroupFactory(
             [{"CPU": order.cpu, **({"GPU": order.gpu} if order.gpu else {})}]
         )
@@ -74,7 +74,10 @@ class TrialWorker(tune.Trainable):
         self._thread.start()
 
     def step(self) -> dict[str, Any]:
-        order: Order = self.config["order"]
+        order: Order | Pause = self.config["order"]
+        if isinstance(order, Pause):
+            time.sleep(order.seconds)
+            return {"report": None, "done": True}
         if self._thread is None:
             self._begin(order)
         else:

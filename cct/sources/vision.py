@@ -33,6 +33,7 @@ class _TransformedImages(Backbone):
 
     def run(self, items: Any, viewed: Tensor) -> tuple[Callable[[], Any], None]:
         pixels = torch.stack([self.transform(image) for image in items]).to(viewed.device)
+        pixels = pixels.contiguous(memory_format=torch.channels_last)
         return lambda: self.model(pixels), None
 
 
@@ -46,7 +47,8 @@ class TimmBackbone(_TransformedImages, kind="timm"):
     ) -> None:
         super().__init__()
         self.pooling = pooling
-        self.model = require("timm").create_model(architecture, num_classes=0, **arguments)
+        model = require("timm").create_model(architecture, num_classes=0, **arguments)
+        self.model = model.to(memory_format=torch.channels_last)
         self.transform = require("timm.data").create_transform(**preprocessing)
 
     @classmethod
@@ -93,8 +95,10 @@ class TorchvisionBackbone(_TransformedImages, kind="torchvision"):
         super().__init__()
         transforms = require("torchvision.transforms")
         self.pooling = pooling
-        self.model = require("torchvision.models").get_model(
-            architecture, weights=None, **arguments
+        self.model = (
+            require("torchvision.models")
+            .get_model(architecture, weights=None, **arguments)
+            .to(memory_format=torch.channels_last)
         )
         interpolation = transforms.InterpolationMode(preprocessing["interpolation"])
         self.transform = transforms.Compose(

@@ -24,6 +24,8 @@ class Suppressor:
     """True if `zb` may be `auto`."""
     tolerant: ClassVar[bool] = False
     """True if the constructor takes `tolerance`, the share of a concept that may stay."""
+    seeded: ClassVar[bool] = True
+    """False if `fit` draws no random number, so that reruns can share it."""
     needs_keep: ClassVar[bool] = False
     """True if `fit` cannot do without a `keep` concept or the target."""
 

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from cct.context import Context
 from cct.errors import InputError
+from cct.flows.gradients import loss_and_gradients
 from cct.flows.layers import Chain, dense_flow
 from cct.flows.whitening import Whitening
 from cct.labels import MISSING
@@ -70,6 +71,21 @@ def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -
     u, v = factors.chunk(2)
     energy = u.square() + (v - correlation * u).square() / (1 - correlation.square())
     return 0.5 * energy.sum(1) - log_det.view(2, -1).sum(0)
+
+
+def pair_gradients(
+    flow: Chain, first: Tensor, second: Tensor, correlation: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """The mean of `pair_loss` for each dimension, and its gradients, given dense mixing."""
+    weight, rho = 1 / first.numel(), correlation.T
+
+    def energy(factors: Tensor) -> tuple[Tensor, Tensor]:
+        u, v = factors.chunk(2, dim=1)
+        pull = (v - rho * u) / (1 - rho.square())
+        slope = torch.cat([u - rho * pull, pull], dim=1).mul_(weight)
+        return (slope * factors).sum() / 2, slope
+
+    return loss_and_gradients(flow, torch.cat([first, second]), energy, weight)
 
 
 def _mean_directions(whitened: Tensor, labels: Tensor) -> Tensor:
@@ -195,13 +211,17 @@ class IIN(Suppressor):
         total = self.steps or min(MOST_STEPS, math.ceil(PASSES * len(inputs) / self.batch_size))
         optimiser = Adam(flow.parameters(), self.learning_rate, steps=total, clip_norm=1.0)
 
-        def step() -> Tensor:
-            first, second, shared = (drawn.to(device) for drawn in pairs.draw(self.batch_size))
-            loss = pair_loss(flow, noisy(inputs[first]), noisy(inputs[second]), correlation[shared])
-            return optimiser.descend(loss.mean() / width)
+        def step(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
+            batch = noisy(inputs[first]), noisy(inputs[second]), correlation[shared]
+            if self.plain:
+                return optimiser.descend(pair_loss(flow, *batch).mean() / width)
+            loss, gradients = pair_gradients(flow, *batch)
+            optimiser.step(gradients)
+            return loss
 
         for epoch in context.epochs(math.ceil(total / STEPS_IN_EPOCH), flow, optimiser):
             steps = min(STEPS_IN_EPOCH, total - (epoch - 1) * STEPS_IN_EPOCH)
-            context.end_epoch(
-                "suppressor", epoch, {"loss": mean_loss(step() for _ in range(steps))}
+            drawn = (
+                each.to(device).view(steps, -1) for each in pairs.draw(steps * self.batch_size)
             )
+            context.end_epoch("suppressor", epoch, {"loss": mean_loss(map(step, *drawn))})

@@ -56,6 +56,8 @@ def _fitter(components: Tensor, labels: Tensor) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class LEACE(Suppressor):
+    seeded: ClassVar[bool] = False
+
     components: int = 1024
 
     def __post_init__(self) -> None:

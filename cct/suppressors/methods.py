@@ -34,6 +34,7 @@ BUILT_IN: dict[str, type[Suppressor]] = {
     "cells": Cells,
 }
 DEFAULT_METHODS = ["transport", "leace", "splince", "cells", "iin"]
+"""A search opens with the first, so that one is quick and seldom far from the best."""
 
 
 class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):

@@ -1,8 +1,8 @@
 """Which of many concepts are worth a search, from tests that take milliseconds each.
 
-A concept is a suspect if its tie to the target differs between training and validation, or if
-erasing it linearly helps a least-squares head. The first test needs no model, so it also finds
-what a linear one misses. The second works where validation shares the bias, but has every group.
+A concept is a suspect if it can be read and its tie to the target differs between training and
+validation, or if erasing it linearly helps a least-squares head. The first test also finds what
+a linear head misses. The second works where validation shares the bias, but has every group.
 """
 
 from dataclasses import dataclass
@@ -40,6 +40,12 @@ def _leakage(guesses: Codes, labels: Labels, name: str) -> tuple[float, float]:
     chance = 1 / len(values)
     variance = chance**3 * (1 - chance) * (1 / counts).sum() / _independent_share(labels)
     return float((recall - chance) / (1 - chance)), float(variance**0.5 / (1 - chance))
+
+
+def _forms(rows: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
+    """The rows, and the rows beside their squares, on like scales."""
+    spread = reference.std(0).clip(min=1e-9)
+    return rows, np.concatenate([rows, (rows - reference.mean(0)) ** 2 / spread], axis=1)
 
 
 def shift(first: Matrix, second: Matrix) -> tuple[float, float]:
@@ -108,24 +114,38 @@ def screen(
     """For each concept: `leakage` by layer, `readable_at`, `shift`, `gain` and `suspect`."""
     layers, searched = list(train.layers), schema.names("search")
     least_z = -ndtri(LEVEL / max(1, len(searched)) / len(layers))
+    taught, scored = (
+        {layer: _forms(rows, representative.layers[layer]) for layer, rows in each.layers.items()}
+        for each in (representative, validation)
+    )
     found: dict[str, dict[str, Any]] = {}
     for concept in schema.concepts:
         name, values = concept.name, len(concept.values)
+        # With the squares, a concept that only changes the spread can be read too.
         readers = {
-            layer: Discriminant.fit(rows, representative.labels.concepts[name], values)
-            for layer, rows in representative.layers.items()
+            (layer, form): Discriminant.fit(
+                forms[form], representative.labels.concepts[name], values
+            )
+            for layer, forms in taught.items()
+            for form in (0, 1)
         }
-        read = {
-            layer: _leakage(reader(validation.layers[layer]), validation.labels, name)
-            for layer, reader in readers.items()
+        by_form = {
+            (layer, form): _leakage(reader(scored[layer][form]), validation.labels, name)
+            for (layer, form), reader in readers.items()
         }
-        best = max(layers, key=read.__getitem__)
+        read = {layer: max(by_form[layer, 0], by_form[layer, 1]) for layer in layers}
+        best = max(layers, key=lambda layer: by_form[layer, 0])
+        readable_at = [
+            layer
+            for layer, (leakage, error) in read.items()
+            if leakage >= max(LEAST_LEAKAGE, least_z * error)
+        ]
         is_labelled = (train.labels.concepts[name] != MISSING).any()
         tables = [
             _independent_share(each.labels)
             * contingency(
                 each.labels.target,
-                each.labels.concepts[name] if is_labelled else readers[best](each.layers[best]),
+                each.labels.concepts[name] if is_labelled else readers[best, 0](each.layers[best]),
                 len(schema.classes),
                 values,
             ).astype(np.float64)
@@ -134,14 +154,13 @@ def screen(
         moved, chance = shift(*tables)
         found[name] = {
             "leakage": {layer: leakage for layer, (leakage, _) in read.items()},
-            "readable_at": [
-                layer
-                for layer, (leakage, error) in read.items()
-                if leakage >= max(LEAST_LEAKAGE, least_z * error)
-            ],
+            "readable_at": readable_at,
             "shift": moved,
             "gain": None,
-            "suspect": name in searched and moved >= LEAST_SHIFT and chance * len(searched) < LEVEL,
+            "suspect": name in searched
+            and bool(readable_at)
+            and moved >= LEAST_SHIFT
+            and chance * len(searched) < LEVEL,
         }
 
     weights, must_go = _row_weights(validation.labels, metric), list(schema.names("suppress"))

@@ -13,6 +13,7 @@ from cct.context import Context
 from cct.convolutions import start_from_batch
 from cct.optimising import Adam, mean_loss, shuffled_batches
 from cct.scaling import spaced_sample
+from cct.transfer.heads import head_gradients
 from cct.transfer.networks import Rows, TargetModel
 from cct.transfer.own_networks import NetworkSettings, OwnNetwork
 from cct.transfer.unlearning import Unlearning
@@ -75,6 +76,8 @@ class TargetTrainer:
             self.model.standardiser.fit(features)
         self._learners = nn.ModuleList([self.model])
         self._unlearning = None
+        self._standardised: tuple[Tensor, Tensor] | None = None
+        """The last features that were trained on, and what the head reads of them."""
         if own is not None and view is not None:
             start_from_batch(own, lambda: own(spaced_sample(view, STARTING_ROWS)))
             if train.unlearned is not None:
@@ -116,6 +119,8 @@ class TargetTrainer:
         else:
             drawn = train.weights.multinomial(self._epoch_rows, replacement=True)
             batches = drawn.to(train.target.device).split(size)
+        if self.model.own is None:
+            return self._epoch_of_the_head(train, batches)
         self.model.train()
         loss = mean_loss(
             self._optimiser.descend(self.loss(train[batch]))
@@ -124,6 +129,24 @@ class TargetTrainer:
         )
         self.model.eval()
         return loss
+
+    @torch.no_grad()
+    def _epoch_of_the_head(self, train: Examples, batches: tuple[Tensor, ...]) -> float:
+        assert train.rows.features is not None
+        if self._standardised is None or self._standardised[0] is not train.rows.features:
+            self._standardised = train.rows.features, self.model.head_input(train.rows)
+        rows, parameters, losses = self._standardised[1], list(self.model.head.parameters()), []
+        weights = torch.eye(len(parameters[-1]), device=rows.device)
+        if self._class_weights is not None:
+            weights = weights * self._class_weights
+        for batch in batches:
+            truth = weights.index_select(1, train.target.index_select(0, batch))
+            loss, gradients = head_gradients(
+                parameters, rows.index_select(0, batch), truth.div_(truth.sum())
+            )
+            self._optimiser.step(gradients)
+            losses.append(loss)
+        return mean_loss(losses)
 
 
 def fit_target(
