@@ -32,7 +32,7 @@ space:
   gate_every: 1
   gate_epochs: 1
 objectives: accuracy
-search: {sampler: grid, reruns: 0, baselines: [no_edit, target_only]}
+search: {sampler: grid, reruns: 0, screening: false, baselines: [no_edit, target_only]}
 matrix:
   concepts:
     four: {}

@@ -70,6 +70,7 @@ def test_a_joint_distribution_over_too_many_concepts_is_refused(tmp_path):
     spec = {
         "data": {"path": "loans.csv", "target": "approved"},
         "space": {"selection": "gumbel_joint"},
+        "search": {"screening": False},
     }
     spec = write_spec(tmp_path, changed(spec, concepts=concepts | {"branch": "search"}))
     assert "Use gumbel," in refusal("sweep", spec, "--dry-run")

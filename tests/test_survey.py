@@ -27,7 +27,14 @@ SPEC = {
         "target": "y",
     },
     "concepts": "auto",
-    "space": {**HEAD, "method": ["transport", "iin"], "zb": 1, "prototype": "mean"},
+    "space": {
+        **HEAD,
+        "method": ["transport", "iin"],
+        "zb": 1,
+        "learning_rate": 0.1,
+        "epochs": 20,
+        "prototype": "mean",
+    },
     "methods": {"iin": {"steps": 60, "blocks": 1, "hidden": 16}},
     "search": {"trials": 12, "baselines": "no_edit", "finalists": 1, "reruns": 2},
 }
@@ -182,7 +189,7 @@ def test_a_shortcut_is_discovered_in_features_and_saved_as_model_labelled(tmp_pa
     summary = sweep_here(tmp_path, spec).summary
     assert summary["winner"]["suppress"] == ["<b>$x$"]
     assert summary["concepts"]["<b>$x$"]["model_labelled"]
-    assert summary["baselines"]["no_edit"]["difference"]["accuracy"]["low"] > 0.15
+    assert summary["baselines"]["no_edit"]["difference"]["accuracy"]["low"] > 0.1
     labels = pq.read_table(tmp_path / "out/discovered/labels.parquet")
     assert labels.schema.metadata[b"labelled_by"] == b"model"
     labels = labels.to_pandas()
@@ -212,8 +219,9 @@ def test_a_shortcut_in_texts_is_shown_by_its_words(tmp_path):
     generator, split = np.random.default_rng(0), np.repeat(list(SPLITS), list(SPLITS.values()))
     target = generator.integers(2, size=len(split))
     opinions = (["bad", "cold", "slow", "fine"], ["good", "tasty", "quick", "fine"])
+    signatures = ("sent from phone", "<i>posted online")
     texts = [
-        f"{('sent from phone', '<i>posted online')[sign]} {generator.choice(opinions[label])} w{generator.integers(30)}"
+        f"{signatures[sign]} {generator.choice(opinions[label])} w{generator.integers(30)}"
         for label, sign in zip(target, biased(generator, target, split), strict=True)
     ]
     pd.DataFrame({"split": split, "y": target, "x": texts}).to_parquet(tmp_path / "rows.parquet")

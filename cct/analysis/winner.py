@@ -93,7 +93,10 @@ class WinnerRule:
         clean = [trial for trial in feasible if not self.still_there(trial)]
         if clean or not feasible:
             order = sorted(clean, key=lambda c: (-c.score(self.objectives[0]), len(c.suppress)))
-            order = list(dict.fromkeys([*pareto_front(order, self.objectives), *order]))
+            points: dict[tuple[float, ...], Candidate] = {}
+            for trial in pareto_front(order, self.objectives):
+                points.setdefault(tuple(map(trial.score, self.objectives)), trial)
+            order = list(dict.fromkeys([*points.values(), *order]))
         else:
             order = sorted(feasible, key=self._knee_score(feasible), reverse=True)
         best_of_edit: dict[object, Candidate] = {}

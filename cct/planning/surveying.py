@@ -79,7 +79,7 @@ def _described(proposal: Proposal, problem: Problem, layers: _Layers) -> dict[st
         "layer": layer,
         "kind": proposal.kind,
         "in_training": proposal.in_training,
-        "on_validation": proposal.held_out,
+        "on_validation": proposal.on_validation,
         "stops_predicting": proposal.drop >= max(CLEAR_DROP[0], CLEAR_DROP[1] * proposal.error),
         "typical": typical,
         "codes": {n: rule(layers.whole(n, layer)).tolist() for n in problem.dataset.splits},
@@ -89,12 +89,12 @@ def _described(proposal: Proposal, problem: Problem, layers: _Layers) -> dict[st
 def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
     if (wanted := problem.spec.discover) is None:
         return {}
-    train, held_out, pool = (
+    train, held_out, validation, pool = (
         layers.sample(name, problem.dataset.splits[name].labels)
-        for name in ("train", GATE_SPLIT, "representative")
+        for name in ("train", GATE_SPLIT, "validation", "representative")
     )
     classes, seed = len(problem.dataset.schema.classes), problem.spec.data.seed
-    proposals = propose(train, held_out, pool, classes, wanted.count, seed)
+    proposals = propose(train, held_out, validation, pool, classes, wanted.count, seed)
     return {
         name: _described(proposals[place], problem, layers)
         for name, place in wanted.places().items()

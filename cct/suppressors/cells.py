@@ -25,25 +25,32 @@ from cct.saving.storable import Storable
 from cct.suppressors.base import Suppressor, check_above_zero, check_fit_inputs, require_keep
 from cct.suppressors.classifiers import Column, one_hot
 from cct.suppressors.moments import labelled_sample
-from cct.suppressors.pricing import cell_costs
+from cct.suppressors.pricing import cell_logits
 from cct.suppressors.readers import Readers, ramps_of
 
+SCRAMBLING = 30.0
+"""Enough that a lot says nothing of its row, and too little for rounding errors to change it."""
 MOST_ROWS = 30_000
 CELLS_FOR_A_VALUE, MOST_CELLS = 4, 64
 
 
 class CellEdit(Storable, kind="cells"):
-    costs: Tensor
+    logits: Tensor
+    scrambler: Tensor
     means: Tensor
 
     def __init__(self, width: int, ramps: int, hidden: int, values: list[int], cells: int) -> None:
         super().__init__()
         self.readers = Readers(width, ramps, hidden, values)
-        self.register_buffer("costs", torch.zeros(sum(values), cells))
+        self.register_buffer("logits", torch.zeros(sum(values), cells))
+        self.register_buffer("scrambler", SCRAMBLING * torch.randn(width) / width**0.5)
         self.register_buffer("means", torch.zeros(cells, width))
 
     def cell(self, features: Tensor) -> Tensor:
-        return (self.readers(features) @ self.costs).argmin(1)
+        """Balance may need like rows shared among cells. Each row's own numbers cast its lot."""
+        lot = self.readers.standardiser(features).double() @ self.scrambler.double() % 1
+        chances = (self.readers(features) @ self.logits).softmax(1)
+        return (chances.cumsum(1)[:, :-1] <= lot[:, None]).sum(1)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.means[self.cell(features)]
@@ -100,7 +107,7 @@ class Cells(Suppressor):
                 context,
             )
             parts = held_out.tensor_split([sum(sizes)], dim=1)
-            module.costs = cell_costs(parts[0], parts[1], erased, count, self.tolerance)
+            module.logits = cell_logits(parts[0], parts[1], erased, count, self.tolerance)
         cells = in_chunks(lambda chunk: module.cell(features[chunk]), len(features))
         members = one_hot(cells, count)
         filled = members.sum(0)[:, None]

@@ -1,6 +1,6 @@
 """Prices that make every cell hold each of a concept's values in the same proportion.
 
-A row goes to the cell k with the lowest cost: its expected cross-entropy there, plus w·prices[k].
+A row's cost in the cell k is its expected cross-entropy there, plus w·prices[k].
 The mean of w over a cell's rows is P(cell | s) - P(cell | not s), so the prices are the Lagrange
 multipliers of the bound on those gaps. They maximise a concave dual, smoothed by a temperature.
 """
@@ -12,9 +12,8 @@ from torch import Tensor
 
 from cct.suppressors.classifiers import Column, one_hot
 
-TEMPERATURES = np.geomspace(0.03, 3e-4, 12).tolist()
-"""The last is so low that the soft counts, which set the prices, are the hard ones."""
-MOVING_ROUNDS, FREE_ROUNDS = 6, 10
+TEMPERATURES = np.geomspace(0.05, 0.004, 10).tolist()
+MOVING_ROUNDS, FREE_ROUNDS = 5, 10
 STEPS_IN_A_ROUND = 25
 DOUBT = 0.1
 """Holds prices back, the more so the fewer rows a value has: its counts are mostly noise."""
@@ -52,7 +51,7 @@ def _best_prices(
     unit = weights.square().mean(1).clamp_min(1e-4).rsqrt()
 
     def as_prices(flat: NDArray[np.float64]) -> Tensor:
-        return torch.from_numpy(flat).to(start).view_as(start) * unit
+        return torch.from_numpy(flat).to(start.device, start.dtype).view_as(start) * unit
 
     def negative_dual(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         prices = as_prices(flat).requires_grad_()
@@ -68,10 +67,10 @@ def _best_prices(
     return as_prices(minimize(negative_dual, flat, jac=True, method="L-BFGS-B", options=options).x)
 
 
-def cell_costs(
+def cell_logits(
     kept: Tensor, erased: Tensor, columns: list[Column], cells: int, tolerance: float
 ) -> Tensor:
-    """The matrix from the probabilities `kept` and `erased`, side by side, to each cell's cost."""
+    """The matrix from the probabilities `kept` and `erased`, joined, to the cells' logits."""
     contrast = torch.block_diag(*map(_against_the_rest, columns))
     truths = [one_hot(column.codes, column.values) for column in columns]
     weights = (erased @ contrast).T.contiguous()
@@ -100,4 +99,4 @@ def cell_costs(
         prices = _best_prices(prices, losses, weights, offset, ridge, tolerance, temperature)
         if number < MOVING_ROUNDS:
             centres = recentred(temperature)
-    return torch.cat([surprise().T, contrast @ prices.T])
+    return torch.cat([surprise().T, contrast @ prices.T]) / -TEMPERATURES[-1]

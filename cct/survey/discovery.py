@@ -1,7 +1,7 @@
 """Proposing concepts that nobody labelled, from the source's own layers.
 
 Each candidate sorts rows into a few values by a linear rule at one layer. The best are those
-that predict the target in training, and stop doing so on held-out validation rows.
+that predict the target in training, and stop doing so on validation.
 """
 
 import warnings
@@ -13,7 +13,7 @@ from scipy.cluster.vq import kmeans2
 
 from cct.data.association import cramers_v
 from cct.errors import InputError
-from cct.labels import Codes, contingency
+from cct.labels import Codes, contingency, unit_folds
 from cct.survey.screening import Sample
 from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
 
@@ -22,6 +22,8 @@ DIRECTIONS = 6
 REFINEMENTS = 12
 FEWEST_ROWS = 10
 """Of the unlabelled rows, for a value to be kept."""
+COST_OF_A_VALUE = 0.015
+"""Splitting a shortcut's values further explains no more, and erases more."""
 SAME = 0.6
 """The association above which two candidates are taken for one."""
 
@@ -33,14 +35,14 @@ class Proposal:
     rule: Discriminant
     in_training: float
     """How well its values predict the target: balanced accuracy, from 0 (chance) to 1."""
-    held_out: float
-    """The same for the training rows' rule, on the held-out ones."""
+    on_validation: float
+    """The same there, with each value standing for the class that it did in training."""
     error: float
     """The standard error of the difference."""
 
     @property
     def drop(self) -> float:
-        return self.in_training - self.held_out
+        return self.in_training - self.on_validation
 
 
 def _refined(rows: Matrix, codes: Codes) -> Discriminant:
@@ -92,15 +94,16 @@ def _without_rare_values(rule: Discriminant, pool: Matrix) -> Discriminant | Non
 
 
 def _judged(
-    layer: str, kind: str, rule: Discriminant, train: Sample, held_out: Sample, classes: int
+    layer: str, kind: str, rule: Discriminant, train: Sample, validation: Sample, classes: int
 ) -> Proposal:
     seen, later = (
         contingency(each.labels.target, rule(each.layers[layer]), classes, len(rule.offsets))
-        for each in (train, held_out)
+        for each in (train, validation)
     )
     both = (seen.sum(1) > 0) & (later.sum(1) > 0)
     shares = [each[both] / each[both].sum(1, keepdims=True) for each in (seen, later)]
-    count = max(2, int(both.sum()))
+    if (count := int(both.sum())) < 2:
+        return Proposal(layer, kind, rule, 0.0, 0.0, 1.0)
     says = np.arange(both.sum())[:, None] == shares[0].argmax(0)
     recalls = [(each * says).sum(1) for each in shares]
     in_training, afterwards = ((each.sum() - 1) / (count - 1) for each in recalls)
@@ -111,18 +114,30 @@ def _judged(
 
 
 def propose(
-    train: Sample, held_out: Sample, pool: Sample, classes: int, count: int, seed: int
+    train: Sample,
+    held_out: Sample,
+    validation: Sample,
+    pool: Sample,
+    classes: int,
+    count: int,
+    seed: int,
 ) -> list[Proposal]:
-    """The `count` best that differ from one another. `pool` has rows whose labels are not read."""
+    """The `count` best that differ from one another. `pool` has rows whose labels are not read.
+
+    Rules are made from half of `train` and from `held_out`, and judged on other rows: on its own
+    rows, noise would pass for a shortcut.
+    """
+    is_judged = unit_folds(train.labels.units, 2, seed) == 1
+    making, judging = train.take(~is_judged), train.take(is_judged)
     proposals = []
     for layer, rows in pool.layers.items():
         families = {
-            "shift": _from_the_shift(layer, train, held_out, rows, classes),
+            "shift": _from_the_shift(layer, making, held_out, rows, classes),
             "clusters": _clusters(rows, classes, seed),
             "direction": _directions(rows),
         }
         proposals += [
-            _judged(layer, kind, rule, train, held_out, classes)
+            _judged(layer, kind, rule, judging, validation, classes)
             for kind, rules in families.items()
             for each in rules
             if (rule := _without_rare_values(each, rows)) is not None
@@ -132,7 +147,7 @@ def propose(
             f"discover: the representative rows give only {len(proposals)} candidates. Add rows, "
             "or lower `discover.count`."
         )
-    proposals.sort(key=lambda each: -each.drop)
+    proposals.sort(key=lambda each: COST_OF_A_VALUE * len(each.rule.offsets) - each.drop)
     codes = [each.rule(pool.layers[each.layer]) for each in proposals]
 
     def alike(first: int, second: int) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtri, xlogy
 
 from cct.labels import MISSING, Codes, Labels, Schema, contingency
@@ -24,6 +25,11 @@ LEAST_SHIFT, LEAST_GAIN, LEAST_LEAKAGE = 0.05, 0.005, 0.1
 class Sample:
     layers: dict[str, Matrix]
     labels: Labels
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Sample":
+        return Sample(
+            {n: rows[chosen] for n, rows in self.layers.items()}, self.labels.take(chosen)
+        )
 
 
 def _independent_share(labels: Labels) -> float:

@@ -12,10 +12,11 @@ from cct.labels import MISSING, Codes
 from cct.saving.storable import Storable
 
 CANDIDATES = 400
-WINDOWS = {1: 401, 2: 41, 3: 15}
-"""Positions tried for each gap's window, by the number of gaps."""
-PENALTY = 10.0
+ANCHORS = 2000
+PENALTY = 5.0
 """In accuracy, for each unit that a rate lies outside its window. Not all windows can be met."""
+LEAST_WIDTH = 0.02
+"""Under several gaps: one cut for each group cannot make two rates equal at once."""
 FEWEST_ROWS = 20
 
 
@@ -93,14 +94,18 @@ def best_cuts(
         "worst_group_accuracy": np.nanmin(recalls, axis=0) / len(groups),
     }[goal.metric]
 
-    def scores(middles: tuple[float, ...]) -> NDArray[np.float64]:
-        outside = sum(
-            np.nan_to_num(abs(rates[name] - middle) - width / 2).clip(min=0)
-            for (name, width), middle in zip(goal.gaps.items(), middles, strict=True)
-        )
-        return gain - PENALTY * outside / len(groups)
+    widths = np.array(list(goal.gaps.values())).clip(min=LEAST_WIDTH * (len(goal.gaps) > 1))
+    bounded = np.array([rates[name] for name in goal.gaps]).reshape(-1, *cuts.shape)
 
-    places = np.linspace(0, 1, WINDOWS.get(len(goal.gaps), 1))
-    windows = itertools.product(places, repeat=len(goal.gaps))
-    best = max(map(scores, windows), key=lambda each: each.max(1).sum())
+    def scores(middles: NDArray[np.float64]) -> NDArray[np.float64]:
+        outside = abs(bounded.T - middles) - widths / 2
+        return gain - PENALTY * np.nan_to_num(outside).clip(min=0).sum(2).T / len(groups)
+
+    # A best window has some group's rates in a corner.
+    corners = np.array(list(itertools.product((-0.5, 0.5), repeat=len(widths)))) * widths
+    anchors = np.nan_to_num(bounded.reshape(len(widths), cuts.size).T, nan=0.5)
+    windows = (anchors[:: -(-cuts.size // ANCHORS), None] + corners).reshape(
+        -1, max(1, len(widths))
+    )
+    best = max(map(scores, windows), key=lambda each: each.max(1).sum(), default=gain)
     return cuts[np.arange(len(groups)), best.argmax(1)].tolist()
