@@ -2,6 +2,7 @@
 
 python benchmarks/discovery.py verdicts [--first-seed N] [--tasks N] [--out DIR]
 python benchmarks/discovery.py cost
+python benchmarks/discovery.py unlabelled
 
 `--data` names the folder that holds MNIST/ and adult/.
 """
@@ -58,7 +59,9 @@ def tally(title: str, tasks: list[Task], found: list[set[str]]) -> None:
 
 def verdicts(arguments: argparse.Namespace) -> None:
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.tasks)
-    tasks = [Task.drawn(seed, SHORTCUTS[place // 3 % 3]) for place, seed in enumerate(seeds)]
+    tasks = [
+        Task.drawn(seed, SHORTCUTS[(place + place // 3) % 3]) for place, seed in enumerate(seeds)
+    ]
     variants = {
         task.name: {"data": task.write(arguments.data, arguments.out), "concepts": task.concepts()}
         for task in tasks
@@ -111,9 +114,26 @@ def cost(arguments: argparse.Namespace) -> None:
         print(f"40 candidates cost {seconds[1] / seconds[0]:.1f} times what 8 do", flush=True)
 
 
+def unlabelled(arguments: argparse.Namespace) -> None:
+    """The specs read `data/` in the working folder."""
+    for name in ("digits", "coloured_mnist"):
+        gains = []
+        for spec in (name, f"{name}_unlabelled"):
+            overrides = {"store.path": arguments.out / "store", "search.baselines": "no_edit"}
+            summary = cct.sweep(spec, arguments.out / spec, overrides=overrides).summary
+            winner, plain = summary["winner"], summary["baselines"]["no_edit"]
+            accuracies = [each["test"]["accuracy"]["mean"] for each in (winner, plain)]
+            gains.append(accuracies[0] - accuracies[1])
+            print(
+                spec, winner["suppress"], f"gives {accuracies[0]:.3f} against {accuracies[1]:.3f}"
+            )
+        print(f"{name}: discovery has {gains[1] / gains[0]:.0%} of the labelled gain", flush=True)
+
+
 def main() -> None:
+    parts = {"verdicts": verdicts, "cost": cost, "unlabelled": unlabelled}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["verdicts", "cost"])
+    parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("data"))
     parser.add_argument("--out", type=Path, default=Path("runs/discovery"))
     parser.add_argument("--first-seed", type=int, default=1000)
@@ -121,8 +141,8 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.out = arguments.out.absolute()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    arguments.tasks = arguments.tasks or (36 if arguments.part == "verdicts" else 3)
-    (verdicts if arguments.part == "verdicts" else cost)(arguments)
+    arguments.tasks = arguments.tasks or (30 if arguments.part == "verdicts" else 2)
+    parts[arguments.part](arguments)
 
 
 if __name__ == "__main__":

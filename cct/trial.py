@@ -40,12 +40,15 @@ def run_trial(
         stages = Stages(task, config, replicate, store, context)
     labels = stages.labels(task.validation)
     predicted = stages.predicted(task.validation.features, labels)
+    leakage_counts = any(family(metric) in LEAKAGES for metric in task.judged_on)
     effort = Effort(
         resamples=RESAMPLES if replicate else 0,
         probed_rows=PROBED_ROWS,
         within_class=task.asks_for("leakage_within_class"),
-        # Otherwise the search would chase edits that only fool the cheap probes.
-        all_probes=any(family(metric) in LEAKAGES for metric in task.judged_on),
+        # Otherwise the search would chase edits that only fool the cheap probes. An unedited
+        # network has new features in every trial, and is not tuned on them.
+        all_probes=leakage_counts
+        and bool(replicate or config.suppress or not config.has_own_network),
         information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
     split, named = task.validation, (metric.partition("/")[2] for metric in task.judged_on)

@@ -14,4 +14,4 @@ concepts:
 objectives: [accuracy, leakage]
 constraints:
   dp_gap: {max: 0.02}             # for 0.03 on new rows: validation's own error is about 0.01
-search: {trials: 40}
+search: {trials: 20}

@@ -13,4 +13,4 @@ space:
 objectives: [accuracy, leakage]
 constraints:
   leakage: {max: 0.15}
-search: {trials: 30}
+search: {trials: 20}

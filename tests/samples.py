@@ -137,11 +137,8 @@ class Bench:
         self.task = self.staged.task
 
     def config(self, suppress=(), **given):
-        edit = (
-            {"method": next(iter(self.task.methods)), "zb": 2, "prototype": "mean"}
-            if suppress != ()
-            else {}
-        )
+        method = "iin" if "iin" in self.task.methods else next(iter(self.task.methods))
+        edit = {"method": method, "zb": 2, "prototype": "mean"} if suppress != () else {}
         if suppress is None:
             edit |= {"gate_every": 2, "gate_epochs": 5}
         layer = next(iter(self.problem.widths))

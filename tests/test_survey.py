@@ -200,8 +200,8 @@ def test_a_shortcut_is_discovered_in_features_and_saved_as_model_labelled(tmp_pa
     assert "&lt;b&gt;$x$" in page
     assert "<b>$x$" not in page
 
-    again = sweep_here(tmp_path, changed(spec, search={"trials": 4})).summary
-    assert (again["trials"]["ok"], again["winner"]["suppress"]) == (4, ["<b>$x$"])
+    again = sweep_here(tmp_path, spec).summary
+    assert again == summary | {"test_reads": 2}
     vetoed = sweep_here(
         tmp_path, changed(UNLABELLED, discover={"veto": "found_1"}), "vetoed"
     ).summary

@@ -151,7 +151,7 @@ def open_source(
             f"source: {name} could not be loaded ({first_line(error)}). Check its name and "
             "weights and the connection, or name a local folder."
         ) from error
-    source = Source(view, backbone, spec.batch_size or 1).freeze()
+    source = Source(view, backbone, spec.batch_size or 1, spec.bfloat16).freeze()
     sample = take(dataset.splits["train"].inputs, slice(SAMPLE_ROWS))
     items = view.read(sample)
     try:

@@ -87,7 +87,10 @@ def _trained_source(problem: Problem, context: Context) -> Source:
         [source.view(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
     return Source(
-        source.view, train_autoencoder(images, source.backbone.pooling, context), source.batch_size
+        source.view,
+        train_autoencoder(images, source.backbone.pooling, context),
+        source.batch_size,
+        source.bfloat16,
     )
 
 

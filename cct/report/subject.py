@@ -99,7 +99,7 @@ class Subject:
 
         prefix = "val_group_balanced_accuracy/"  # The spec does not list discovered concepts.
         names = [c.removeprefix(prefix) for c in self.results.trials if c.startswith(prefix)]
-        return sorted(names, key=relevance, reverse=True)
+        return sorted(found or names, key=relevance, reverse=True)
 
     @cached_property
     def traded(self) -> list[str]:

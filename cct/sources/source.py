@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,14 @@ Extract = Callable[[Inputs, Sequence[str], Callable[[int], None]], dict[str, Ten
 class Source(Storable, kind="source"):
     _placed: Tensor
 
-    def __init__(self, view: View, backbone: Backbone | None, batch_size: int) -> None:
+    def __init__(
+        self, view: View, backbone: Backbone | None, batch_size: int, bfloat16: bool = False
+    ) -> None:
         super().__init__()
         self.view = view
         self.backbone = backbone
         self.batch_size = batch_size
+        self.bfloat16 = bfloat16
         self.register_buffer("_placed", torch.empty(0), persistent=False)
 
     def forward(self, inputs: Any, layers: Sequence[str]) -> dict[str, Tensor]:
@@ -36,7 +40,14 @@ class Source(Storable, kind="source"):
         items = self.view.read(inputs)
         viewed = self.view(items).to(self._placed.device)
         deeper = [name for name in layers if name != INPUT_LAYER]
-        found = self.backbone(items, viewed, deeper) if self.backbone is not None and deeper else {}
+        found = {}
+        if self.backbone is not None and deeper:
+            with (
+                torch.autocast(viewed.device.type, torch.bfloat16)
+                if self.bfloat16
+                else nullcontext()
+            ):
+                found = self.backbone(items, viewed, deeper)
         return {name: viewed if name == INPUT_LAYER else found[name] for name in layers}
 
     @torch.no_grad()

@@ -199,6 +199,7 @@ class SourceSpec(Section):
     training: TrainingSpec | None = None
     max_tokens: Annotated[int, Field(ge=4)] | None = None
     batch_size: PositiveInt | None = None
+    bfloat16: bool = False
 
     @model_validator(mode="before")
     @classmethod

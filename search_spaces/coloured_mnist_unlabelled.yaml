@@ -1,0 +1,12 @@
+# Coloured MNIST with no concept labels. The sweep has to find colour by itself.
+data:
+  kind: mnist
+  path: ../data
+  painting: {colour: palette, sigma: 0}
+  rows: {train: 20000, representative: 20000, validation: 4000}
+  representative_targets: false
+discover: true
+source: {name: "timm:resnet18.a1_in1k", image_size: 32, pooling: grid}
+space:
+  layer: [layer1, layer2, layer3]
+search: {trials: 20}
