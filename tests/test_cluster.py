@@ -30,7 +30,7 @@ from cct.spec.schema import ResourceSpec
 from cct.store import Store
 
 OWN = "python:methods.py:Troublesome"
-SMALL_SEARCH = {"finalists": 1, "reruns": 2, "baseline_trials": 1}
+SMALL_SEARCH = {"finalists": 1, "reruns": 2, "baseline_trials": 1, "baselines": "no_edit"}
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ FIXED = changed(
     concepts={"branch": "suppress", "channel": "keep"},
     space={"learning_rate": 0.03},
     objectives=["accuracy"],
-    search={"reruns": 0},
+    search={"reruns": 0, "baselines": "target_only"},
 )
 MATRIX = FIXED | {
     "matrix": {

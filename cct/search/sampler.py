@@ -15,7 +15,7 @@ from optuna.trial import Trial, TrialState
 
 from cct.analysis.candidates import Candidate
 from cct.analysis.winner import WinnerRule, pareto_front
-from cct.config import Config
+from cct.config import HEAD_PARAMETERS, Config
 from cct.metric_names import task_metric, worst_score
 from cct.planning.space import Space
 from cct.records.record import Record
@@ -24,9 +24,10 @@ from cct.search.thrift import Thrift
 from cct.spec.space import Domain, Range
 
 REPEATS_BEFORE_WALKING = 10
-RANDOM_START = 10
+RANDOM_START, OPENED_START = 10, 5
 REMEMBERED = 48
 THRIFTY_REDRAWS = 3
+TRIALS_FOR_A_NEW_HEAD = 3
 POPULATION = 16
 GENERATION_KEY = "NSGAIISampler:generation"
 
@@ -49,7 +50,7 @@ def _suggest(trial: Trial, name: str, domain: Domain) -> Any:
 
 def _optuna_sampler(name: str, seed: int, openings: int) -> optuna.samplers.BaseSampler:
     if name == "tpe":
-        at_random = max(RANDOM_START - openings, RANDOM_START // 2)
+        at_random = OPENED_START if openings else RANDOM_START
         return optuna.samplers.TPESampler(seed=seed, multivariate=False, n_startup_trials=at_random)
     if name == "nsga2":
         return optuna.samplers.NSGAIISampler(seed=seed, population_size=POPULATION)
@@ -75,7 +76,7 @@ class Sampler:
         self._finished = {record.job.config: record for record in records}
         self._waiting: dict[Config, list[Trial]] = {}
         self._walk, self._is_walking = space.walk(), False
-        self._thrift = Thrift(space)
+        self._thrift, self._since_new_head = Thrift(space), 0
         for record in records:
             self._thrift.finish(record)
         self._remembered = list(records)
@@ -141,7 +142,7 @@ class Sampler:
         """A new configuration and the choices behind it; None when the space has no more."""
         if self._asks >= REMEMBERED and self._name != "nsga2":
             self._new_study()
-        is_opening = self._enqueue_opening()
+        is_opening = self._enqueue_opening() or self._enqueue_new_head()
         for attempt in range(REPEATS_BEFORE_WALKING + 1):
             if attempt == REPEATS_BEFORE_WALKING or self._is_walking:
                 self._is_walking = not self.is_adaptive
@@ -176,6 +177,16 @@ class Sampler:
         layer = best.job.config.layer if best else next(iter(self._space.options))
         self._openings, self._methods_are_due = list(each_method(self._space, str(layer))), False
         return self._enqueue_opening()
+
+    def _enqueue_new_head(self) -> bool:
+        """Now and then one of the best edits gets another head, which needs no fit."""
+        self._since_new_head += 1
+        is_due = self._since_new_head >= TRIALS_FOR_A_NEW_HEAD and self._thrift.is_overspent
+        if self._name != "tpe" or not is_due or not (best := self._best(self._remembered)):
+            return False
+        self._since_new_head, draws = 0, best[0].job.draws
+        self._study.enqueue_trial({n: v for n, v in draws.items() if n not in HEAD_PARAMETERS})
+        return True
 
     def _enqueue_unseen(self, choices: Iterator[dict[str, Any]]) -> bool:
         for draws in choices:

@@ -33,10 +33,12 @@ class Thrift:
             self._fit_seconds[config.method] = record.seconds
             self._on_fits += record.seconds
 
+    @property
+    def is_overspent(self) -> bool:
+        return self._on_fits > SHARE_FOR_FITS * (self._on_fits + self._on_others)
+
     def would_rather_not(self, config: Config) -> bool:
         if self._space.fit_of(config) in self._started or not self._fit_seconds:
             return False
         usual = self._on_others / self._others if self._others else min(self._fit_seconds.values())
-        return self._fit_seconds.get(
-            config.method, 0
-        ) > COSTLY * usual and self._on_fits > SHARE_FOR_FITS * (self._on_fits + self._on_others)
+        return self._fit_seconds.get(config.method, 0) > COSTLY * usual and self.is_overspent
