@@ -1,12 +1,9 @@
 """The part of a sweep that needs Ray. Import it inside a `ray_session`."""
 
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
-import ray
 import torch
 
 from cct.context import Context
@@ -23,7 +20,6 @@ from cct.store_upkeep import INPUT_STAGES, trim
 from cct.task import Task
 
 TRIM_SECONDS = 10.0
-MOST_WARMED, WARMING_SECONDS = 16, 30.0
 
 
 def _trimmer(store: Store, max_gb: float | None) -> Callable[[], None]:
@@ -53,23 +49,6 @@ def _stage(
     return [lane.stage(store, context).task for lane in lanes]
 
 
-def _import_the_worker() -> None:
-    import cct.search.worker  # noqa: F401
-
-
-def _warm_up(workers: int) -> list[Any]:
-    """Ray makes actors of idle processes, so these import torch while the driver extracts."""
-    try:  # A process is reused only for an actor with the same environment.
-        from ray.tune.execution.class_cache import DEFAULT_ENV_VARS, ENV_VARS_TO_PROPAGATE
-    except ImportError:
-        return []
-    passed_on = {name: os.environ[name] for name in ENV_VARS_TO_PROPAGATE if name in os.environ}
-    task = ray.remote(_import_the_worker).options(
-        runtime_env={"env_vars": DEFAULT_ENV_VARS | passed_on}
-    )
-    return [task.remote() for _ in range(min(workers, MOST_WARMED))]
-
-
 def run_lanes(
     lanes: list[Lane], store: Store, context: Context, name_on_cluster: str | None
 ) -> None:
@@ -83,9 +62,7 @@ def run_lanes(
             access = stack.enter_context(served_store(store.folder, name_on_cluster))
             if capacity.gpu and context.device.type == "cpu":
                 cards = int(sum(node.gpus for node in capacity.nodes))
-        warming = _warm_up(capacity.slots()) if name_on_cluster is None else []
         tasks = _stage(lanes, store, context, access, cards)
-        ray.wait(warming, num_returns=len(warming), timeout=WARMING_SECONDS)
 
         for lane in lanes:
             stack.callback(lane.recorder.refresh, at_once=True)
