@@ -16,7 +16,7 @@ from cct.spec.loading import load_matrix
 from cct.store import Store
 
 
-def sweep_here(folder, spec, out="out"):
+def sweep_here(folder, spec, out="out", before_answering=lambda lane, task, store: None):
     (planned,) = plan_cells(load_matrix(write_spec(folder, spec)))
     store, context = Store(folder / out / "store"), Context()
     with hold_folder(str(folder / out)) as held:
@@ -29,6 +29,7 @@ def sweep_here(folder, spec, out="out"):
             lane.recorder.add(record, [])
             plan.finish(record)
         lane.recorder.refresh(at_once=True)
+        before_answering(lane, staged.task, store)
         Answering(
             lane.problem, lane.survey, staged, plan.standing, plan.records, store, context
         ).write(held)

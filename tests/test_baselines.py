@@ -6,10 +6,12 @@ import pytest
 import torch
 from fairlearn.metrics import demographic_parity_difference, equalized_odds_difference
 from fairlearn.postprocessing import ThresholdOptimizer
+from in_process import sweep_here
 from samples import LOANS_SPEC, Bench, changed, cli, loans, refusal, write_loans, write_spec
 from sklearn.linear_model import LogisticRegression
 
 import cct
+from cct.search.attempt import Attempt, Order
 from cct.transfer.balancing import group_weights
 from cct.transfer.heads import head_gradients
 from cct.transfer.thresholds import ThresholdGoal, best_cuts
@@ -146,3 +148,22 @@ def test_exported_thresholds_predict_as_they_were_scored_and_ask_for_their_colum
     assert "needs branch" in refusal(
         "apply", folder / "model", folder / "new.csv", "--to", folder / "q.parquet"
     )
+
+
+def test_workers_audits_leave_the_answer_no_probe_to_train(folder):
+    probed = []
+
+    def audit(lane, task, store):
+        probed.append(set(store.folder.glob("leakage/*.safetensors")))
+        for job, split in lane.audits():
+            order = Order(
+                lane=0, job=job, cpu=1, gpu=0, time_limit=None, may_stop_early=False, audit=split
+            )
+            assert Attempt(order, task, "here").run(store, lambda _: None).record.status == "ok"
+        probed.append(set(store.folder.glob("leakage/*.safetensors")))
+
+    spec = changed(LOANS_SPEC, concepts={"branch": "suppress"}, search={"trials": 1, "reruns": 0})
+    summary = sweep_here(folder, spec, before_answering=audit).summary
+    # The winner, target_only, and the one layer that the other four baselines read.
+    assert (len(probed[1] - probed[0]), len(summary["baselines"])) == (3, 5)
+    assert set(folder.glob("out/store/leakage/*.safetensors")) == probed[1]

@@ -242,3 +242,20 @@ def test_a_missing_extra_gives_its_install_command(pictures, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(cct.InputError, match=r'pip install "\.\[vision\]"'):
         opened(pictures, "timm:resnet18")
+
+
+def test_a_bfloat16_source_is_close_to_the_full_one_and_is_exported_as_it_ran(tmp_path):
+    write_pictures(tmp_path).to_csv(tmp_path / "table.csv", index=False)
+    (tmp_path / "net.py").write_text(
+        "import torch\ndef build():\n torch.manual_seed(0)\n return torch.nn.Conv2d(3, 8, 3)"
+    )
+    features = []
+    for lowered in (False, True):
+        source = {"name": "python:net.py:build", "image_size": 16, "bfloat16": lowered}
+        data = {"kind": "images", "path": "table.csv", "target": "shape"}
+        bench = Bench(tmp_path, {"data": data, "concepts": {"tint": "search"}, "source": source})
+        features.append(bench.stages(bench.config()).rows(bench.task.validation.features).features)
+    assert 0 < (features[0] - features[1]).norm() < 0.02 * features[0].norm()
+    bench.export(bench.config(), tmp_path / "model")
+    paths = bench.problem.dataset.splits["validation"].inputs
+    assert torch.equal(cct.load_model(tmp_path / "model").features(paths), features[1])

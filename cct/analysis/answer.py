@@ -19,7 +19,7 @@ from cct.evaluation import assess, probe_trial
 from cct.exporting import write_model
 from cct.planning.problem import Problem
 from cct.planning.staging import Staged
-from cct.planning.surveying import Survey
+from cct.planning.surveying import Survey, survey_warnings
 from cct.records.board import Board
 from cct.records.folder import FIGURES, MODEL, SUMMARY, TENSORBOARD, Folder
 from cct.records.journal import Journal
@@ -94,6 +94,7 @@ class Answering:
             "warnings": [
                 *audit.warnings(),
                 *(each["reason"] for each in better),
+                *survey_warnings(self.survey, dataset.schema),
                 *self._troubles(),
                 *self.problem.warnings,
             ],

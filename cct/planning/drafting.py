@@ -188,6 +188,7 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
     lines += [
         "concepts:",
         *(_line(c.name, roles[c.name], listing(c.values, 6)) for c in schema.concepts),
+        "# Or `concepts: auto` for every column, and `discover: true` to look for unlabelled ones.",
         "",
     ]
     source = DEFAULT_SOURCES.get(data["kind"], "identity")

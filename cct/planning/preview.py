@@ -8,7 +8,7 @@ from cct.data.checks import group_sizes
 from cct.errors import listing
 from cct.labels import MISSING
 from cct.planning.cells import plan_cells
-from cct.planning.problem import Problem
+from cct.planning.problem import MOST_SCREENED_IN, Problem
 from cct.spec.matrix import Matrix, describe
 from cct.spec.yaml_text import to_yaml
 
@@ -38,7 +38,7 @@ def _splits(problem: Problem) -> Table:
 
 
 def _groups(problem: Problem, split: str, console: Console) -> None:
-    schema = problem.dataset.schema
+    schema = problem.dataset.schema.only(problem.spec.concepts)
     every = group_sizes(problem.dataset.splits[split].labels, schema)
     for concept, sizes in zip(schema.concepts, every.values(), strict=True):
         console.print(f"\nGroups of {concept.name} ({concept.role}) in {split}")
@@ -69,6 +69,10 @@ def _show_preview(problem: Problem, console: Console) -> None:
     console.print(f"Objectives: {listing(spec.objectives or ())}\n\nSpace")
     for name, entry in spec.space.model_dump().items():
         console.print(f" {name}: {to_yaml(entry, inline=True)}")
+    if spec.discover is not None:
+        console.print(f"\nTo be discovered: {listing(spec.discover.places())}")
+    if search.screening:
+        console.print(f"\nThe screen will pass at most {MOST_SCREENED_IN} concepts to the search.")
     console.print("\nFits ahead")
     for layer, method, count in problem.space.fits():
         console.print(f" {method} at {layer}: at most {min(count, search.trials)}")

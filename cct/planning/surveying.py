@@ -150,7 +150,7 @@ def survey(problem: Problem, staged: Staged, store: Store) -> Survey:
     return Survey(concepts, discovered)
 
 
-def _warnings(found: Survey, schema: Schema) -> list[str]:
+def survey_warnings(found: Survey, schema: Schema) -> list[str]:
     warnings = [
         f"'{name}' and '{other}' nearly always go together in the representative split. They are "
         "too entangled to tell apart: suppressing one suppresses much of the other."
@@ -190,5 +190,4 @@ def surveyed(problem: Problem, found: Survey) -> Problem:
         screened_out=tuple(name for name in candidates if name not in searched),
         suspects=tuple(name for name in searched if found.concepts[name]["suspect"]),
     )
-    warnings = [*problem.warnings, *_warnings(found, schema)]
-    return replace(problem, dataset=dataset, space=space, warnings=warnings)
+    return replace(problem, dataset=dataset, space=space)

@@ -9,7 +9,7 @@ from cct.context import Context
 from cct.errors import InputError, SweepError, listing
 from cct.planning.cells import Planned
 from cct.planning.staging import Staged, describe_sweep, stage_inputs
-from cct.planning.surveying import Survey, survey, surveyed
+from cct.planning.surveying import Survey, survey, survey_warnings, surveyed
 from cct.progress import console
 from cct.records.board import Board
 from cct.records.folder import DISCOVERED, SPEC, SUMMARY, Folder
@@ -76,7 +76,6 @@ class Lane:
     def _take_survey(self, staged: Staged, store: Store) -> None:
         self.survey = found = survey(self.problem, staged, store)
         Journal(self.folder).write_survey(found.to_json())
-        known = len(self.problem.warnings)
         self._settle([])
         self.folder.remove(DISCOVERED)
         if found.discovered:
@@ -89,7 +88,7 @@ class Lane:
                 f"Of {len(space.searched) + len(space.screened_out)} concepts, the screen suspects "
                 f"{listing(space.searched) or 'none'}. The others are tried at the end."
             )
-        for warning in self.problem.warnings[known:]:
+        for warning in survey_warnings(found, self.problem.dataset.schema):
             console.print(f"Warning: {warning}", style="yellow")
 
     def audits(self) -> list[tuple[Job, StoredSplit]]:
