@@ -90,7 +90,7 @@ def _trained_source(problem: Problem, context: Context) -> Source:
         source.view,
         train_autoencoder(images, source.backbone.pooling, context),
         source.batch_size,
-        source.bfloat16,
+        source.is_lowered,
     )
 
 

@@ -31,7 +31,7 @@ class Source(Storable, kind="source"):
         self.view = view
         self.backbone = backbone
         self.batch_size = batch_size
-        self.bfloat16 = bfloat16
+        self.is_lowered = bfloat16
         self.register_buffer("_placed", torch.empty(0), persistent=False)
 
     def forward(self, inputs: Any, layers: Sequence[str]) -> dict[str, Tensor]:
@@ -44,7 +44,7 @@ class Source(Storable, kind="source"):
         if self.backbone is not None and deeper:
             with (
                 torch.autocast(viewed.device.type, torch.bfloat16)
-                if self.bfloat16
+                if self.is_lowered
                 else nullcontext()
             ):
                 found = self.backbone(items, viewed, deeper)
