@@ -67,7 +67,10 @@ def threads(cpus: float) -> Iterator[None]:
     """Compute as a trial with this many CPUs does: sums depend on how they are divided."""
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, int(cpus)))
+    # Weight decay shrinks idle weights into denormal numbers, which are many times slower.
+    torch.set_flush_denormal(True)
     try:
         yield
     finally:
+        torch.set_flush_denormal(False)
         torch.set_num_threads(before)
