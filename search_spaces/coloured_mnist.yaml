@@ -13,4 +13,6 @@ space:
 objectives: [accuracy, leakage]
 constraints:
   leakage: {max: 0.15}
-search: {trials: 20}
+search:
+  trials: 20
+  baselines: [no_edit, group_balanced, retrained_head]   # target_only takes minutes a trial

@@ -9,4 +9,6 @@ discover: true
 source: {name: "timm:resnet18.a1_in1k", image_size: 32, pooling: grid}
 space:
   layer: [layer1, layer2, layer3]
-search: {trials: 20}
+search:
+  trials: 20
+  baselines: [no_edit, group_balanced, retrained_head]   # target_only takes minutes a trial
