@@ -21,7 +21,7 @@ from cct.planning.surveying import Survey, survey, surveyed
 from cct.records.record import Job, Record
 from cct.search.sampler import Sampler
 from cct.spec.loading import load_spec
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import Store
 from cct.trial import run_trial
 

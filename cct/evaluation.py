@@ -14,7 +14,8 @@ from cct.metrics.intervals.resampled import probe_bounds
 from cct.metrics.leakage import by_probe, unit_step
 from cct.metrics.resampling import Draws
 from cct.metrics.scoring import FOR_THE_ANSWER, FULL_INFORMATION_STEPS, all_scores, score_leakage
-from cct.stages import Stages
+from cct.stages.models import Stages
+from cct.stages.probing import probed_scores
 from cct.store import Key
 from cct.transfer.networks import Predictor, Rows
 
@@ -119,4 +120,6 @@ def probe_trial(stages: Stages, features: Key, labels: Labels, labels_key: Key) 
     effort = FOR_THE_ANSWER
     if stages.task.asks_for(*INFORMATION):
         effort = replace(effort, information_steps=FULL_INFORMATION_STEPS)
-    return stages.probed(features, labels, labels_key, effort, stages.context.for_stage("audit", 0))
+    return probed_scores(
+        stages, features, labels, labels_key, effort, stages.context.for_stage("audit", 0)
+    )

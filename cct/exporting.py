@@ -20,7 +20,7 @@ from cct.results import SUMMARY_FORMAT
 from cct.saving.storable import unpack
 from cct.sources.source import Source
 from cct.spec.loading import load_spec
-from cct.stages import Stages, stored_predictor
+from cct.stages.models import Stages, stored_predictor
 from cct.store import Key, MissingStageError, Store
 from cct.transfer.networks import Predictor
 

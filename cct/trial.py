@@ -8,7 +8,9 @@ from cct.metric_names import INFORMATION, LEAKAGES, family
 from cct.metrics.predictions import is_collapsed
 from cct.metrics.resampling import Draws
 from cct.metrics.scoring import FULL_INFORMATION_STEPS, Effort, all_scores
-from cct.stages import Stages
+from cct.stages.gates import learned_gates
+from cct.stages.models import Stages
+from cct.stages.probing import probed_scores
 from cct.store import Store
 from cct.task import Task
 
@@ -35,7 +37,7 @@ def run_trial(
     stages, gates = Stages(task, config, replicate, store, context), None
     calibration = stages.calibration() if config.zb == AUTO else None
     if config.suppress is None:
-        gates = stages.gates()
+        gates = learned_gates(stages)
         config = config.with_mask(tuple(gates.suppress))
         stages = Stages(task, config, replicate, store, context)
     labels = stages.labels(task.validation)
@@ -52,7 +54,8 @@ def run_trial(
         information_steps=FULL_INFORMATION_STEPS * task.asks_for(*INFORMATION),
     )
     split, named = task.validation, (metric.partition("/")[2] for metric in task.judged_on)
-    probed = stages.probed(
+    probed = probed_scores(
+        stages,
         split.features,
         labels,
         split.labels,

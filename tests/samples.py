@@ -21,7 +21,7 @@ from cct.records.record import Job, Record
 from cct.saving.storable import unpack
 from cct.sources.source import Source
 from cct.spec.loading import load_spec
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import Store
 
 ROOT = Path(__file__).parents[1]

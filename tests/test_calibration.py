@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from cct.suppressors.calibration import MOST_SIZES, Calibration, leakage
+from cct.suppressors.calibration import MOST_SIZES, SizeSearch, leakage
 from cct.suppressors.classifiers import Column
 
 
@@ -23,7 +23,7 @@ class Scripted:
 
 
 def calibrate(curve, largest=500, slope=0.1):
-    calibration = Calibration(
+    calibration = SizeSearch(
         lambda zb: Scripted(curve(zb), slope), lambda zb, steps: Scripted(None, slope), 4, largest
     )
     measured_at = []

@@ -16,7 +16,7 @@ from cct.sources.source import Source
 from cct.sources.training import SourceTraining, train_source
 from cct.sources.views import ImageView, TensorView
 from cct.sources.vision import TimmBackbone
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import Key, Store
 from cct.trial import run_trial
 

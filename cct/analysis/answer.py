@@ -28,7 +28,7 @@ from cct.results import SUMMARY_FORMAT
 from cct.saving.storable import Storable, unpack
 from cct.sources.source import Source
 from cct.spec.schema import SPLITS
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import Store
 
 WINNER_RUN = "winner"

@@ -17,9 +17,9 @@ from torch import Tensor, nn
 
 from cct.context import Context
 from cct.labels import MISSING, Codes, Labels, unit_folds
-from cct.metrics.probes import FoldLinear
 from cct.metrics.resampling import Draws, Resampler, ratio
 from cct.optimising import Adam
+from cct.stacked import StackedLinear
 
 NETWORKS = 5
 HIDDEN = 100
@@ -42,13 +42,13 @@ class _Statistics(nn.Module):
 
     def __init__(self, width: int, concept_width: int) -> None:
         super().__init__()
-        self.of_features = FoldLinear(width, HIDDEN, 0.3, NETWORKS)
-        self.of_concept = FoldLinear(concept_width, HIDDEN, 1, NETWORKS)
+        self.of_features = StackedLinear(NETWORKS, width, HIDDEN, 0.3)
+        self.of_concept = StackedLinear(NETWORKS, concept_width, HIDDEN, 1)
         self.rest = nn.Sequential(
             nn.ReLU(),
-            FoldLinear(HIDDEN, HIDDEN, 1, NETWORKS),
+            StackedLinear(NETWORKS, HIDDEN, HIDDEN, 1),
             nn.ReLU(),
-            FoldLinear(HIDDEN, 1, 0.1, NETWORKS),
+            StackedLinear(NETWORKS, HIDDEN, 1, 0.1),
         )
 
     def forward(self, features: Tensor, concept: Tensor, partners: int) -> Tensor:

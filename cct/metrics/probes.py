@@ -9,6 +9,7 @@ from cct.labels import Codes
 from cct.metrics.folds import FOLDS, CrossFit
 from cct.optimising import Adam
 from cct.scaling import Standardiser, principal_axes
+from cct.stacked import StackedLinear
 
 HIDDEN = 128
 BATCH_SIZE = 128
@@ -29,18 +30,6 @@ def conditioned(features: Tensor) -> Tensor:
     return standardised @ axes[:, :live] / (variances + RIDGE * variances.mean()).sqrt()
 
 
-class FoldLinear(nn.Module):
-    """One linear layer for each fold, run as one batched product."""
-
-    def __init__(self, inputs: int, outputs: int, gain: float, folds: int = FOLDS) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(gain * torch.randn(folds, inputs, outputs) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(folds, 1, outputs))
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, rows, self.weight)
-
-
 class _Probes(nn.Module):
     """`sizes` are the concepts' numbers of values, in ascending order.
 
@@ -52,9 +41,11 @@ class _Probes(nn.Module):
         self.sizes, self.counts = (x.tolist() for x in np.unique(sizes, return_counts=True))
         self.outputs = [size * count for size, count in zip(self.sizes, self.counts, strict=True)]
         self.mlp = nn.Sequential(
-            FoldLinear(width, HIDDEN, 1), nn.ReLU(), FoldLinear(HIDDEN, sum(self.outputs), 0)
+            StackedLinear(FOLDS, width, HIDDEN),
+            nn.ReLU(),
+            StackedLinear(FOLDS, HIDDEN, sum(self.outputs), 0),
         )
-        self.linear = FoldLinear(width, sum(self.outputs), 0)
+        self.linear = StackedLinear(FOLDS, width, sum(self.outputs), 0)
 
     def forward(self, rows: Tensor) -> list[Tensor]:
         """From (folds, rows, width) to blocks of (probes, folds, concepts, values, rows)."""

@@ -15,7 +15,7 @@ from cct.context import Context, threads
 from cct.errors import first_line
 from cct.evaluation import probe_trial
 from cct.records.record import Job, Record
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import MissingStageError, Store
 from cct.task import StoredSplit, Task
 from cct.transfer.training import WATCHED_FIGURE

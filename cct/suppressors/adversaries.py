@@ -102,18 +102,12 @@ class Move:
 
 
 class Game:
-    """Trains `model` and `adversaries` in turn. `play` makes the move for some row numbers."""
+    """Trains `model` and `adversaries` in turn. Given row numbers, `model` returns a `Move`."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        adversaries: Adversaries,
-        play: Callable[[Tensor], Move],
-        rows: Tensor,
-    ) -> None:
+    def __init__(self, model: nn.Module, adversaries: Adversaries, rows: Tensor) -> None:
         self._settings = settings = adversaries.settings
         self._adversaries = adversaries
-        self._play = play
+        self._play: Callable[[Tensor], Move] = model
         self._rows = rows
         self._steps = settings.epochs * settings.epoch_steps
         self._optimiser = RAdam(

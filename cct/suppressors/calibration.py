@@ -124,7 +124,7 @@ class Attempt(Stateful, Protocol):
 A = TypeVar("A", bound=Attempt)
 
 
-class Calibration(Generic[A]):
+class SizeSearch(Generic[A]):
     """Fits at one size after another, an epoch at a time, and at last at the size it keeps.
 
     `trial` starts a fit that holds rows out. `final` starts one that does not, given the steps.

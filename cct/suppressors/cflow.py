@@ -18,7 +18,7 @@ from torch import Tensor
 from cct.context import Context
 from cct.errors import InputError
 from cct.suppressors.base import check_fit_inputs, check_partitions_fit
-from cct.suppressors.calibration import MOST_SIZES, Calibration, Step, hold_out
+from cct.suppressors.calibration import MOST_SIZES, SizeSearch, Step, hold_out
 from cct.suppressors.cflow_model import NullSamplingFlow
 from cct.suppressors.cflow_training import FlowGame, FlowSettings
 from cct.suppressors.classifiers import Column
@@ -181,7 +181,7 @@ class CFlow(AdversarialSuppressor):
 
         split = [rows.to(context.device) for rows in hold_out(concepts)]
         largest = max(1, math.prod(form.shape) // (2 * len(concepts)))
-        calibration = Calibration(
+        calibration = SizeSearch(
             lambda zb: start(zb, [], *split),
             lambda zb, steps: start(zb, steps, everything, everything[:0]),
             min(FIRST_GUESS, largest),

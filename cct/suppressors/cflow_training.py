@@ -92,7 +92,7 @@ class FlowGame(Game):
             model.flow.start_as(starting_rotation(inputs, codes, model.zb))
         model.flow.initialise(objective.noisy_inputs(spaced_sample(rows, model.form.rows_at_once)))
         adversaries = Adversaries(objective.view_width, columns, settings).to(features.device)
-        super().__init__(objective, adversaries, objective, rows)
+        super().__init__(objective, adversaries, rows)
 
     def leakage(self) -> float:
         """That of the concept that leaks most.

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import selu
 
 from cct.labels import MISSING
+from cct.stacked import StackedLinear
 
 RESIDUAL_BLOCKS = {"resnet": 2, "mlp": 0}
 
@@ -19,24 +20,6 @@ class Column:
         self.codes = renumbered.where(codes != MISSING, MISSING).to(device)
         self.shares = (counts / counts.sum()).to(device)
         self.values = len(values)
-
-
-class StackedLinear(nn.Module):
-    """One linear layer for each member, run as one batched product."""
-
-    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(gain * torch.randn(members, inputs, outputs) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
-
-    @torch.no_grad()
-    def reinitialise(self, member: int) -> None:
-        _, inputs, outputs = self.weight.shape
-        self.weight[member].copy_(torch.randn(inputs, outputs) / inputs**0.5)
-        self.bias[member].zero_()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, x, self.weight)
 
 
 class Ensemble(nn.Module):

@@ -278,7 +278,7 @@ class CVAE(AdversarialSuppressor):
             objective = _Objective(vae, features, columns, kept, settings).to(device)
             adversaries = Adversaries(objective.view_width, columns, settings).to(device)
             rows = torch.arange(len(features), device=device)
-            game = Game(objective, adversaries, objective, rows)
+            game = Game(objective, adversaries, rows)
             for epoch in context.epochs(settings.epochs, game):
                 context.end_epoch("suppressor", epoch, game.play_epoch())
         vae.form.check_edit(vae.freeze(), features)

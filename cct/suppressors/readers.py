@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from cct.context import Context
 from cct.optimising import Adam, in_chunks, mean_loss
 from cct.scaling import Standardiser, spaced_sample
-from cct.suppressors.classifiers import Column, StackedLinear, one_hot
+from cct.stacked import StackedLinear
+from cct.suppressors.classifiers import Column, one_hot
 
 FOLDS = 4
 BATCH_SIZE = 256

@@ -14,7 +14,7 @@ from cct.saving.storable import pack
 from cct.sources.autoencoder import train_autoencoder
 from cct.sources.source import Source
 from cct.sources.views import TensorView
-from cct.stages import Stages
+from cct.stages.models import Stages
 from cct.store import Artifact, Key, Store
 from cct.suppressors.cflow import CFlow
 from cct.suppressors.cvae import CVAE

@@ -1,0 +1,22 @@
+"""Many small networks trained as one."""
+
+import torch
+from torch import Tensor, nn
+
+
+class StackedLinear(nn.Module):
+    """One linear layer for each member, run as one batched product."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(gain * torch.randn(members, inputs, outputs) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    @torch.no_grad()
+    def reinitialise(self, member: int) -> None:
+        _, inputs, outputs = self.weight.shape
+        self.weight[member].copy_(torch.randn(inputs, outputs) / inputs**0.5)
+        self.bias[member].zero_()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, x, self.weight)

@@ -1,0 +1,1 @@
+"""The stages of one configuration. Each is computed only if the store lacks it."""
