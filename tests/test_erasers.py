@@ -48,6 +48,16 @@ def test_no_linear_probe_beats_a_constant_after_erasure(method):
     assert read(LogisticRegression(max_iter=500), features, concept) > 0.95
 
 
+@pytest.mark.parametrize("method", [LEACE(), SPLINCE()], ids=["leace", "splince"])
+def test_features_that_are_already_white_are_erased_and_barely_moved(method):
+    features, concept, task = tied(1000, 0, values=2)
+    white = torch.linalg.svd(features - features.mean(0), full_matrices=False)[0] * 1000**0.5
+    white += 0.01 * torch.randn(white.shape, generator=torch.Generator().manual_seed(0))
+    erased = method.fit(white, {"c": concept}, keep={"task": task})(white)
+    assert covariance(erased, concept).abs().max() < 1e-4
+    assert (erased - white).square().sum(1).mean() < 1.5
+
+
 def test_leace_is_the_librarys():
     features, concept, _ = tied(50_000, 0)
     theirs = LeaceEraser.fit(features, one_hot(concept), shrinkage=False, constrain_cov_trace=False)

@@ -51,7 +51,13 @@ def _fitter(components: Tensor, labels: Tensor) -> Any:
         from concept_erasure import LeaceFitter
 
     # Holding the trace down would mix in a projection that does not erase.
-    return LeaceFitter.fit(components, labels, constrain_cov_trace=False, svd_tol=RANK_TOLERANCE)
+    fitter = LeaceFitter.fit(components, labels, constrain_cov_trace=False, svd_tol=RANK_TOLERANCE)
+    # Its shrinkage has no bound. On nearly white features it overshoots, so that the largest
+    # variances become the smallest or negative, and their directions are not erased.
+    shrunk, sample = fitter.sigma_xx, fitter.sigma_xx_
+    shrunk.diagonal().sub_(shrunk.diagonal().mean())
+    fitter.shrinkage = bool((shrunk * sample).sum() > 0)
+    return fitter
 
 
 @dataclass(frozen=True, kw_only=True)
