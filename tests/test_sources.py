@@ -15,6 +15,9 @@ from samples import HEAD, QUICK_FLOW, Bench, write_pictures
 
 import cct
 from cct.planning.problem import plan_problem
+from cct.saving.storable import pack, unpack
+from cct.sources.hugging_face import ImageBackbone, TextBackbone
+from cct.sources.vision import TimmBackbone
 from cct.spec.loading import load_spec
 
 TEXTS = ["Fine.", "The soup was cold, and the waiter never came back to ask about it.", ""]
@@ -259,3 +262,137 @@ def test_a_bfloat16_source_is_close_to_the_full_one_and_is_exported_as_it_ran(tm
     bench.export(bench.config(), tmp_path / "model")
     paths = bench.problem.dataset.splits["validation"].inputs
     assert torch.equal(cct.load_model(tmp_path / "model").features(paths), features[1])
+
+
+SMALL_TIMM = "test_resnet.r160_in1k"
+TINY = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+
+
+def output_of(backbone, items):
+    return backbone.freeze()(items, torch.empty(0), ["output"])["output"]
+
+
+def test_timm_takes_a_training_checkpoint_and_refuses_another_models(tmp_path):
+    import timm
+
+    state = timm.create_model(SMALL_TIMM, num_classes=5).state_dict()
+    wrapped = {f"module.{key}": value for key, value in state.items()}
+    torch.save({"epoch": 3, "state_dict": wrapped}, tmp_path / "last.pt")
+    loaded = TimmBackbone.load(SMALL_TIMM, tmp_path / "last.pt", None, "mean")
+    assert torch.equal(loaded.model.conv1[0].weight, state["conv1.0.weight"])
+    torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "other.pt")
+    with pytest.raises(cct.InputError, match=r"lacks .*conv1"):
+        TimmBackbone.load(SMALL_TIMM, tmp_path / "other.pt", None, "mean")
+
+
+@pytest.mark.parametrize("model_args", [{}, {"num_classes": 5}])
+def test_given_weights_replace_those_of_a_timm_folder(model_args, tmp_path):
+    import timm
+
+    saved, given = (timm.create_model(SMALL_TIMM, **model_args) for _ in range(2))
+    timm.models.save_for_hf(saved, tmp_path / "folder", model_args=model_args)
+    save_file(given.state_dict(), tmp_path / "given.safetensors")
+    loaded = TimmBackbone.load(
+        str(tmp_path / "folder"), tmp_path / "given.safetensors", None, "mean"
+    )
+    assert torch.equal(loaded.model.conv1[0].weight, given.conv1[0].weight)
+
+
+def saved_image_model(model, folder):
+    from transformers import ViTImageProcessor
+
+    processor = ViTImageProcessor(size={"height": 32, "width": 32})
+    model.eval().save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return processor
+
+
+def saved_text_model(model, folder, **options):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate("?abcdefg")}, "?"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=words, **options).save_pretrained(folder)
+    model.eval().save_pretrained(folder)
+    return str(folder)
+
+
+def test_a_masked_autoencoder_sees_every_patch_in_order(photo, tmp_path):
+    from transformers import ViTMAEConfig, ViTMAEModel
+
+    saved_image_model(ViTMAEModel(ViTMAEConfig(image_size=32, patch_size=8, **TINY)), tmp_path)
+    found = output_of(ImageBackbone.load(str(tmp_path), None, "flatten"), [photo, photo])
+    assert found.shape == (2, (1 + 16) * 16)
+    torch.testing.assert_close(found[0], found[1])
+
+
+def test_a_vision_transformer_reads_another_image_size(photo, tmp_path):
+    from transformers import ViTConfig, ViTModel
+
+    model = ViTModel(ViTConfig(image_size=32, patch_size=8, **TINY))
+    pixels = saved_image_model(model, tmp_path)(
+        photo, size={"height": 16, "width": 16}, return_tensors="pt"
+    )
+    torch.testing.assert_close(
+        output_of(ImageBackbone.load(str(tmp_path), 16, "cls"), [photo]),
+        model(**pixels, interpolate_pos_encoding=True)[0][:, 0],
+    )
+
+
+def test_a_checkpoint_that_leaves_the_encoder_random_is_refused(tmp_path):
+    from transformers import DPRConfig, DPRContextEncoder
+
+    # AutoModel takes every DPR checkpoint for a question encoder.
+    folder = saved_text_model(DPRContextEncoder(DPRConfig(vocab_size=8, **TINY)), tmp_path)
+    with pytest.raises(cct.InputError, match="would be random"):
+        TextBackbone.load(folder, None, "mean")
+
+
+def test_an_encoder_saved_without_its_decoder_is_read(tmp_path):
+    from transformers import T5Config, T5EncoderModel
+
+    model = T5EncoderModel(T5Config(vocab_size=8, d_model=16, d_ff=16, num_layers=1, num_heads=2))
+    backbone = TextBackbone.load(saved_text_model(model, tmp_path), None, "mean")
+    expected = model(torch.tensor([[1, 2]]))[0].mean(1)
+    torch.testing.assert_close(output_of(backbone, ["a b"]), expected)
+
+
+@pytest.fixture
+def two_towers(tmp_path):
+    from transformers import CLIPConfig, CLIPModel
+
+    text = {**TINY, "vocab_size": 8, "max_position_embeddings": 6}
+    config = CLIPConfig(text_config=text, vision_config={**TINY, "image_size": 32})
+    return saved_text_model(CLIPModel(config), tmp_path)
+
+
+def test_texts_are_cut_to_the_text_towers_length(two_towers):
+    found = output_of(TextBackbone.load(two_towers, None, "mean"), ["a " * 6, "a " * 50])
+    torch.testing.assert_close(found[0], found[1])
+
+
+def test_the_first_token_of_a_causal_model_is_refused(two_towers):
+    with pytest.raises(cct.InputError, match="Use mean"):
+        TextBackbone.load(two_towers, None, "cls")
+
+
+def test_texts_are_cut_on_the_tokenizers_side(tmp_path):
+    from transformers import BertConfig, BertModel
+
+    model = BertModel(BertConfig(vocab_size=8, **TINY), add_pooling_layer=False)
+    folder = saved_text_model(model, tmp_path, truncation_side="left")
+    backbone = unpack(pack(TextBackbone.load(folder, 4, "cls")), TextBackbone)
+    found = output_of(backbone, ["a b c d e f", "c d e f"])
+    torch.testing.assert_close(found[0], found[1])
+
+
+def test_a_sentence_transformer_is_cut_at_its_own_length_unless_told_otherwise():
+    folder = folder_of(MINILM)
+    assert TextBackbone.load(folder, None, "mean").max_tokens == 256
+    assert TextBackbone.load(folder, 512, "cls").max_tokens == 512

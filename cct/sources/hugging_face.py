@@ -1,7 +1,10 @@
 """Hugging Face's text and image encoders, each with its own tokenizer or image processor."""
 
+import inspect
 import json
+import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,7 +12,7 @@ from torch import Tensor, nn
 
 from cct.errors import InputError
 from cct.extras import require
-from cct.sources.backbone import Backbone
+from cct.sources.backbone import OUTPUT_LAYER, Backbone
 
 DEFAULT_MOST_TOKENS = 512
 
@@ -22,13 +25,13 @@ def _transformers() -> Any:
 
 def _encoder_of(model: Any, tower: str) -> nn.Module:
     """The part that reads this kind of input, in a model of two parts."""
-    encoder: nn.Module = (
-        model.get_encoder() if model.config.is_encoder_decoder else getattr(model, tower, model)
-    )
+    # The config of an encoder that was saved alone denies the decoder that AutoModel adds.
+    has_decoder = model.config.is_encoder_decoder or hasattr(model, "decoder")
+    encoder: nn.Module = model.get_encoder() if has_decoder else getattr(model, tower, model)
     return encoder
 
 
-def _untrained(config: dict[str, Any], tower: str) -> nn.Module:
+def _untrained(config: dict[str, Any], tower: str) -> Any:
     transformers = _transformers()
     model = transformers.AutoModel.from_config(
         transformers.AutoConfig.for_model(**config), dtype=torch.float32
@@ -36,16 +39,34 @@ def _untrained(config: dict[str, Any], tower: str) -> nn.Module:
     return _encoder_of(model, tower)
 
 
-def _pretrained(name: str, tower: str) -> tuple[dict[str, Any], nn.Module]:
+def _pretrained(name: str, tower: str) -> tuple[dict[str, Any], Any]:
     # Weights that the checkpoint lacks, such as a pooler's, are drawn at random.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        model = _transformers().AutoModel.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False
+        model, report = _transformers().AutoModel.from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
         )
+    encoder = _encoder_of(model, tower)
+    matrices = {id(each) for each in encoder.parameters() if each.ndim > 1}
+    for key, parameter in model.named_parameters():
+        is_needed = id(parameter) in matrices and "pooler" not in key and "mask_token" not in key
+        if is_needed and key in report["missing_keys"]:
+            raise InputError(
+                f"source: {name} lacks {key} of a {type(model).__name__}, so its features would "
+                "be random. Choose another model, or load this one in a `python:` source."
+            )
     config = json.loads(model.config.to_json_string(use_diff=False))
     config.pop("_name_or_path", None)
-    return config, _encoder_of(model, tower)
+    return config, encoder
+
+
+def _sentence_length(name: str) -> int | None:
+    """Where sentence-transformers cuts this model's texts. Its tokenizer may allow more."""
+    try:
+        path = _transformers().utils.cached_file(name, "sentence_bert_config.json")
+    except OSError:
+        return None
+    return json.loads(Path(path).read_bytes()).get("max_seq_length")
 
 
 class TextBackbone(Backbone, kind="hf_text"):
@@ -59,7 +80,8 @@ class TextBackbone(Backbone, kind="hf_text"):
         self.max_tokens = max_tokens
         self.tokenizer = require("tokenizers").Tokenizer.from_str(tokenizer)
         self.tokenizer.no_padding()
-        self.tokenizer.enable_truncation(max_tokens)
+        side = (self.tokenizer.truncation or {}).get("direction", "right")
+        self.tokenizer.enable_truncation(max_tokens, direction=side)
 
     @classmethod
     def load(cls, name: str, max_tokens: int | None, pooling: str) -> "TextBackbone":
@@ -70,15 +92,27 @@ class TextBackbone(Backbone, kind="hf_text"):
             )
         config, encoder = _pretrained(name, "text_model")
         tokenizer = _transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        longest = min(tokenizer.model_max_length, config.get("max_position_embeddings") or 1 << 30)
+        positions = getattr(encoder.config, "max_position_embeddings", None) or 0
+        longest = min(tokenizer.model_max_length, positions if positions > 0 else 1 << 30)
         if max_tokens is not None and max_tokens > longest:
             raise InputError(f"source.max_tokens: {name} reads at most {longest} tokens. Lower it.")
-        most = max_tokens or min(longest, DEFAULT_MOST_TOKENS)
+        most = max_tokens or min(longest, _sentence_length(name) or longest, DEFAULT_MOST_TOKENS)
+        tokenizer.backend_tokenizer.enable_truncation(most, direction=tokenizer.truncation_side)
         backbone = cls(
             config, tokenizer.backend_tokenizer.to_str(), tokenizer.pad_token_id or 0, most, pooling
         )
         backbone.model.load_state_dict(encoder.state_dict())
+        if pooling == "cls" and backbone._is_causal():
+            raise InputError(
+                f"source.pooling: the first token of {name} sees none of the later ones, so 'cls' "
+                "says nothing of a text. Use mean."
+            )
         return backbone
+
+    @torch.no_grad()
+    def _is_causal(self) -> bool:
+        first = self.eval()(["a b c d e f", "a g"], torch.empty(0), [OUTPUT_LAYER])[OUTPUT_LAYER]
+        return torch.allclose(first[0], first[1], atol=1e-6)
 
     def network(self) -> nn.Module:
         return self.model
@@ -108,6 +142,8 @@ class ImageBackbone(Backbone, kind="hf_image"):
     @classmethod
     def load(cls, name: str, image_size: int | None, pooling: str) -> "ImageBackbone":
         config, encoder = _pretrained(name, "vision_model")
+        if config["model_type"] == "vit_mae":
+            config["mask_ratio"] = 0.0  # It hides random patches, even in evaluation.
         loaded = _transformers().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         processor = json.loads(loaded.to_json_string())
         if image_size is not None:
@@ -125,4 +161,11 @@ class ImageBackbone(Backbone, kind="hf_image"):
 
     def run(self, items: Any, viewed: Tensor) -> tuple[Callable[[], Any], None]:
         pixels = self.processor(images=items, return_tensors="pt")["pixel_values"].to(viewed.device)
-        return lambda: self.model(pixel_values=pixels), None
+        config, options = self.model.config, dict[str, Any]()
+        if "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
+            own = getattr(config, "image_size", None)
+            options["interpolate_pos_encoding"] = pixels.shape[2:] != (own, own)
+        if config.model_type == "vit_mae":  # It sorts the patches by this, or else at random.
+            patches = math.prod(side // config.patch_size for side in pixels.shape[2:])
+            options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
+        return lambda: self.model(pixel_values=pixels, **options), None

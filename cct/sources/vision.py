@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,35 @@ from cct.extras import require
 from cct.sources.backbone import Backbone
 
 
-def read_weights(path: Path) -> dict[str, Tensor]:
+def _check_is_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"source.weights: {path} is no file. Correct the path.")
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    _check_is_file(path)
     if path.suffix == ".safetensors":
         return load_file(path)
     weights: dict[str, Tensor] = torch.load(path, map_location="cpu", weights_only=True)
     return weights
+
+
+def _pretrained_timm(name: str, weights: Path | None, **arguments: Any) -> Any:
+    timm = require("timm")
+    create = partial(timm.create_model, name, pretrained=True, num_classes=0, **arguments)
+    if weights is None:
+        return create()
+    _check_is_file(weights)
+    state = timm.models.load_state_dict(str(weights), weights_only=True)
+    # Unless `source` is cleared, a folder's own weights win.
+    model, again = (
+        create(pretrained_cfg_overlay={"state_dict": dict(state), "source": None}) for _ in range(2)
+    )
+    # timm renames keys, and then passes over those that it misses. They differ between two loads.
+    for (key, one), other in zip(model.named_parameters(), again.parameters(), strict=True):
+        if not torch.allclose(one, other, rtol=0, atol=0, equal_nan=True):
+            raise InputError(f"source.weights: {weights} lacks {key}. Give weights of this model.")
+    return model
 
 
 class _TransformedImages(Backbone):
@@ -59,26 +82,18 @@ class TimmBackbone(_TransformedImages, kind="timm"):
         arguments: dict[str, Any] = {}
         if Path(name).is_dir():
             arguments = json.loads((Path(name) / "config.json").read_bytes()).get("model_args", {})
+            arguments.pop("num_classes", None)
             name = f"local-dir:{name}"
         elif not timm.is_model(name):
             raise not_one_of("source", "timm model", name, timm.list_models(pretrained=True))
-        overlay = None if weights is None else {"state_dict": read_weights(weights)}
-        loaded = timm.create_model(
-            name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay
-        )
+        loaded = _pretrained_timm(name, weights)
         described = loaded.pretrained_cfg
         preprocessing = timm.data.resolve_model_data_config(loaded)
         if image_size is not None:
             preprocessing["input_size"] = (3, image_size, image_size)
         if described.get("fixed_input_size"):
             arguments["img_size"] = preprocessing["input_size"][-1]
-            loaded = timm.create_model(
-                name,
-                pretrained=True,
-                num_classes=0,
-                pretrained_cfg_overlay=overlay,
-                img_size=arguments["img_size"],
-            )
+            loaded = _pretrained_timm(name, weights, img_size=arguments["img_size"])
         backbone = cls(described["architecture"], arguments, preprocessing, pooling)
         backbone.model.load_state_dict(loaded.state_dict())
         return backbone
