@@ -27,7 +27,11 @@ def is_uri(location: str) -> bool:
 
 def shown(location: str) -> str:
     """A location without any credentials or options in it."""
-    return re.sub(r"://[^@]*@", "://", location.partition("?")[0]) if is_uri(location) else location
+    if not is_uri(location):
+        return location
+    address = location.partition("?")[0]
+    names_a_container = re.match(r"abfss?://[^:@]*@", address)
+    return address if names_a_container else re.sub(r"://[^@]*@", "://", address)
 
 
 def inside(location: str, name: str) -> str:

@@ -18,6 +18,7 @@ set -euo pipefail
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled://
+export RAY_SYMMETRIC_RUN_CLUSTER_WAIT_TIMEOUT=300  # Ray would wait 30 s for the other nodes.
 
 address="$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p):6379"
 

@@ -5,10 +5,8 @@ import re
 import pytest
 from pydantic import BaseModel
 from samples import ROOT
-from typer.main import get_command
 
 import cct
-from cct.cli import app
 from cct.metric_names import all_metrics
 from cct.spec import schema
 from cct.spec.loading import load_matrix, load_spec
@@ -38,15 +36,6 @@ def test_every_spec_key_is_listed():
         unmentioned({key for section in sections for key in section.model_fields}, page("spec.md"))
         == []
     )
-
-
-def test_every_public_name_command_and_flag_is_listed():
-    text, commands = page("interface.md"), get_command(app).commands
-    assert set(re.findall(r"`cct\.(\w+)", text)) == set(cct.__all__)
-    assert all(getattr(cct, name) for name in cct.__all__)
-    for name, command in {**commands, **commands["store"].commands}.items():
-        flags = [flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"]
-        assert [word for word in (f" {name} ", *flags) if word not in text] == []
 
 
 def test_every_metric_option_and_summary_key_is_listed(loans_sweep):

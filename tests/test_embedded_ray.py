@@ -34,6 +34,7 @@ def test_what_is_handed_to_ray_keeps_it_from_contacting_anyone(monkeypatch, tmp_
             environment=dict(os.environ),
             config=config,
             open=ray_constants.ENABLE_RAY_CLUSTER,
+            uploads=ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
         )
 
     monkeypatch.setattr(ray, "init", look)
@@ -50,7 +51,7 @@ def test_what_is_handed_to_ray_keeps_it_from_contacting_anyone(monkeypatch, tmp_
         False,
         {"TPU": 0},
     )
-    assert (seen["config"].strip(), seen["open"]) == ("{}", False)
+    assert (seen["config"].strip(), seen["open"], seen["uploads"]) == ("{}", False, False)
     assert (
         seen["environment"]["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
         == seen["environment"]["RAY_USAGE_STATS_ENABLED"]

@@ -14,7 +14,7 @@ from samples import LOANS_SPEC, changed, cli, comparable, refusal, write_loans, 
 
 import cct
 from cct.records.folder import hold_folder
-from cct.remote import LEASE_FILE, Remote, inside
+from cct.remote import LEASE_FILE, Remote, inside, shown
 
 SECRET = "not-to-be-shown"
 
@@ -145,3 +145,15 @@ def test_wrong_credentials_are_refused_without_showing_them(uri, tmp_path):
     )
     assert "credentials" in message
     assert SECRET not in message
+
+
+@pytest.mark.parametrize(
+    ("location", "expected"),
+    [
+        (f"s3://key:{SECRET}@bucket/runs?region=x", "s3://bucket/runs"),
+        (f"abfs://account:{SECRET}@host/container/runs", "abfs://host/container/runs"),
+        (f"abfss://container@account/runs?sig={SECRET}", "abfss://container@account/runs"),
+    ],
+)
+def test_a_uri_is_shown_without_credentials_but_with_its_container(location, expected):
+    assert shown(location) == expected

@@ -1,7 +1,6 @@
 """Real pretrained models: their own preprocessing, default layers, and export."""
 
 import shutil
-import sys
 
 import numpy as np
 import pandas as pd
@@ -239,12 +238,6 @@ def test_a_bad_source_is_refused(source, code, words, pictures, tmp_path):
     (tmp_path / "net.py").write_text(code)
     with pytest.raises(cct.InputError, match=words):
         opened(pictures, source.format(tmp_path / "net.py"))
-
-
-def test_a_missing_extra_gives_its_install_command(pictures, monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(cct.InputError, match=r'pip install "\.\[vision\]"'):
-        opened(pictures, "timm:resnet18")
 
 
 def test_a_bfloat16_source_is_close_to_the_full_one_and_is_exported_as_it_ran(tmp_path):

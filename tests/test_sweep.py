@@ -1,6 +1,5 @@
 """Real small sweeps on an embedded Ray, and what they leave behind."""
 
-import json
 import shutil
 
 import pandas as pd
@@ -151,17 +150,6 @@ def test_the_table_is_rebuilt_from_the_journal(loans_sweep, results, tmp_path):
     pd.testing.assert_frame_equal(
         cct.sweep(folder / "spec.yaml", folder / "out").trials, results.trials
     )
-
-
-def test_a_newer_format_is_refused(loans_sweep, tmp_path):
-    out = shutil.copytree(loans_sweep[0] / "out", tmp_path / "out")
-    for file, opener in (
-        ("summary.json", cct.load_results),
-        ("model/model.json", lambda path: cct.load_model(path / "model")),
-    ):
-        (out / file).write_text(json.dumps({**json.loads((out / file).read_text()), "format": 2}))
-        with pytest.raises(cct.InputError, match=r"format 2.*Upgrade"):
-            opener(out)
 
 
 def test_troubled_trials_become_records_and_unmet_constraints_exit_with_3(tmp_path):

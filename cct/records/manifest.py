@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from cct.errors import InputError, listing
-from cct.spec.schema import SPLITS
+from cct.spec.schema import SPLITS, Spec
 
 LIBRARIES = (
     "cct",
@@ -62,9 +62,11 @@ def _differences(before: Any, now: Any, key: str = "") -> Iterator[tuple[str, An
 
 
 def check_same_sweep(before: dict[str, Any], now: dict[str, Any], folder: str) -> None:
+    # Keys that were added to cct since the sweep began get their defaults.
+    spec_before = Spec.model_validate(before["spec"]).model_dump(mode="json")
     changes = [
         f"{key} was {old!r:.80} and is now {new!r:.80}"
-        for key, old, new in _differences(before["spec"], now["spec"])
+        for key, old, new in _differences(spec_before, now["spec"])
     ]
     if not changes and list(before["spec"]["concepts"]) != list(now["spec"]["concepts"]):
         changes = ["the concepts are in another order"]

@@ -64,20 +64,36 @@ def private_home() -> Iterator[dict[str, str]]:
         yield {"HOME": home}
 
 
+@contextmanager
+def _switched_off(constant: str) -> Iterator[None]:
+    """Ray read its variables when it was first imported, which may have been before now."""
+    from ray._private import ray_constants
+
+    before = getattr(ray_constants, constant)
+    setattr(ray_constants, constant, False)
+    try:
+        yield
+    finally:
+        setattr(ray_constants, constant, before)
+
+
 def _init(**options: Any) -> None:
     import ray
 
-    ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
+    # Under `uv run`, Ray would send the working folder to every worker, the user's data included.
+    with _switched_off("RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
 
 
 @contextmanager
 def _embedded() -> Iterator[None]:
-    with environment(private_environment()), private_home() as home:
+    with (
+        environment(private_environment()),
+        private_home() as home,
+        _switched_off("ENABLE_RAY_CLUSTER"),
+    ):
         import ray
-        from ray._private import ray_constants
 
-        # Ray read the variable when it was first imported, which may have been before now.
-        was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
         for_workers = {
             "HOME": str(Path.home()),
             "PYTHONPATH": os.pathsep.join(
@@ -96,7 +112,6 @@ def _embedded() -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
-            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
 
 
 def check_address(address: str) -> None:

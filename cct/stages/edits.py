@@ -74,7 +74,7 @@ class EditStages(Setting):
         }
         split = task.representative
         seed = self.seeded("suppressor").seed if self._method.kind.seeded else None
-        return Key.of("suppressor", 3, {**arguments, "seed": seed}, [split.features, split.labels])
+        return Key.of("suppressor", 4, {**arguments, "seed": seed}, [split.features, split.labels])
 
     def _fit_suppressor(self) -> Artifact:
         task, context = self.task, self.fit_context(self._suppressor_key)
