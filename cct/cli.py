@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from cct import collector
 from cct.errors import InputError, SweepError
 from cct.progress import console
 from cct.spec.loading import load_matrix, parse_overrides
@@ -49,6 +50,7 @@ def _command(when_interrupted: str = "Interrupted.") -> Iterator[Console]:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     width = None if sys.stdout.isatty() else WIDTH_WITHOUT_A_TERMINAL
+    collector.expect_imports()
     try:
         yield Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
     except (InputError, SweepError, OSError) as error:
@@ -57,6 +59,8 @@ def _command(when_interrupted: str = "Interrupted.") -> Iterator[Console]:
     except KeyboardInterrupt:
         console.print(when_interrupted)
         raise typer.Exit(INTERRUPTED) from None
+    finally:
+        collector.settle()
 
 
 @app.command()
@@ -96,6 +100,7 @@ def sweep(
         from cct.remote import shown
         from cct.search.sweep import default_folder, run_sweep
 
+        collector.settle()
         folder = out or default_folder(loaded)
         summary = run_sweep(loaded, folder, address).summary
         assert summary is not None

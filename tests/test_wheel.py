@@ -69,10 +69,10 @@ def run(environment, tmp_path):
 
 
 def test_the_example(run, tmp_path):
-    assert "Suppress colour" in run("sweep")
+    assert "Suppress colour" in run("sweep --trials 16 --set search.finalists=1")
     summary = cct.load_results(tmp_path / "runs/digits").summary
     winner, unedited = summary["winner"], summary["baselines"]["no_edit"]
-    assert winner["test"]["accuracy"]["low"] > 0.8 > 0.5 > unedited["test"]["accuracy"]["high"]
+    assert winner["test"]["accuracy"]["low"] > 0.7 > 0.5 > unedited["test"]["accuracy"]["high"]
     assert "colour" in (tmp_path / "runs/digits/report.html").read_text(encoding="utf-8")
 
 

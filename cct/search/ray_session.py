@@ -52,6 +52,9 @@ def private_environment() -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this binds to loopback.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+        # Workers started ahead lack our runtime environment, and would never be used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _token(),
     }
 
@@ -107,7 +110,10 @@ def _embedded() -> Iterator[None]:
                     include_dashboard=False,
                     resources={"TPU": 0},  # Looking for TPUs is a second probe.
                     object_store_memory=512 * 2**20,
-                    runtime_env={"env_vars": for_workers},
+                    runtime_env={
+                        "env_vars": for_workers,
+                        "worker_process_setup_hook": "cct.collector.expect_imports",
+                    },
                 )
             yield
         finally:

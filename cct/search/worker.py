@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray import tune
 
+from cct import collector
 from cct.search.attempt import AbandonedError, Attempt, Order, Pause, Report
 from cct.search.cluster_store import StoreAccess
 from cct.task import Task
@@ -35,6 +36,7 @@ class TrialWorker(tune.Trainable):
         self._store = access.open()
         self._node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         self._thread: threading.Thread | None = None
+        collector.settle()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return self._abandon()

@@ -171,7 +171,10 @@ class Transport(Suppressor):
         mean = shares @ means if goal is None else means[goal]
         spread = barycentre(covariances, shares) if goal is None else covariances[goal]
         maps = transport_maps(covariances, spread)
-        move.maps, move.shifts = maps.float(), (mean - (means[:, None] @ maps)[:, 0]).float()
+        move.maps, move.shifts = (
+            maps.float().contiguous(),
+            (mean - (means[:, None] @ maps)[:, 0]).float(),
+        )
         return move
 
     def _kept(self, centred: Tensor, keep: Mapping[str, Tensor]) -> Tensor:
@@ -180,4 +183,4 @@ class Transport(Suppressor):
         if keep:
             means = centred.double().T @ contrasts(keep, centred.device)
             directions = torch.cat([directions, basis(means)], dim=1)
-        return basis(directions).float()
+        return basis(directions).float().contiguous()  # As it will be loaded: layout moves sums.
