@@ -10,7 +10,7 @@ import torch
 
 from cct.checkpoint import Checkpoint
 from cct.config import INPUT_LAYER
-from cct.context import Context, DivergedError
+from cct.context import Context, DivergedError, threads
 from cct.data.dataset import Split
 from cct.data.hashing import digest, labels_digest
 from cct.errors import InputError
@@ -86,12 +86,9 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     images = torch.cat(
         [source.view(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
-    return Source(
-        source.view,
-        train_autoencoder(images, source.backbone.pooling, context),
-        source.batch_size,
-        source.is_lowered,
-    )
+    with threads(1):  # It is too small to gain from more.
+        trained = train_autoencoder(images, source.backbone.pooling, context)
+    return Source(source.view, trained, source.batch_size, source.is_lowered)
 
 
 def stage_inputs(
