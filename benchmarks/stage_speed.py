@@ -44,7 +44,7 @@ class Digits:
         frame = paint_digits(0)
         images = torch.from_numpy(np.stack(frame["image"])).to(device)
         rows = {
-            name: (frame["split"] == name).to_numpy()
+            name: torch.tensor((frame["split"] == name).to_numpy())
             for name in ("train", "representative", "validation")
         }
         taught = images[rows["train"] | rows["representative"]]

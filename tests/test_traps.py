@@ -136,7 +136,7 @@ def test_an_eraser_that_needs_the_label_at_run_time(tmp_path, method):
     model, rows = cct.load_model(tmp_path / "model"), pd.read_csv(tmp_path / "rows.csv").tail(800)
     without = model.features(rows.drop(columns=["c", "y"]))
     assert torch.equal(without, model.features(rows.assign(c=1 - rows["c"])))
-    means = [without[(rows["c"] == value).to_numpy()].mean(0) for value in (0, 1)]
+    means = [without[(rows["c"] == value).to_numpy(copy=True)].mean(0) for value in (0, 1)]
     assert (means[0] - means[1]).abs().max() < 0.3
 
 
