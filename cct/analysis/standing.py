@@ -91,8 +91,12 @@ class Standing:
                 break
         return finalists
 
-    def best_baseline(self, baseline: str) -> Candidate | None:
+    def best_baseline(self, baseline: str, winner: Candidate | None = None) -> Candidate | None:
         finalists = self.finalists(baseline)
+        if baseline == "no_edit" and winner is not None and len(winner.suppress) == 1:
+            # Or the edit would get the credit for a layer or a head that only the search found.
+            flips = self.flips(winner).values()
+            finalists += [flip for flip in flips if flip and not flip.suppress]
         return self.rule.for_baselines().choose(finalists) or next(iter(finalists), None)
 
     def winner(self) -> Candidate | None:
@@ -162,7 +166,8 @@ class Standing:
 
     def chosen(self, baselines: Sequence[str]) -> dict[str | None, tuple[Candidate, Record]]:
         """The winner, under None, and each baseline's best, with the run that stands for it."""
-        best = [(None, self.winner()), *((name, self.best_baseline(name)) for name in baselines)]
+        winner = self.winner()
+        best = [(None, winner), *((name, self.best_baseline(name, winner)) for name in baselines)]
         return {n: (each, self.representative_run(each, n)) for n, each in best if each}
 
     def representative_run(self, candidate: Candidate, baseline: str | None = None) -> Record:

@@ -19,15 +19,22 @@ PASSES = 20
 STEP_RANGE = (100, 1000)
 RIDGE = 0.05
 """Relative to the mean live variance. Whitening lifts faint directions, where leaks hide."""
+ROWS_FOR_A_COMPONENT = 50
+"""Whitening as many components as there are rows would put all rows equally far apart."""
 
 
 def conditioned(features: Tensor) -> Tensor:
-    """Whitened, with the leading components first."""
+    """Whitened as far as the rows allow, with the leading components first."""
     standardised = Standardiser(features.shape[1]).fit(features)(features)
     variances, axes = principal_axes(standardised)
     live = max(1, int((variances > 1e-8 * variances[0]).sum()))
     variances = variances[:live].clamp_min(1e-12)
-    return standardised @ axes[:, :live] / (variances + RIDGE * variances.mean()).sqrt()
+    floor = variances[min(live - 1, len(features) // ROWS_FOR_A_COMPONENT)]
+    return (
+        standardised
+        @ axes[:, :live]
+        / (variances.clamp_min(floor) + RIDGE * variances.mean()).sqrt()
+    )
 
 
 class _Probes(nn.Module):
