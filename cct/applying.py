@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from cct.atomic import replacing
 from cct.context import Context, best_device
-from cct.data.coding import code_target, read_columns, read_measurements, read_units
+from cct.data.coding import UNSEEN, code_target, read_columns, read_measurements, read_units
 from cct.data.dataset import Codebook
 from cct.data.images import check_images
 from cct.data.layout import find_column, require_column
@@ -53,7 +54,10 @@ def _read(
             name: dialect.typed(frame[found[name]], kind)
             for name, kind in codebook.input_columns.items()
         }
-        return NewRows(frame, pd.DataFrame(typed, copy=False))
+        inputs = pd.DataFrame(typed, copy=False)
+        if len(inputs) > 1 and (empty := inputs.columns[inputs.isna().all()].tolist()):
+            console.print(f"Warning: {path} has no value at all in {listing(map(repr, empty))}.")
+        return NewRows(frame, inputs)
     column = frame[found[needed[0]]]
     if layout.kind in IMAGE_KINDS:
         paths = image_paths(column, root or folder)
@@ -76,10 +80,15 @@ def apply_model(
     """Write one row for each input row, in order, and return how many."""
     if to.is_dir() or (to.exists() and path.exists() and to.samefile(path)):
         raise InputError(
-            f"--to: {to} is {'a folder' if to.is_dir() else 'the input'}. Name a new Parquet file."
+            f"--to: {to} is {'a folder' if to.is_dir() else 'the input'}. Name a new file."
         )
-    if to.exists() and to.suffix.lower() not in (".parquet", ".pq"):
-        raise InputError(f"--to: {to} exists, and is not named as a Parquet file. Name a new one.")
+    if to.suffix.lower() not in (".parquet", ".pq", ".csv"):
+        raise InputError(f"--to: {to} must end in .parquet or .csv.")
+    is_csv = to.suffix.lower() == ".csv"
+    if is_csv and with_features:
+        raise InputError("--features: a CSV cell cannot hold a vector. Write to a .parquet file.")
+    if is_csv and to.exists():
+        raise InputError(f"--to: {to} exists, and may be your data. Remove it, or name a new file.")
     new = _read(model.codebook, path, [], root)
     concepts = model.needed_concepts(new.frame)
     rows, predictor = _rows(model, new.inputs), model.predictor
@@ -100,7 +109,11 @@ def apply_model(
         columns["features"] = pa.LargeListArray.from_arrays(offsets, features.ravel())
         if features.size < 2**31:
             columns["features"] = columns["features"].cast(pa.list_(pa.float32()))
-    write_parquet(pa.table(columns), to)
+    if is_csv:
+        with replacing(to) as scratch:
+            pa.table(columns).to_pandas().to_csv(scratch, index=False, compression=None)
+    else:
+        write_parquet(pa.table(columns), to)
     return len(rows)
 
 
@@ -130,8 +143,14 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     concepts, measurements = {}, {}
     continuous = {concept.name for concept in codebook.schema.concepts if concept.continuous}
     for name, coding in codebook.concepts.items():
-        if (codes := codebook.concept_codes(name, frame)) is not None:
-            concepts[name] = codes
+        if (codes := codebook.read_concept(name, frame)) is not None:
+            concepts[name] = codes.clip(min=MISSING)
+            if unseen := (codes == UNSEEN).sum():
+                known = next(c.values for c in codebook.schema.concepts if c.name == name)
+                console.print(
+                    f"Warning: {unseen:,} rows have a value of '{name}' that training did "
+                    f"not, and are left out of its metrics. Its values are {listing(known)}."
+                )
             if name in continuous:
                 measurements[name] = read_measurements(frame, coding.columns, layout.dialect)
         else:

@@ -133,7 +133,7 @@ def apply(
     data: Annotated[
         Path, typer.Argument(metavar="INPUT", help="Rows laid out like the training data.")
     ],
-    to: Annotated[Path, typer.Option(metavar="OUT.parquet", help="The file to write.")],
+    to: Annotated[Path, typer.Option(metavar="OUT", help="The .parquet or .csv file to write.")],
     features: Annotated[
         bool, typer.Option("--features", help="Add the edited representation.")
     ] = False,

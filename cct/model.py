@@ -22,7 +22,7 @@ from cct.atomic import scratch_beside, write_json
 from cct.config import INPUT_LAYER
 from cct.data.dataset import Codebook
 from cct.errors import InputError, check_format, first_line, listing
-from cct.labels import Codes, Value
+from cct.labels import MISSING, Codes, Value
 from cct.remote import local_copy
 from cct.saving.storable import Storable, pack, unpack
 from cct.sources.source import Source
@@ -71,14 +71,14 @@ class Model(Storable, kind="model"):
         """None, except for the baseline `group_thresholds`."""
         if (thresholds := self.predictor.thresholds) is None:
             return {}
-        codes = self.codebook.concept_codes(thresholds.concept, pd.DataFrame(labels))
+        codes = self.codebook.read_concept(thresholds.concept, pd.DataFrame(labels))
         if codes is None:
             raise InputError(
                 f"This model has a threshold for each value of '{thresholds.concept}', so each row "
                 f"needs {listing(self.codebook.concepts[thresholds.concept].columns)}. Add that "
                 "column, or in Python give it as `labels`."
             )
-        return {thresholds.concept: codes}
+        return {thresholds.concept: codes.clip(min=MISSING)}
 
     def forward(self, inputs: Any, labels: Any = None) -> Tensor:
         is_table = bool(self.codebook.input_columns)

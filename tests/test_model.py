@@ -68,6 +68,28 @@ def test_bad_input_to_apply(folder):
     assert not to.exists()
 
 
+def test_apply_writes_the_format_that_it_is_asked_for(folder):
+    command = ["apply", folder / "out/model", folder / "test.csv", "--to"]
+    assert cli(*command, folder / "new.csv").exit_code == 0
+    expected = applied(*command[1:3])
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "new.csv"), expected, check_dtype=False)
+    assert "may be your data" in refusal(*command, folder / "train.csv")
+    assert ".parquet or .csv" in refusal(*command, folder / "new.xlsx")
+    assert "vector" in refusal(*command, folder / "other.csv", "--features")
+
+
+def test_unknown_concept_values_and_empty_columns_are_named(folder):
+    command = ["evaluate", folder / "out/model", folder / "new.csv"]
+    rows = pd.read_csv(folder / "test.csv")
+    rows.to_csv(folder / "new.csv", index=False)
+    assert "Warning" not in cli(*command).stderr
+    rows.assign(branch=rows["branch"].str[0], x0=None).to_csv(folder / "new.csv", index=False)
+    said = " ".join(cli(*command).stderr.split())
+    assert f"{len(rows):,} rows have a value of 'branch'" in said
+    assert "north, south" in said
+    assert "no value at all in 'x0'" in said
+
+
 def test_evaluate_on_the_test_file_gives_the_summarys_figures(folder):
     model = folder / "out" / "model"
     found = json.loads(cli("evaluate", model, folder / "test.csv", "--json").stdout)["metrics"]
@@ -184,6 +206,12 @@ def test_init_tells_the_kind_of_data(tmp_path):
         ("vectors.parquet", "features"),
     ]:
         assert drafted(tmp_path, tmp_path / path, "--target", "shape")[0].spec.data.kind == kind
+    pd.read_parquet(tmp_path / "text.parquet")[["photo", "shape"]].to_csv(
+        tmp_path / "bare.csv", index=False
+    )
+    assert drafted(tmp_path, tmp_path / "bare.csv", "--target", "shape")[0].spec.discover
+    picture = next((tmp_path / "set").rglob("*.png"))
+    assert "one image" in refusal("init", picture, "--target", "shape", "--set", "data.kind=images")
 
 
 def test_the_bank_file_through_init(data_root, tmp_path):

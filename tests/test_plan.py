@@ -8,6 +8,7 @@ import pytest
 from samples import HEAD
 from trial_records import record
 
+from cct.analysis.verdicts import unconfirmed
 from cct.errors import SweepError
 from cct.planning.space import Option, Space
 from cct.search.plan import Plan
@@ -140,6 +141,28 @@ def test_a_needless_concept_is_dropped_from_the_winner():
     drive(plan := planned("grid", **{"search.finalists": 1}))
     assert plan.standing.finalists(None)[0].suppress == ("a", "b")
     assert plan.standing.winner().suppress == ("a",)
+
+
+def test_no_edit_is_at_least_the_winner_without_its_edit():
+    def unlucky_baseline(job):
+        return record(job, accuracy=0.4) if job.baseline else result(job)
+
+    plan = planned("grid")
+    drive(plan, unlucky_baseline)
+    unedited, run = plan.standing.chosen(["no_edit"])["no_edit"]
+    assert (unedited.suppress, run.job.phase) == ((), "confirm")
+    assert unedited.value("accuracy") == pytest.approx(0.6)
+
+
+def test_a_concept_that_the_winner_suppresses_without_that_verdict_earns_a_warning():
+    plan = planned("grid")
+    drive(plan)
+    winner = plan.standing.winner()
+    concepts = {name: {"verdict": "unsure", "trials": ["t1"]} for name in "ab"}
+    (warning,) = unconfirmed(winner, concepts)
+    assert "'a'" in warning
+    concepts["a"]["verdict"] = "suppress"
+    assert unconfirmed(winner, concepts) == []
 
 
 def test_suppressing_nothing_may_win():

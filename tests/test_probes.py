@@ -55,6 +55,16 @@ def test_leakage_matches_the_bayes_rate_of_two_gaussians_however_skewed(noise):
     assert 0.5 < min(found.values()) < max(found.values()) < 0.74
 
 
+@pytest.mark.parametrize(("shift", "least", "most"), [(0, -0.2, 0.2), (1, 0.9, 1)])
+def test_a_plain_concept_is_read_from_fewer_rows_than_columns(shift, least, most):
+    generator, concept = np.random.default_rng(0), np.arange(120) % 2
+    features = generator.normal(size=(120, 256)) + shift * np.outer(
+        concept, generator.normal(size=256)
+    )
+    for probe, found in leakages(features, concept, all_probes=False).items():
+        assert least <= found <= most, probe
+
+
 def test_the_mlp_finds_a_product_of_columns(noise):
     concept = (noise[:, 0] * noise[:, 1] > 0).astype(int)
     oracle = cross_val_score(

@@ -9,7 +9,7 @@ from cct.analysis.candidates import Candidate
 from cct.analysis.pictures import edited_pictures, edited_rows
 from cct.analysis.standing import Standing
 from cct.analysis.tradeoffs import conflicts, front, nearest
-from cct.analysis.verdicts import concept_verdict, suppression_rates
+from cct.analysis.verdicts import concept_verdict, suppression_rates, unconfirmed
 from cct.atomic import replacing, safe_name, write_json, write_text
 from cct.config import INPUT_LAYER
 from cct.context import Context
@@ -67,7 +67,7 @@ class Answering:
         standing, dataset = self.standing, self.problem.dataset
         rule, winner = standing.rule, audit.winner.candidate if audit.winner else None
         searched = Counter(record.status for record in self.records if record.job.phase == "search")
-        better = audit.better_baselines()
+        better, concepts = audit.better_baselines(), self._concepts(winner)
         return {
             "format": SUMMARY_FORMAT,
             "trials": {status: searched[status] for status in STATUSES},
@@ -82,7 +82,7 @@ class Answering:
                 for name, each in audit.baselines.items()
             },
             "better_baselines": better,
-            "concepts": self._concepts(winner),
+            "concepts": concepts,
             "front": front(standing),
             "conflicts": [] if winner else conflicts(standing),
             "nearest": [] if winner else nearest(standing),
@@ -93,6 +93,7 @@ class Answering:
             "data_warnings": self.problem.warnings,
             "warnings": [
                 *audit.warnings(),
+                *unconfirmed(winner, concepts),
                 *(each["reason"] for each in better),
                 *survey_warnings(self.survey, dataset.schema),
                 *self._troubles(),

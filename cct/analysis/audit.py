@@ -94,7 +94,7 @@ class Audit:
             yield f"It is worse on {listing(behind)}."
         if name == "group_thresholds":
             yield "It needs each row's concept label at run time."
-        yield f"`cct export --trial {name}` saves it."
+        yield f"`cct export DIR --trial {name} --to PATH` saves it; DIR is this sweep's folder."
 
     def warnings(self) -> list[str]:
         if self.winner is None:
@@ -118,7 +118,8 @@ class Audit:
                 yield (
                     f"'{name}' is still there: no finalist brought its leakage down to {most:g}. "
                     "The winner is the best compromise found, and leaves "
-                    f"{winner.candidate.value(f'leakage/{name}'):.2f} on validation."
+                    f"{winner.candidate.value(f'leakage/{name}'):.2f} on validation. More trials, "
+                    "or more representative rows, may lower it."
                 )
             elif on_test > most:
                 yield (

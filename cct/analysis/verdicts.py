@@ -74,3 +74,17 @@ def concept_verdict(
         reason = f"It cannot be told apart from {listing(map(repr, twins))}, which is suppressed."
         evidence |= {"verdict": "unsure", "reason": reason}
     return evidence
+
+
+def unconfirmed(winner: Candidate | None, concepts: dict[str, dict[str, Any]]) -> list[str]:
+    """A warning for each concept that the winner suppresses without that verdict."""
+    return [
+        f"The winner suppresses '{name}', but that is not shown to help the first objective: its "
+        f"verdict is {concept['verdict']}. The model that lets it pass ({concept['trials'][0]}) "
+        "lost under the winner's rule. To leave it in, give it the role `keep`."
+        for name, concept in concepts.items()
+        if winner
+        and name in winner.suppress
+        and "trials" in concept
+        and concept["verdict"] != "suppress"
+    ]

@@ -12,7 +12,7 @@ from cct.data.coding import Coding, read_columns
 from cct.data.hashing import digest, labels_digest
 from cct.data.layout import Layout, find_column
 from cct.data.reading import Inputs, take
-from cct.labels import MISSING, Codes, Concept, Labels, Schema
+from cct.labels import Codes, Concept, Labels, Schema
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,15 @@ class Codebook:
     input_columns: dict[str, ColumnType]
     """Empty unless the data is a table."""
 
-    def concept_codes(self, name: str, frame: pd.DataFrame) -> Codes | None:
-        """None if `frame` lacks the concept's columns. An unknown value counts as no label."""
+    def read_concept(self, name: str, frame: pd.DataFrame) -> Codes | None:
+        """None if `frame` lacks the concept's columns. An unknown value is `UNSEEN`."""
         coding = self.concepts[name]
         found = {find_column(frame.columns, column): column for column in coding.columns}
         if None in found:
             return None
         columns = frame[list(found)].rename(columns=found)
         read = read_columns(columns, coding.columns, self.layout.dialect, one_of=coding.one_of)
-        return read.recoded(coding.keys).clip(min=MISSING)
+        return read.recoded(coding.keys)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -18,8 +18,12 @@ NUMBERED_SPLITS = {"0": "train", "1": "validation", "2": "test"}
 _CELEBA_IMAGES = "img_align_celeba"
 
 
+def image_suffixes() -> set[str]:
+    return {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+
+
 def _image_files(folder: Path) -> list[PurePosixPath]:
-    suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    suffixes = image_suffixes()
     found = []
     for parent, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]

@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 from cct import limits
 from cct.data.cells import place
 from cct.data.files import opening_bytes
-from cct.data.image_sets import is_celeba, join_labels, read_celeba, read_class_folders
+from cct.data.image_sets import (
+    image_suffixes,
+    is_celeba,
+    join_labels,
+    read_celeba,
+    read_class_folders,
+)
 from cct.data.layout import Layout, find_column
 from cct.data.tables import read_table
 from cct.errors import InputError
@@ -38,6 +44,8 @@ def read_rows(
     if layout.kind == "celeba" and (path.suffix == ".zip" or is_celeba(path)):
         return read_celeba(path, layout), path
     if not path.is_dir():
+        if path.suffix.lower() in image_suffixes():
+            raise InputError(f"{path} is one image. Give its folder, or a table of image paths.")
         root = path.parent / (layout.root or "")
         return read_table(path, layout, expected), root if root.is_dir() else path.parent
     layout = replace(layout, input=layout.input or FILE_COLUMN)
@@ -101,9 +109,7 @@ def vectors(column: pd.Series) -> NDArray[np.float32]:
 
 def guess_input(frame: pd.DataFrame, kind: str, taken: Sequence[str]) -> str | None:
     """The one column that holds vectors, image paths or long texts, if there is just one."""
-    from PIL import Image
-
-    suffixes = tuple(Image.registered_extensions())
+    suffixes = tuple(image_suffixes())
     tests = {
         "features": lambda cells: np.mean([np.ndim(cell) > 0 for cell in cells]) > 0.5,
         "images": lambda cells: (

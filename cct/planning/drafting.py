@@ -128,9 +128,13 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
     given = checked.model_dump(mode="json", include={key.split(".")[1] for key in overrides})
     data, frame = _data_section(path, target, concepts, given)
     taken = [data.get(key, "") for key in ("target", "input", "split", "group")]
-    names = [str(require_column(frame, name, f"--concept, in {path}")) for name in concepts]
+    try:
+        names = [str(require_column(frame, name, f"--concept, in {path}")) for name in concepts]
+    except InputError as error:
+        hint = " For a table of the images' labels, add --set data.labels=FILE."
+        raise InputError(f"{error}{hint * (path.is_dir() and 'labels' not in given)}") from None
     names = names or _guess_concepts(frame, [*taken, FILE_COLUMN, "split"])
-    if not names:
+    if not names and data["kind"] == "table":
         raise InputError(
             f"No column of {path} looks like a concept. Name one with --concept, from: "
             f"{listing(frame.columns)}."
@@ -143,7 +147,7 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
         ):
             roles[name] = {"role": "search", "bins": BINS}
 
-    dataset, _ = load_dataset(load_spec({"data": data, "concepts": roles}))
+    dataset, _ = load_dataset(load_spec({"data": data, "concepts": roles, "discover": not names}))
     schema, train = dataset.schema, dataset.splits["train"].inputs
     notes = [
         *dataset.warnings,
@@ -179,18 +183,18 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
         lines.append(
             "  # group: customer_id              # a column that keeps related rows in one split"
         )
-    lines += [
-        "",
-        "# Roles: suppress (must go), search (the sweep decides) or keep (must pass through).",
-    ]
-    if not concepts:
-        lines.append("# No --concept was given, so these are guesses.")
-    lines += [
-        "concepts:",
-        *(_line(c.name, roles[c.name], listing(c.values, 6)) for c in schema.concepts),
-        "# Or `concepts: auto` for every column, and `discover: true` to look for unlabelled ones.",
-        "",
-    ]
+    if names:
+        lines += [
+            "",
+            "# Roles: suppress (must go), search (the sweep decides) or keep (must pass through).",
+            *["# No --concept was given, so these are guesses."] * (not concepts),
+            "concepts:",
+            *(_line(c.name, roles[c.name], listing(c.values, 6)) for c in schema.concepts),
+            "# Or `concepts: auto` for every column, and `discover: true` for unlabelled ones.",
+            "",
+        ]
+    else:
+        lines += ["", _line("discover", True, "no column looks like a concept", ""), ""]
     source = DEFAULT_SOURCES.get(data["kind"], "identity")
     lines += [
         _line(
@@ -199,8 +203,11 @@ def draft_spec(path: Path, target: str, concepts: list[str], overrides: dict[str
         "",
         "search:",
         _line("trials", 40, "raise it, and run again, to go on"),
-        "",
-        "# constraints:",
-        "#" + _line(f"dp_gap/{names[0]}", {"max": 0.05}, indent="   "),
     ]
+    if names:
+        lines += [
+            "",
+            "# constraints:",
+            "#" + _line(f"dp_gap/{names[0]}", {"max": 0.05}, indent="   "),
+        ]
     return "\n".join(lines) + "\n"
