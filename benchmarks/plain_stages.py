@@ -117,17 +117,17 @@ def probe_guesses(inputs: Tensor, fit: CrossFit) -> np.ndarray:
     steps = len(probes._training_batches(fit.fold, 0))
     for kind, concept, fold in np.ndindex(2, len(fit.codes), FOLDS):
         codes, held_out = torch.from_numpy(fit.codes[concept]), fit.fold == fold
-        probe = _network(inputs.shape[1], probes.HIDDEN * kind, int(codes.max()) + 1).to(
+        probe = _network(inputs.shape[2], probes.HIDDEN * kind, int(codes.max()) + 1).to(
             inputs.device
         )
         weights = (1 / codes[~held_out].bincount()).to(inputs.device)
         train(
             probe,
-            TensorDataset(inputs.cpu()[~held_out], codes[~held_out]),
+            TensorDataset(inputs[fold].cpu()[~held_out], codes[~held_out]),
             lambda x, y, probe=probe, weights=weights: cross_entropy(probe(x), y, weights),
             steps,
             probes.LEARNING_RATE,
             probes.WEIGHT_DECAY,
         )
-        guesses[kind, concept, held_out] = probe(inputs[held_out]).argmax(1).cpu()
+        guesses[kind, concept, held_out] = probe(inputs[fold][held_out]).argmax(1).cpu()
     return guesses

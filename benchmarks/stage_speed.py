@@ -24,7 +24,7 @@ import cct
 from cct.config import Config
 from cct.data.digits import paint_digits
 from cct.metrics.folds import cross_fit
-from cct.metrics.probes import conditioned, linear_and_mlp_guesses
+from cct.metrics.probes import conditioned_by_fold, linear_and_mlp_guesses
 from cct.scaling import Standardiser
 from cct.sources.autoencoder import train_autoencoder
 from cct.transfer.networks import Rows
@@ -108,13 +108,13 @@ def whole_trial(
                 lambda: fit_target(examples, examples[:512], blueprint, context)
             )
             logits = head(Rows(scored, None))
-        inputs = conditioned(scored)
         fit = cross_fit(
             [labels[name].numpy() for name in CONCEPTS],
             labels["original"].numpy(),
             None,
             context.seed,
         )
+        inputs = conditioned_by_fold(scored, fit.fold)
         probe_seconds, guesses = timed(
             lambda: (
                 plain_stages.probe_guesses(inputs, fit)

@@ -11,13 +11,17 @@ from test_metrics import problem
 
 from cct.context import Context
 from cct.labels import Labels
+from cct.metrics import probes
 from cct.metrics.information import information_metrics, mutual_information
 from cct.metrics.predictions import maximal_correlation
-from cct.metrics.probes import conditioned
 from cct.metrics.resampling import Resampler
 from cct.metrics.scoring import Effort, score_leakage
 
 ROWS, STEPS = 4000, 400
+
+
+def conditioned(features):
+    return probes.conditioned(features, features)
 
 
 def gaussians(rho, dimensions, idle):

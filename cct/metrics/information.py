@@ -23,7 +23,7 @@ from cct.stacked import StackedLinear
 
 NETWORKS = 5
 HIDDEN = 100
-MOST_COMPONENTS = 256
+MOST_COMPONENTS, ROWS_FOR_A_COMPONENT = 256, 10
 BATCH_SIZE = 64
 LEARNING_RATE = 5e-3
 PASSES = 40
@@ -160,10 +160,10 @@ def information_metrics(
     columns = {"target_mi": labels.target} | {
         f"mi/{name}": labels.measurements.get(name, labels.concepts[name]) for name in concepts
     }
-    metrics = {}
+    metrics, most = {}, min(MOST_COMPONENTS, 1 + len(inputs) // ROWS_FOR_A_COMPONENT)
     for name, column in columns.items():
         known, numbers = _as_numbers(column)
-        features = inputs[torch.from_numpy(known).to(inputs.device), :MOST_COMPONENTS]
+        features = inputs[torch.from_numpy(known).to(inputs.device), :most]
         metrics[name] = mutual_information(
             features,
             numbers.to(inputs.device),

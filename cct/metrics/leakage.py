@@ -59,7 +59,7 @@ def leakage_metrics(
 ) -> dict[str, Draws]:
     """`leakage/<concept>`, or `leakage_within_class/<concept>`, and what each probe found.
 
-    `inputs` are `conditioned` features. Given them `unwhitened` too, trees and neighbours join in.
+    `inputs` are `conditioned_by_fold`. Given them `unwhitened` too, trees and neighbours join in.
     """
     columns = [labels.concepts[name] for name in schema.names()]
     fit = cross_fit(columns, labels.units, labels.target if within_class else None, context.seed)

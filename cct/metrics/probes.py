@@ -20,21 +20,34 @@ STEP_RANGE = (100, 1000)
 RIDGE = 0.05
 """Relative to the mean live variance. Whitening lifts faint directions, where leaks hide."""
 ROWS_FOR_A_COMPONENT = 50
-"""Whitening as many components as there are rows would put all rows equally far apart."""
+"""Lifting more components than the rows can estimate would drown the leading ones in noise."""
 
 
-def conditioned(features: Tensor) -> Tensor:
-    """Whitened as far as the rows allow, with the leading components first."""
-    standardised = Standardiser(features.shape[1]).fit(features)(features)
-    variances, axes = principal_axes(standardised)
+def conditioned(features: Tensor, known: Tensor) -> Tensor:
+    """Whitened as far as the `known` rows allow, with the leading components first."""
+    standardiser = Standardiser(features.shape[1]).fit(known)
+    variances, axes = principal_axes(standardiser(known))
     live = max(1, int((variances > 1e-8 * variances[0]).sum()))
     variances = variances[:live].clamp_min(1e-12)
-    floor = variances[min(live - 1, len(features) // ROWS_FOR_A_COMPONENT)]
-    return (
-        standardised
-        @ axes[:, :live]
-        / (variances.clamp_min(floor) + RIDGE * variances.mean()).sqrt()
-    )
+    floor = variances[min(live - 1, len(known) // ROWS_FOR_A_COMPONENT)]
+    spread = (variances.clamp_min(floor) + RIDGE * variances.mean()).sqrt()
+    return standardiser(features) @ (axes[:, :live] / spread)
+
+
+def _training_rows(fold: Codes) -> list[Codes]:
+    pools = [np.flatnonzero(fold != held_out) for held_out in range(FOLDS)]
+    # With a single unit there is no other fold. Its rows then have no weight.
+    return [pool if len(pool) else np.arange(len(fold)) for pool in pools]
+
+
+def conditioned_by_fold(features: Tensor, fold: Codes) -> Tensor:
+    """As (folds, rows, width), each by its training rows.
+
+    Axes that had seen the held-out rows would make a probe reliably wrong on them.
+    """
+    pools = (torch.from_numpy(pool).to(features.device) for pool in _training_rows(fold))
+    parts = [conditioned(features, features[pool]).T for pool in pools]
+    return nn.utils.rnn.pad_sequence(parts).permute(1, 2, 0).contiguous()
 
 
 class _Probes(nn.Module):
@@ -70,9 +83,7 @@ class _Probes(nn.Module):
 
 def _training_batches(fold: Codes, seed: int) -> Tensor:
     """Positions of shape (steps, folds, batch): for each fold, rows of the other folds."""
-    pools = [np.flatnonzero(fold != held_out) for held_out in range(FOLDS)]
-    # With a single unit there is no other fold. Its rows then have no weight.
-    pools = [pool if len(pool) else np.arange(len(fold)) for pool in pools]
+    pools = _training_rows(fold)
     steps = int(np.clip(PASSES * len(pools[0]) / BATCH_SIZE, *STEP_RANGE))
     generator = np.random.default_rng(seed)
     return torch.from_numpy(
@@ -81,11 +92,11 @@ def _training_batches(fold: Codes, seed: int) -> Tensor:
 
 
 def linear_and_mlp_guesses(inputs: Tensor, fit: CrossFit, context: Context) -> Codes:
-    """Each probe's guesses, as (probes, concepts, rows). `inputs` are `conditioned` features."""
+    """Each probe's guesses, as (probes, concepts, rows). `inputs` are `conditioned_by_fold`."""
     device = context.device
     if fit.within is not None:
         told = nn.functional.one_hot(torch.from_numpy(fit.within).to(device))
-        inputs = torch.cat([inputs, told.to(inputs.dtype)], dim=1)
+        inputs = torch.cat([inputs, told.to(inputs.dtype).expand(FOLDS, -1, -1)], dim=2)
     sizes = fit.codes.max(1).clip(min=0) + 1
     order = np.argsort(sizes, kind="stable")
     weight = torch.from_numpy(fit.weights[:, order]).transpose(1, 2).contiguous().to(device)
@@ -94,14 +105,14 @@ def linear_and_mlp_guesses(inputs: Tensor, fit: CrossFit, context: Context) -> C
     folds = torch.arange(FOLDS, device=device)[:, None]
 
     with context.seeded():
-        probes = _Probes(inputs.shape[1], sizes[order]).to(device)
+        probes = _Probes(inputs.shape[2], sizes[order]).to(device)
         optimiser = Adam(
             probes.parameters(), LEARNING_RATE, steps=len(batches), weight_decay=WEIGHT_DECAY
         )
         for batch in batches:
-            optimiser.descend(probes.loss(inputs[batch], truth[batch], weight[folds, batch]))
+            optimiser.descend(probes.loss(inputs[folds, batch], truth[batch], weight[folds, batch]))
     with torch.no_grad():
-        blocks = probes(inputs.expand(FOLDS, -1, -1))
+        blocks = probes(inputs)
     guesses = torch.cat([logits.max(3).indices for logits in blocks], dim=2).cpu().numpy()
     held_out = np.take_along_axis(guesses, fit.fold[None, None, None], axis=1)[:, 0]
     return held_out[:, np.argsort(order)]

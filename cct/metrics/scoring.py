@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from cct.context import Context
-from cct.labels import Codes, Labels, Schema
+from cct.labels import Codes, Labels, Schema, unit_folds
 from cct.metric_names import ABOUT_A_CONCEPT, all_metrics
+from cct.metrics.folds import FOLDS
 from cct.metrics.information import information_metrics
 from cct.metrics.leakage import leakage_metrics, probed_rows
 from cct.metrics.predictions import prediction_metrics
-from cct.metrics.probes import conditioned
+from cct.metrics.probes import conditioned, conditioned_by_fold
 from cct.metrics.resampling import Draws, Resampler, mean_of_known
 
 
@@ -49,7 +50,7 @@ def score_leakage(
     resampler = Resampler(labels.units, effort.resamples)
     with torch.no_grad():
         seen = head_input(torch.from_numpy(rows)).to(context.device).detach()
-        inputs = conditioned(seen)
+        inputs = conditioned_by_fold(seen, unit_folds(labels.units, FOLDS, context.seed))
     unwhitened = seen if effort.all_probes else None
     metrics: dict[str, Draws] = {}
     for within_class in (False, True) if effort.within_class else (False,):
@@ -58,7 +59,9 @@ def score_leakage(
         )
     if steps := effort.information_steps:
         concepts = schema.names() if steps >= FULL_INFORMATION_STEPS else _roughly_scored(schema)
-        metrics |= information_metrics(inputs, labels, concepts, resampler, steps, context)
+        metrics |= information_metrics(
+            conditioned(seen, seen), labels, concepts, resampler, steps, context
+        )
     return metrics
 
 

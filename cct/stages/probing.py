@@ -47,6 +47,6 @@ def probed_scores(
         "effort": asdict(effort),
         "seed": context.seed,
     }
-    key = Key.of("leakage", 3, seen, [features, labels_key, *parents])
+    key = Key.of("leakage", 4, seen, [features, labels_key, *parents])
     stored = stages.store.get_or_compute(key, compute).tensors
     return {name: np.array(draws.numpy()) for name, draws in stored.items()}
