@@ -9,6 +9,7 @@ discover: true
 source: {name: "timm:resnet18.a1_in1k", image_size: 32, pooling: grid}
 space:
   layer: [layer1, layer2, layer3]
+  transfer: source                # as in the labelled search; concat takes minutes a trial
 search:
   trials: 20
   baselines: [no_edit, group_balanced, retrained_head]   # target_only takes minutes a trial
