@@ -9,7 +9,7 @@ from typing import Any
 from cct.errors import InputError
 
 EXTRAS = {
-    "vision": ("timm>=1.0.20", "torchvision>=0.26"),
+    "vision": ("timm>=1.0.26", "torchvision>=0.26"),
     "hf": ("transformers>=5", "torchvision>=0.26"),
 }
 _EXTRA_OF = {"timm": "vision", "torchvision": "vision", "transformers": "hf", "tokenizers": "hf"}

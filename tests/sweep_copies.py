@@ -38,7 +38,7 @@ def editing(path):
 
 
 def change_trials(folder, change):
-    table = pq.read_table(folder / "trials.parquet")
+    table = pq.ParquetFile(folder / "trials.parquet").read()
     changed = pa.Table.from_pandas(change(table.to_pandas()), preserve_index=False)
     known = [
         table.field(field.name) if field.name in table.column_names else field

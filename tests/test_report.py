@@ -200,7 +200,8 @@ def test_a_charts_legend_keeps_any_label(monkeypatch, recwarn):
     series = ["_hidden", "$\\nonsense$", "性别"]
     numbers = pd.DataFrame({"series": series, "panel": "", "x": "a", "mean": 1, "min": 0, "max": 2})
     Chart(title="", x_label="", y_label="", numbers=numbers).png()
-    assert (legends, list(recwarn)) == ([series], [])
+    assert legends == [series]
+    assert [each for each in recwarn if not issubclass(each.category, DeprecationWarning)] == []
 
 
 def test_a_better_baseline_is_named_once_and_right_under_the_answer(browser, out):

@@ -297,12 +297,11 @@ def test_given_weights_replace_those_of_a_timm_folder(model_args, tmp_path):
 
 
 def saved_image_model(model, folder):
-    from transformers import ViTImageProcessor
+    from transformers import AutoImageProcessor, ViTImageProcessor
 
-    processor = ViTImageProcessor(size={"height": 32, "width": 32})
     model.eval().save_pretrained(folder)
-    processor.save_pretrained(folder)
-    return processor
+    ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return AutoImageProcessor.from_pretrained(folder)
 
 
 def saved_text_model(model, folder, **options):
