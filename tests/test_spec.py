@@ -119,6 +119,13 @@ def test_paths_start_at_the_spec_and_those_of_set_at_the_working_folder(tmp_path
     )
 
 
+def test_set_changes_one_option_of_a_users_method(tmp_path):
+    name = "python:v1.2/mine.py:Mine"
+    spec = {"data": {"train": "a.csv"}, "concepts": "auto", "methods": {name: {"a": 1, "b": 2}}}
+    loaded = load_spec(write_spec(tmp_path, spec), parse_overrides([f"methods.{name}.b=3"]))
+    assert loaded.methods == {f"python:{tmp_path}/v1.2/mine.py:Mine": {"a": 1, "b": 3}}
+
+
 def test_set_reads_numbers_and_leaves_words_alone():
     spec = load_spec(
         None,

@@ -79,9 +79,19 @@ def _taken(given: dict[str, Any], *sections: str) -> dict[str, Any]:
 def _changed(raw: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     raw = copy.deepcopy(raw)
     for key, value in changes.items():
-        # An axis's name is itself a dotted key.
-        _override(raw, key.split(".", 1 if key.startswith("matrix.") else -1), value)
+        _override(raw, _parts(key), value)
     return raw
+
+
+def _parts(key: str) -> list[str]:
+    """Splits at dots, but not within an axis's name or a method's file."""
+    if key.startswith("matrix."):
+        return key.split(".", 1)
+    if key.startswith(f"methods.{PYTHON_PREFIX}"):
+        file, _, rest = key.removeprefix("methods.").rpartition(":")
+        member, *option = rest.split(".")
+        return ["methods", f"{file}:{member}", *option]
+    return key.split(".")
 
 
 def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
@@ -179,7 +189,12 @@ def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
             list(map(reference, methods)) if isinstance(methods, list) else reference(methods)
         )
     if isinstance(options := raw.get("methods"), dict):
-        raw["methods"] = {reference(name): given for name, given in options.items()}
+        raw["methods"] = {}
+        for name, given in options.items():
+            # An override names by a relative path what the spec's entry names in full by now.
+            earlier = raw["methods"].get(reference(name))
+            merges = isinstance(earlier, dict) and isinstance(given, dict)
+            raw["methods"][reference(name)] = earlier | given if merges else given
     # A section whose lines are all commented out reads as null.
     return {
         key: value
