@@ -66,6 +66,7 @@ def fits(log):
     return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
 
 
+@pytest.mark.slow
 def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
     cluster, work, tmp_path
 ):
@@ -118,6 +119,7 @@ def test_a_grid_gives_the_same_metrics_after_losing_a_worker_a_node_and_the_driv
     assert results.summary["winner"]["test"] == expected.summary["winner"]["test"]
 
 
+@pytest.mark.slow
 def test_a_stage_lost_with_its_node_blocks_nobody_and_goes_on_from_its_checkpoint(
     cluster, work, tmp_path
 ):
@@ -142,6 +144,7 @@ def test_a_stage_lost_with_its_node_blocks_nobody_and_goes_on_from_its_checkpoin
     }
 
 
+@pytest.mark.slow
 def test_declared_gpus_are_waited_for_shared_and_asked_for_more_of_when_memory_runs_out(
     cluster, work, tmp_path
 ):

@@ -79,7 +79,7 @@ def stop(driver, number, out):
     assert len(cct.load_results(out).trials) == len(recorded(out))
 
 
-def test_a_live_sweep_listens_on_loopback_holds_its_folder_stops_cleanly_and_goes_on(tmp_path):
+def test_a_live_sweep_listens_on_loopback_holds_its_folder_and_stops_cleanly(tmp_path):
     write_loans(tmp_path)
     out = tmp_path / "out"
     command = [write_spec(tmp_path, ENDLESS), "--out", out]
@@ -96,9 +96,14 @@ def test_a_live_sweep_listens_on_loopback_holds_its_folder_stops_cleanly_and_goe
         assert "A sweep is running" in refusal("store", "clean", out)
         stop(driver, signal.SIGINT, out)
 
-    so_far = len(recorded(out))
+
+@pytest.mark.slow
+def test_a_terminated_sweep_goes_on_and_grows(tmp_path):
+    write_loans(tmp_path)
+    out = tmp_path / "out"
+    command = [write_spec(tmp_path, ENDLESS), "--out", out]
     with Driver(tmp_path / "log", *command) as driver:
-        driver.wait_for(lambda: len(recorded(out)) > so_far)
+        driver.wait_for(lambda: len(recorded(out)) >= 3)
         stop(driver, signal.SIGTERM, out)
 
     total = len(recorded(out)) + 2

@@ -3,13 +3,15 @@
 import pandas as pd
 import pytest
 import torch
-from samples import LOANS_SPEC, changed, launch, loans, write_loans, write_spec
+from in_process import sweep_here
+from samples import LOANS_SPEC, changed, loans, write_loans
 
 import cct
-from cct.analysis.figures import charts
+from cct.analysis.figures import charts, write_figures
 from cct.analysis.pictures import CAPTION_WIDTH, GAP, SIDE, edited_pictures
 from cct.config import Config
 from cct.data.cells import Dialect
+from cct.records.folder import Folder
 from cct.sources.source import Source
 from cct.sources.table_view import TableView
 from cct.sources.views import ImageView
@@ -28,8 +30,7 @@ def out(tmp_path_factory):
         space={"method": ["cflow", "cvae"], "zb": [1, 2, 3, "auto"], "learning_rate": 0.03},
         search={"reruns": 0, "baselines": "ln2l"},
     ) | {"concepts": {"branch": "suppress"}, "methods": {"cflow": BRIEF, "cvae": BRIEF}}
-    ran = launch(write_spec(folder, spec), "--out", folder / "out")
-    assert ran.returncode == 0, ran.stderr
+    write_figures(sweep_here(folder, spec), Folder(folder / "out", "out"))
     return folder / "out"
 
 

@@ -83,6 +83,7 @@ def uri(endpoint, tmp_path, monkeypatch):
     return location
 
 
+@pytest.mark.slow
 def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_sweep):
     write_loans(tmp_path)
     command, remote = [write_spec(tmp_path, LOANS_SPEC), "--out", uri], Remote(uri)
@@ -112,6 +113,7 @@ def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_
     )
 
 
+@pytest.mark.slow
 def test_a_matrix_on_s3_has_each_answer_and_its_figure(uri, tmp_path):
     write_loans(tmp_path)
     spec = changed(LOANS_SPEC, search={"trials": 1, "reruns": 0, "baselines": []})

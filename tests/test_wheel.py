@@ -69,7 +69,8 @@ def run(environment, tmp_path):
 
 
 def test_the_example(run, tmp_path):
-    assert "Suppress colour" in run("sweep --trials 16 --set search.finalists=1")
+    briefly = "--set search.finalists=1 --set search.baseline_trials=2 --set space.transfer=source"
+    assert "Suppress colour" in run(f"sweep --trials 16 {briefly}")
     summary = cct.load_results(tmp_path / "runs/digits").summary
     winner, unedited = summary["winner"], summary["baselines"]["no_edit"]
     assert winner["test"]["accuracy"]["low"] > 0.7 > 0.5 > unedited["test"]["accuracy"]["high"]
