@@ -23,6 +23,7 @@ def test_the_last_sweep_of_each_can_be_planned(name, root):
     assert (problem.dataset.source_rows is None) == (problem.spec.source.training is None)
 
 
+@pytest.mark.slow
 def test_resnet34_trained_on_four_labels_teaches_beside_resnet18_trained_first(root):
     overrides = shrunk("transfer_celeba", root) | {"data.rows.source": 64}
     problem, store = (

@@ -19,7 +19,7 @@ FIXED = changed(
     concepts={"branch": "suppress", "channel": "keep"},
     space={"learning_rate": 0.03},
     objectives=["accuracy"],
-    search={"reruns": 0, "baselines": "target_only"},
+    search={"reruns": 0, "baselines": "no_edit"},
 )
 MATRIX = FIXED | {
     "matrix": {
@@ -52,7 +52,7 @@ def test_each_combination_is_a_whole_sweep_with_its_own_answer(finished):
         assert alone.spec["search"]["seed"] == sweep["settings"]["search.seed"]
         assert sweep["winner"]["params"]["hidden"] == 8 * (sweep["settings"]["head"] == ODD_NAME)
         assert cct.load_model(own / "model").classes == ["no", "yes"]
-    assert set(results.trials.groupby("sweep").size()) == {3}
+    assert set(results.trials.groupby("sweep").size()) == {2}
     assert set(results.trials["replicate"]) == {0}
 
 

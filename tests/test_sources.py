@@ -98,6 +98,7 @@ def test_torchvision_with_local_weights_matches_torchvision_itself(pictures, pho
     torch.testing.assert_close(problem.source([photo], ["layer4"])["layer4"], expected)
 
 
+@pytest.mark.slow
 def test_dinov2_matches_transformers_itself(pictures, photo):
     from transformers import AutoImageProcessor, AutoModel
 

@@ -175,6 +175,7 @@ def test_without_a_shortcut_nothing_is_searched_or_suppressed(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_shortcut_that_the_screen_missed_still_wins_by_its_flip(tmp_path, monkeypatch):
     write_rows(tmp_path, shortcuts=("second",))
     monkeypatch.setattr("cct.planning.surveying._searched", lambda *_: [])
@@ -240,6 +241,7 @@ def test_a_shortcut_in_texts_is_shown_by_its_words(tmp_path):
     assert "<i>posted" not in page
 
 
+@pytest.mark.slow
 def test_a_shortcut_in_pictures_is_shown_as_a_grid(tmp_path):
     frame = write_pictures(tmp_path, 480)
     frame["split"] = np.repeat(

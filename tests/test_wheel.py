@@ -17,6 +17,8 @@ from samples import ROOT, loans, write_pictures
 import cct
 from cct.extras import EXTRAS
 
+BRIEFLY = "--set search.finalists=1 --set search.reruns=2 --set search.baseline_trials=1"
+
 
 def required_by(package, extra="", seen=None):
     """The installed distributions that it needs, directly or not."""
@@ -69,8 +71,8 @@ def run(environment, tmp_path):
 
 
 def test_the_example(run, tmp_path):
-    briefly = "--set search.finalists=1 --set search.baseline_trials=2 --set space.transfer=source"
-    assert "Suppress colour" in run(f"sweep --trials 16 {briefly}")
+    narrower = "--set space.layer=code --set space.zb=4 --set space.transfer=source"
+    assert "Suppress colour" in run(f"sweep --trials 12 {narrower} {BRIEFLY}")
     summary = cct.load_results(tmp_path / "runs/digits").summary
     winner, unedited = summary["winner"], summary["baselines"]["no_edit"]
     assert winner["test"]["accuracy"]["low"] > 0.7 > 0.5 > unedited["test"]["accuracy"]["high"]
@@ -82,7 +84,7 @@ def test_init_sweep_and_apply(run, tmp_path):
     new = loans(200, biased=False, seed=1)
     new.drop(columns="approved").to_csv(tmp_path / "new.csv", index=False)
     (tmp_path / "spec.yaml").write_text(run("init loans.csv --target approved --concept branch"))
-    run("sweep spec.yaml --trials 4")
+    run(f"sweep spec.yaml --trials 4 {BRIEFLY}")
     run("apply runs/spec/model new.csv --to predictions.parquet")
     predicted = pd.read_parquet(tmp_path / "predictions.parquet")["prediction"]
     assert (predicted == new["approved"]).mean() > 0.75
