@@ -98,12 +98,17 @@ def test_a_live_sweep_listens_on_loopback_holds_its_folder_and_stops_cleanly(tmp
 
 
 @pytest.mark.slow
-def test_a_terminated_sweep_goes_on_and_grows(tmp_path):
+def test_an_interrupted_or_terminated_sweep_goes_on_and_grows(tmp_path):
     write_loans(tmp_path)
     out = tmp_path / "out"
     command = [write_spec(tmp_path, ENDLESS), "--out", out]
     with Driver(tmp_path / "log", *command) as driver:
         driver.wait_for(lambda: len(recorded(out)) >= 3)
+        stop(driver, signal.SIGINT, out)
+
+    so_far = len(recorded(out))
+    with Driver(tmp_path / "log", *command) as driver:
+        driver.wait_for(lambda: len(recorded(out)) > so_far)
         stop(driver, signal.SIGTERM, out)
 
     total = len(recorded(out)) + 2
