@@ -50,6 +50,8 @@ class Schema:
     mean: float = 0.0
     spread: float = 1.0
     """With `mean`, of a numeric target outside test."""
+    origin: float = 0.0
+    """What was subtracted from a numeric target that lies far from zero. `mean` is without it."""
 
     def concept(self, name: str) -> Concept:
         return next(concept for concept in self.concepts if concept.name == name)

@@ -13,6 +13,7 @@ from cct.data.auto_concepts import expand_auto_concepts
 from cct.data.codes import read_units
 from cct.data.dataset import Codebook, Dataset, SourceRows, Split
 from cct.data.gather import RawRows, gather, input_columns, named_columns
+from cct.data.identifiers import holds_identifiers
 from cct.data.kinds import kind_of
 from cct.data.label_rows import label_rows
 from cct.data.layout import Layout
@@ -53,7 +54,7 @@ def _with_label_columns(
     for_source, rows = set_source_rows_aside(spec, rows)
     layout, modality = rows.layout, kind_of(spec.data.kind).modality
     concepts, left_out = expand_auto_concepts(spec, rows)
-    labelled = label_rows(spec.data, concepts, rows)
+    labelled = label_rows(spec.data, concepts, rows, pair_columns.values())
     types = {}
     if modality.reads_every_column:
         columns = input_columns(spec, rows, concepts)
@@ -146,6 +147,10 @@ def _column_types(train: pd.DataFrame, data: DataSpec, layout: Layout) -> dict[s
         for name, column in train.items()
         if column.count()
     }
+    for name, kind in types.items():
+        may_identify = kind == "category" and name not in categorical and data.rules > 1
+        if may_identify and holds_identifiers(train[name], layout.dialect):
+            types[name] = "identifier"
     if not types:
         raise InputError(
             "data: no input column is left. Shorten `data.drop`, or suppress fewer columns."

@@ -1,6 +1,5 @@
 """Checks on a data set before any training, with their errors and warnings."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from cct.core.errors import InputError, listing
 from cct.core.labels import SMALLEST_SCORED_GROUP, Codes, Labels, Schema, contingency
 from cct.data.dataset import Dataset, Split
+from cct.data.identifiers import header_words
 from cct.data.kinds import KINDS
 from cct.data.modalities.modality import SAMPLED_CELLS
 from cct.data.tables.dialect import ColumnType
@@ -128,10 +128,6 @@ def overlap_warnings(dataset: Dataset) -> list[str]:
     return warnings
 
 
-def header_words(name: object) -> set[str]:
-    return set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
-
-
 def is_identifier(column: pd.Series) -> bool:
     """For a typed column: a new value in nearly every row, and no measurement."""
     known = column.dropna()
@@ -224,9 +220,9 @@ def _ordinary_area(area: float, ranked: list[float]) -> float | None:
     return None
 
 
-def _columns_of_type(dataset: Dataset, wanted: ColumnType) -> list[tuple[str, pd.Series]]:
+def _columns_of_type(dataset: Dataset, *wanted: ColumnType) -> list[tuple[str, pd.Series]]:
     train: pd.DataFrame = dataset.splits["train"].inputs
-    return [(n, train[n]) for n, kind in dataset.codebook.input_columns.items() if kind == wanted]
+    return [(n, train[n]) for n, kind in dataset.codebook.input_columns.items() if kind in wanted]
 
 
 def possible_codes(dataset: Dataset) -> dict[str, bool]:
@@ -242,9 +238,16 @@ def possible_codes(dataset: Dataset) -> dict[str, bool]:
 
 def _misread_columns(dataset: Dataset) -> Iterator[str]:
     """A table's columns that hold another modality's inputs, and would count as categories."""
-    for name, column in _columns_of_type(dataset, "category"):
+    dialect, named = dataset.codebook.layout.dialect, dataset.settled["data"]["categorical"]
+    for name, column in _columns_of_type(dataset, "category", "identifier"):
         cells = column.head(SAMPLED_CELLS).dropna().astype(object)
-        if cells.nunique() > len(cells) / 2:
+        has_many = name not in named and cells.nunique() > MOST_CODES
+        if dialect.as_typed and has_many and dialect.lenient.type_of(cells) == "number":
+            yield (
+                f"The column '{name}' holds numbers as text, so they are read as categories. If "
+                "they are measurements, convert them, as with `pandas.to_numeric`."
+            )
+        elif cells.nunique() > len(cells) / 2:
             suited = (n for n in ("features", "images", "text") if KINDS[n].modality.suits(cells))
             if other := next(suited, None):
                 yield (
@@ -254,10 +257,17 @@ def _misread_columns(dataset: Dataset) -> Iterator[str]:
 
 
 def column_warnings(dataset: Dataset) -> list[str]:
+    identifiers = {
+        name: f"The column '{name}' looks like an identifier, so the model neither learns nor "
+        "stores its values. List it in `data.drop`, or in `data.categorical` if it is a category. "
+        "If rows that share a value are related, name it in `data.group`."
+        for name, _ in _columns_of_type(dataset, "identifier")
+    }
     suspects = [
         f"The column '{name}' {reason}. Unless it is a real input, known at prediction time, list "
         "it in `data.drop`."
         for name, reason in suspect_columns(dataset).items()
+        if name not in identifiers
     ]
     codes = [
         f"The column '{name}' is read as a number. If its values are codes, list it in "
@@ -265,4 +275,4 @@ def column_warnings(dataset: Dataset) -> list[str]:
         for name, is_named in possible_codes(dataset).items()
         if is_named
     ]
-    return [*suspects, *codes, *_misread_columns(dataset)]
+    return [*identifiers.values(), *suspects, *codes, *_misread_columns(dataset)]

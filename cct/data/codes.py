@@ -8,13 +8,18 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from cct.core.labels import MISSING, Codes, Measurements, Value
+from cct.data.layout import Layout
+from cct.data.precision import origin_of
 from cct.data.tables.class_names import named_values
 from cct.data.tables.dialect import Dialect, fold, positions_in
 
 UNSEEN = -2
 JOINER = " & "
+_KEY_JOINER = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ def intersect(readings: list[CodedColumn]) -> CodedColumn:
     pairs = [list(zip(readings, combination, strict=True)) for combination in combinations]
     return CodedColumn(
         codes,
-        ["\x1f".join(reading.keys[code] for reading, code in pair) for pair in pairs],
+        [_KEY_JOINER.join(reading.keys[code] for reading, code in pair) for pair in pairs],
         [JOINER.join(str(reading.values[code]) for reading, code in pair) for pair in pairs],
         [spellings for reading in readings for spellings in reading.merged],
     )
@@ -96,6 +101,17 @@ class Coding:
     """Each column's bin edges, or None for categories."""
     keys: list[str]
     one_of: bool = False
+
+    def keys_by_column(self) -> dict[str, list[str]]:
+        """The categories that each column is known to have. Columns of numbers are left out."""
+        if self.one_of:
+            return {}
+        parts = [key.split(_KEY_JOINER) for key in self.keys]
+        return {
+            name: [each[place] for each in parts]
+            for place, (name, edges) in enumerate(self.columns.items())
+            if edges is None
+        }
 
 
 def _the_one_set(frame: pd.DataFrame, names: list[str], dialect: Dialect) -> CodedColumn:
@@ -125,12 +141,12 @@ def read_columns(
     return intersect(readings)
 
 
-def read_measurements(
-    frame: pd.DataFrame, columns: Iterable[str], dialect: Dialect
-) -> Measurements:
-    """A row that lacks any part is all NaN."""
-    numbers = np.stack([dialect.numbers(frame[name]) for name in columns], axis=1)
+def read_measurements(frame: pd.DataFrame, columns: Iterable[str], layout: Layout) -> Measurements:
+    """A concept's numbers, of which only differences count. A row that lacks any is all NaN."""
+    numbers = np.stack([layout.dialect.numbers(frame[name]) for name in columns], axis=1)
     numbers[np.isnan(numbers).any(1)] = np.nan
+    if layout.rules > 1:
+        numbers -= origin_of(numbers)
     return numbers.astype(np.float32)
 
 
@@ -141,6 +157,15 @@ def read_units(frame: pd.DataFrame, group: str | None) -> Codes:
         return alone
     codes, _ = Dialect(exact_labels=True).categories(frame[group])
     return np.where(codes == MISSING, alone + codes.max() + 1, codes)
+
+
+def joined_units(ties: list[Codes]) -> Codes:
+    """A unit for each row. Rows share one if any of `ties` joins them, even through other rows."""
+    rows = np.tile(np.arange(count := len(ties[0])), len(ties))
+    firsts = [np.unique(each, return_index=True, return_inverse=True)[1:] for each in ties]
+    linked = np.concatenate([first[inverse] for first, inverse in firsts])
+    graph = coo_array((np.ones(len(rows)), (rows, linked)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def code_target(reading: CodedColumn, coding: Coding) -> Codes:

@@ -22,7 +22,7 @@ from cct.data.split_names import (
 )
 from cct.data.splits import REPRESENTATIVE, TRAIN
 from cct.data.tables.class_names import CLASS_NAMES
-from cct.data.tables.dialect import Dialect
+from cct.data.tables.dialect import TYPED, Dialect
 from cct.data.tables.formats import EMPTY_ROWS
 from cct.data.tables.shards import SPLIT_COLUMN
 from cct.data.tables.sheets import check_calculated
@@ -76,7 +76,9 @@ def layout_of(data: DataSpec) -> Layout:
             not_missing=tuple(data.not_missing),
             **data.model_dump(include={"exact_labels", "decimal", "day_first"}),
         ),
-        **data.model_dump(include={"folders", "columns", "separator", "encoding", "sheet"}),
+        **data.model_dump(
+            include={"folders", "columns", "separator", "encoding", "sheet", "rules"}
+        ),
     )
 
 
@@ -240,7 +242,8 @@ def gather(spec: Spec) -> RawRows:
     given = np.repeat(list(frames), [len(frame) for frame in frames.values()])
     if data.split:
         given[: len(first)] = splits_from_column(first[data.split], data.split_values, dialect)
-    layout = replace(layout, dialect=dialect)
+    as_typed = data.rules > 1 and all(frame.attrs.get(TYPED) for frame in frames.values())
+    layout = replace(layout, dialect=replace(dialect, as_typed=as_typed))
     rows = RawRows(data, layout, whole, given, _places(data, frames), warnings + guesses)
     if kind.modality.reads_every_column:
         inputs = [name for name in input_columns(spec, rows, spec.concepts) if name in first]

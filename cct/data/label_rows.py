@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from cct.core import limits
@@ -13,11 +14,13 @@ from cct.data.codes import (
     CodedColumn,
     Coding,
     code_target,
+    joined_units,
     read_columns,
     read_measurements,
     read_units,
 )
 from cct.data.gather import RawRows
+from cct.data.precision import origin_of
 from cct.data.splits import REPRESENTATIVE, TEST, TRAIN, fill_splits, mixed, within_limits
 from cct.data.tables.dialect import Dialect, place
 from cct.data.target_column import read_target, target_columns, task_of
@@ -43,8 +46,11 @@ def _outside_test(split: Codes) -> NDArray[np.bool_]:
     return np.asarray((split != TEST) & (split != MISSING))
 
 
-def label_rows(data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows) -> Labelled:
-    return _Labeller(data, concepts, rows).finish()
+def label_rows(
+    data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows, pairs: Collection[str]
+) -> Labelled:
+    """`pairs` are columns whose equal values mark variants, which must share a split."""
+    return _Labeller(data, concepts, rows, pairs).finish()
 
 
 @dataclass
@@ -52,6 +58,7 @@ class _Labeller:
     data: DataSpec
     concepts: dict[str, ConceptSpec]
     rows: RawRows
+    pairs: Collection[str]
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -72,6 +79,9 @@ class _Labeller:
             for name, given in self.concepts.items()
         }
         units = read_units(frame, self.rows.layout.group)
+        if self.pairs and data.rules > 1:
+            joined = joined_units([units, *(read_units(frame, name) for name in self.pairs)])
+            units = pd.Series(units).groupby(joined).transform("min").to_numpy()
         strata = [reading.codes for reading in readings.values()]
         split = fill_splits(
             self.rows.given_split, units, target.codes, strata, data.seed, data.shares
@@ -93,19 +103,19 @@ class _Labeller:
             concepts=tuple(concepts),
         )
         measurements = {
-            concept.name: read_measurements(frame, binned[concept.name], self.dialect)
+            concept.name: read_measurements(frame, binned[concept.name], self.rows.layout)
             for concept in concepts
             if concept.continuous
         }
         known = data.representative_targets | (split != REPRESENTATIVE)
         target_codes = np.where(known, code_target(target, target_coding), MISSING)
         if task == "regression":
-            numbers = read_measurements(frame, target_column, self.dialect)
-            measurements[TARGET] = np.where(known[:, None], numbers, np.float32("nan"))
+            numbers = np.where(known, self.dialect.numbers(frame[self.rows.layout.target]), np.nan)
+            origin = float(origin_of(numbers[_outside_test(split)])) if data.rules > 1 else 0.0
+            measurements[TARGET] = (numbers - origin).astype(np.float32)[:, None]
             seen = measurements[TARGET][_outside_test(split)].astype(np.float64)
-            schema = replace(
-                schema, mean=float(np.nanmean(seen)), spread=float(np.nanstd(seen)) or 1.0
-            )
+            mean, spread = float(np.nanmean(seen)), float(np.nanstd(seen)) or 1.0
+            schema = replace(schema, origin=origin, mean=mean, spread=spread)
         labels = Labels(target_codes, codes, units, measurements)
         return Labelled(schema, target_coding, codings, labels, split, self.warnings)
 
@@ -231,10 +241,11 @@ class _Labeller:
         if given in values:  # Class names may differ only in their case.
             return values.index(given)
         # A value with a class name may also be given by its code.
-        keys = [*map(self.dialect.key, values), *(reading.keys[code] for code in among)]
-        if self.dialect.key(given) not in keys:
+        key_of = self.dialect.lenient.key
+        keys = [*map(key_of, values), *(reading.keys[code] for code in among)]
+        if key_of(given) not in keys:
             raise not_one_of(key, "value", given, values)
-        return keys.index(self.dialect.key(given)) % len(values)
+        return keys.index(key_of(given)) % len(values)
 
     def _positive(self, target: CodedColumn, classes: list[int], split: Codes) -> int | None:
         if len(trained := target.occurring(split == TRAIN)) < 2:

@@ -31,6 +31,8 @@ class Layout:
     root: str | None = None
     """The folder that image paths start at, relative to the table's own."""
     dialect: Dialect = field(default_factory=Dialect)
+    rules: int = 1
+    """The spec's `data.rules`."""
 
     @property
     def inputs(self) -> list[str]:

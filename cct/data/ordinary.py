@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from cct.core import limits
 from cct.core.errors import InputError, listing
 from cct.core.labels import MISSING, Codes
-from cct.data.codes import read_columns, read_measurements, read_units
+from cct.data.codes import joined_units, read_columns, read_measurements, read_units
 from cct.data.gather import RawRows, gather
 from cct.data.hashes import digest
 from cct.data.kinds import kind_of
@@ -89,7 +87,7 @@ def _labels(rows: RawRows, classes: Sequence[str], names: Mapping[str, int]) -> 
 def _values(rows: RawRows, name: str, given: ConceptSpec) -> Values:
     columns, dialect = given.columns or [name], rows.layout.dialect
     if given.continuous or given.bins:
-        values = read_measurements(rows.frame, columns, dialect)
+        values = read_measurements(rows.frame, columns, rows.layout)
     else:
         read = read_columns(rows.frame, dict.fromkeys(columns), dialect, one_of=given.one_of)
         if len(read.values) > MOST_VALUES:
@@ -101,15 +99,6 @@ def _values(rows: RawRows, name: str, given: ConceptSpec) -> Values:
     if len(np.unique(values[~np.isnan(values).any(1)], axis=0)) < 2:
         raise InputError(f"concepts.{name} has one value or none. Name a column with two or more.")
     return values
-
-
-def _units(ties: list[Codes]) -> Codes:
-    """Rows that any of `ties` joins, directly or through others."""
-    rows = np.tile(np.arange(count := len(ties[0])), len(ties))
-    firsts = [np.unique(each, return_index=True, return_inverse=True)[1:] for each in ties]
-    linked = np.concatenate([first[inverse] for first, inverse in firsts])
-    graph = coo_array((np.ones(len(rows)), (rows, linked)), shape=(count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> Codes:
@@ -145,7 +134,7 @@ def read_ordinary(
         n: _values(rows, n, each) for n, each in spec.concepts.items() if not each.has_variants
     }
     copies = pd.factorize(frame[layout.input].map(_hashable))[0]
-    units = _units([copies, read_units(frame, layout.group), *pairs.values()])
+    units = joined_units([copies, read_units(frame, layout.group), *pairs.values()])
     split = _split(spec, rows, units, most)
 
     def part(name: str) -> OrdinarySplit:

@@ -80,7 +80,10 @@ class Assessment:
         if schema.task == "none":
             return {name: [] for name in schema.names()}
         if schema.task == "regression":
-            figures = {"mean": predictions.predicted, "rmse": squared_errors(predictions)}
+            figures = {
+                "mean": schema.origin + predictions.predicted,
+                "rmse": squared_errors(predictions),
+            }
         else:
             figures = {"accuracy": predictions.right}
             if schema.positive is not None:

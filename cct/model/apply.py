@@ -25,6 +25,7 @@ from cct.model.edited import EditedModel
 from cct.model.exported import Model
 from cct.model.load import AnyModel
 from cct.model.new_rows import NewRows, is_large, new_rows_in_pieces, read_new_rows
+from cct.model.tensor_module import from_origin
 from cct.nn.devices import device_named, full_precision
 from cct.nn.optimisers import in_chunks
 from cct.records.migrations import is_first_release_predictions
@@ -94,7 +95,8 @@ def _from_new_head(
     if (task := model.codebook.schema.task) == "classification":
         columns = _classified(model.classes, outputs)
     else:
-        columns = {} if task == "none" else {"prediction": pa.array(outputs[:, 0].numpy())}
+        numbers = from_origin(outputs[:, 0], model.codebook.schema.origin)
+        columns = {} if task == "none" else {"prediction": pa.array(numbers.numpy())}
     if not with_features:
         return columns, {}
     features = (

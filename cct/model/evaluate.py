@@ -56,7 +56,8 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     check_calculated(frame, [name for name in wanted if name in frame])
     target, concepts, measurements = _target(codebook, frame, path), {}, {}
     if codebook.schema.task == "regression":
-        measurements[TARGET] = read_measurements(frame, [layout.target], layout.dialect)
+        numbers = layout.dialect.numbers(frame[layout.target]) - codebook.schema.origin
+        measurements[TARGET] = numbers.astype(np.float32)[:, None]
     continuous = {concept.name for concept in codebook.schema.concepts if concept.continuous}
     for name, coding in codebook.concepts.items():
         if (codes := codebook.read_concept(name, frame)) is not None:
@@ -73,7 +74,7 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
                     f"'{name}'. Its gaps and leakage rest on the other rows."
                 )
             if name in continuous:
-                measurements[name] = read_measurements(frame, coding.columns, layout.dialect)
+                measurements[name] = read_measurements(frame, coding.columns, layout)
         else:
             warn(f"{path} has no labels for '{name}', so its metrics are left out.")
             concepts[name] = np.full(len(frame), MISSING)

@@ -19,7 +19,7 @@ from cct.data.dataset import Codebook
 from cct.data.layout import Layout
 from cct.data.modalities.modality import Encoder
 from cct.heads.predictor import Predictor, Rows
-from cct.model.tensor_module import NewHeadModule, layers_read_by
+from cct.model.tensor_module import NewHeadModule, from_origin, layers_read_by
 from cct.sources.backbone import Tensors
 from cct.sources.source import Source
 from cct.storage.storable import Storable
@@ -108,7 +108,8 @@ class Model(Storable, kind="model"):
             return self.features(inputs)
         is_table = bool(self.codebook.input_columns) or isinstance(inputs, pd.DataFrame)
         concepts = self.needed_concepts(inputs if labels is None and is_table else labels)
-        return self.predictor.decide(self.predictor(self._rows_of(inputs)), concepts)
+        outputs = self.predictor.decide(self.predictor(self._rows_of(inputs)), concepts)
+        return from_origin(outputs, self.codebook.schema.origin)
 
     def features(self, inputs: Any) -> Tensor:
         """The edited features, of shape (rows, width)."""
@@ -140,5 +141,4 @@ class Model(Storable, kind="model"):
                 f"This model needs each row's '{thresholds.concept}', so it is no function of "
                 "its input alone. Take another trial's."
             )
-        has_target = self.codebook.schema.task != "none"
-        return NewHeadModule(self.source, self.predictor, self.layer, has_target=has_target).eval()
+        return NewHeadModule(self.source, self.predictor, self.layer, self.codebook.schema).eval()

@@ -9,9 +9,11 @@ import pandas as pd
 
 from cct.core.errors import InputError, listing
 from cct.data.kinds import kind_of
-from cct.data.layout import DataFile, require_column
+from cct.data.layout import DataFile, find_column, require_column
 from cct.data.modalities.image_folders import is_image_folder
 from cct.data.modalities.modality import ColumnTypes, Inputs
+from cct.data.modalities.table import TableEncoder
+from cct.data.tables.dialect import TYPED
 from cct.data.tables.shards import is_collection, read_in_pieces, table_files
 from cct.data.tables.sheets import check_calculated
 from cct.model.exported import Model
@@ -36,6 +38,23 @@ def _needed(model: AnyModel) -> list[str]:
     return list(_types(model)) or model.layout.inputs
 
 
+def _respelled(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+    """A text file's categories and labels, spelled as in the typed table that trained the model."""
+    codebook, known = model.codebook, dict[str, list[str]]()
+    if isinstance(encoder := model.encoder, TableEncoder):
+        known = {
+            n: each["categories"] for n, each in encoder.columns.items() if "categories" in each
+        }
+    for coding in (codebook.target, *codebook.concepts.values()):
+        for name, keys in coding.keys_by_column().items():
+            known[name] = [*known.get(name, ()), *keys]
+    dialect, frame = codebook.layout.dialect, frame.copy(deep=False)
+    for name, keys in known.items():
+        if (column := find_column(frame.columns, name)) is not None:
+            frame[column] = dialect.respelled(frame[column], set(keys))
+    return frame
+
+
 def _checked(model: AnyModel, frame: pd.DataFrame, file: DataFile, *, is_last: bool) -> NewRows:
     layout, types, needed, path = model.layout, _types(model), _needed(model), file.path
     kind, warnings = kind_of(layout.kind), {each: each for each in file.warnings}
@@ -53,6 +72,8 @@ def _checked(model: AnyModel, frame: pd.DataFrame, file: DataFile, *, is_last: b
         warnings["empty rows"] = (
             f"{path} has empty rows ({is_empty.sum():,}). Each gets a prediction all the same."
         )
+    if isinstance(model, Model) and layout.dialect.as_typed and not frame.attrs.get(TYPED):
+        frame = _respelled(model, frame)
     used = frame[needed]
     if layout.input is not None:
         used = used.assign(**{layout.input: kind.located(used[layout.input], file, layout)})

@@ -2,8 +2,10 @@
 
 import copy
 
+import torch
 from torch import Tensor, nn
 
+from cct.core.labels import Schema
 from cct.core.parameters import INPUT_LAYER
 from cct.heads.predictor import Predictor, Rows
 from cct.nn.flows import DenseMixing
@@ -17,13 +19,20 @@ def layers_read_by(predictor: Predictor, layer: str | None) -> list[str]:
     return list(dict.fromkeys(own + ([] if layer is None else [layer])))
 
 
+def from_origin(outputs: Tensor, origin: float) -> Tensor:
+    """Predictions in the target's own unit. Far from zero, that takes double precision."""
+    if not origin:
+        return outputs
+    return outputs.double() + torch.tensor(origin, dtype=torch.double, device=outputs.device)
+
+
 class NewHeadModule(nn.Module):
     def __init__(
-        self, source: Source, predictor: Predictor, layer: str | None, *, has_target: bool
+        self, source: Source, predictor: Predictor, layer: str | None, schema: Schema
     ) -> None:
         super().__init__()
         self.source, self.predictor = source, copy.deepcopy(predictor)
-        self.layer, self.has_target = layer, has_target
+        self.layer, self.schema = layer, schema
         for module in self.predictor.modules():
             if isinstance(module, DenseMixing):
                 module.precompute()
@@ -31,7 +40,9 @@ class NewHeadModule(nn.Module):
     def forward(self, tensors: Tensors) -> Tensor:
         layers = self.source.traceable_layers(tensors, layers_read_by(self.predictor, self.layer))
         rows = Rows(None if self.layer is None else layers[self.layer], layers.get(INPUT_LAYER))
-        return self.predictor(rows) if self.has_target else self.predictor.representation(rows)
+        if self.schema.task == "none":
+            return self.predictor.representation(rows)
+        return from_origin(self.predictor(rows), self.schema.origin)
 
 
 class OwnHeadModule(nn.Module):

@@ -10,7 +10,8 @@ import pandas as pd
 
 from cct.core import limits
 from cct.core.errors import InputError
-from cct.data.checks import EXAMINED_ROWS, header_words, is_identifier
+from cct.data.checks import EXAMINED_ROWS, is_identifier
+from cct.data.identifiers import header_words
 from cct.data.kinds import KINDS
 from cct.data.label_rows import MOST_UNBINNED_NUMBERS
 from cct.data.modalities.image_folders import is_image_folder

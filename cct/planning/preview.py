@@ -63,7 +63,7 @@ def _show_preview(problem: Problem, console: Console) -> None:
     for split in ("train", "validation"):
         _groups(problem, split, console)
     console.print()
-    for kind in ("number", "date", "category"):
+    for kind in ("number", "date", "category", "identifier"):
         if names := [
             n for n, each in problem.dataset.codebook.input_columns.items() if each == kind
         ]:

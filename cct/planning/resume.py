@@ -10,7 +10,7 @@ from cct.core.errors import InputError, listing
 from cct.planning.inputs import describe_sweep, source_key
 from cct.planning.problem import Problem, Reader, plan_problem
 from cct.records.manifest import MAY_CHANGE, check_same_sweep, differences, with_newer_keys
-from cct.records.migrations import sources_as_started
+from cct.records.migrations import hashed_as_started, sources_as_started
 from cct.sources.source import Source
 from cct.spec.loader import key_parts, load_spec
 from cct.spec.schema import Spec
@@ -63,6 +63,8 @@ def with_stored_defaults(spec: Spec, manifest: Manifest) -> Spec:
 
 def with_source_as_started(problem: Problem, manifest: Manifest) -> tuple[Problem, Key]:
     """The problem and its source's key. Differences caused by an upgrade are undone."""
+    digests = {name: manifest["hashes"].get(f"the {name} split") for name in problem.dataset.splits}
+    problem = replace(problem, dataset=hashed_as_started(problem.dataset, digests))
     if (key := source_key(problem)).digest == manifest["source"]:
         return problem, key
     packed, versions = pack(problem.source), manifest["started_with"]["versions"]

@@ -14,6 +14,7 @@ from cct.planning.unused import without_those_used_elsewhere
 from cct.records.folder import Folder, check_is_ours
 from cct.records.journal import Journal
 from cct.records.manifest import library_versions
+from cct.records.migrations import hashed_as_started
 from cct.sources.source import Source
 from cct.spec.matrix import Cell, Matrix, describe
 from cct.spec.schema import Spec
@@ -66,11 +67,12 @@ class PlannedSweep:
         if self.at_hand:
             return self.at_hand[0]
         again = plan_problem(self.cell.spec, self.read)
-        if again.dataset.digests() != self.problem.dataset.digests():
+        dataset = hashed_as_started(again.dataset, self.problem.dataset.digests())
+        if dataset.digests() != self.problem.dataset.digests():
             raise InputError(
                 "The data changed while the sweep was starting. Run the command again."
             )
-        return replace(again, source=self.problem.source)
+        return replace(again, dataset=dataset, source=self.problem.source)
 
 
 def _plan_cell(cell: Cell, out: str | None, read: _LastRead) -> PlannedSweep:

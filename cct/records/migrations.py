@@ -10,12 +10,19 @@ Three rules keep old sweeps and models working:
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from cct.storage.atomic import safe_name
 
+if TYPE_CHECKING:
+    from cct.data.dataset import Dataset
+
 ADDED_KEYS: dict[str, Any] = {
     "data.class_names": False,
+    "data.rules": 1,
     "source.enlarge": True,
     "methods.cvae.adapt": False,
     "space.head": ["mlp"],
@@ -84,6 +91,25 @@ def sources_as_started(
     yield _as_started(description, versions, {}), tensors
     older = {name: each for name, each in tensors.items() if not name.startswith(_ADDED_TENSORS)}
     yield _as_started(description, versions, _ADDED_ARGUMENTS), older
+
+
+def hashed_as_started(dataset: "Dataset", digests: Mapping[str, str | None]) -> "Dataset":
+    """The data set with the hashes that give `digests`, if it is the data that they were made of.
+
+    The first two releases hashed a table's dates in the unit that their version of pandas chose.
+    """
+    dates = [name for name, kind in dataset.codebook.input_columns.items() if kind == "date"]
+    if not dates or dataset.digests() == digests:
+        return dataset
+    for unit in ("ns", "s"):
+        types, splits = dict.fromkeys(dates, f"datetime64[{unit}]"), {}
+        for name, split in dataset.splits.items():
+            rows = pd.DataFrame(split.inputs).astype(types)
+            hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
+            splits[name] = replace(split, row_hashes=hashes)
+        if (earlier := replace(dataset, splits=splits)).digests() == digests:
+            return earlier
+    return dataset
 
 
 def first_release_outputs(concepts: Iterable[str], discovered: int) -> list[str]:

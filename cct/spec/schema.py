@@ -24,6 +24,8 @@ from cct.core.errors import did_you_mean
 from cct.core.parameters import IN_PLACE, PARAMETERS
 
 SPEC_FORMAT = 1
+RULES = 2
+"""The version of the rules by which data and models are read. CHANGELOG.md says what changed."""
 SplitName = Literal["train", "representative", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "representative", "validation", "test")
 PartName = Literal["train", "representative", "validation", "test", "source"]
@@ -117,6 +119,8 @@ class DataSpec(Section):
     painting: PaintingSpec = PaintingSpec()
     download: bool = False
     seed: Seed = 0
+    rules: Annotated[int, Field(ge=1, le=RULES)] = RULES
+    """A stored sweep goes on under its own rules, so that all its trials see the same rows."""
 
     def files(self) -> dict[int, Path]:
         """The data files, keyed by their split's index. `path` stands for train."""

@@ -35,9 +35,6 @@ FORMAT_1 = ROOT / "tests/fixtures/format_1"
 
 SWEEPS = sorted(path.name for path in (FORMAT_1 / "sweeps").iterdir())
 OUTPUTS = sorted(path for path in FORMAT_1.rglob("outputs.json") if path.parent.name != "journal")
-with_pandas_3 = pytest.mark.skipif(
-    pd.__version__ < "3", reason="the fixture's dates were hashed in pandas 3's unit"
-)
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +156,6 @@ def test_a_recorded_trial_is_trained_again_to_the_same_model(name, specs, tmp_pa
     assert_gives(cct.load_model(out / "model"), out / "outputs.json", 5e-3)
 
 
-@with_pandas_3
 def test_a_recipe_keeps_its_stored_form_and_the_keys_of_its_stages(specs, tmp_path):
     bench = Bench(tmp_path, specs["table"])
     for path in (FORMAT_1 / "sweeps/table/journal").glob("trial-*.json"):
@@ -204,7 +200,6 @@ def test_a_sweep_from_before_a_key_gets_the_value_that_the_migration_names(
     assert cct.sweep(specs["features"], out).spec["space"]["gate_every"] == [7]
 
 
-@with_pandas_3
 def test_a_sweep_keeps_its_defaults_when_a_release_changes_them(specs, tmp_path, monkeypatch):
     @dataclasses.dataclass(frozen=True, kw_only=True)
     class LaterIIN(cct.IIN):

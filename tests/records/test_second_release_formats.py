@@ -40,7 +40,7 @@ def test_each_model_gives_what_it_gave(name):
     np.testing.assert_allclose(outputs[:, : expected.shape[1]], expected, atol=2e-4, rtol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["in_place", "embedder", "frame"])
+@pytest.mark.parametrize("name", ["in_place", "embedder", "frame", "frame_pandas_2"])
 def test_each_sweep_opens_whole_and_goes_on(name, tmp_path):
     out, spec = moved(name, tmp_path)
     before = cct.load_results(out)

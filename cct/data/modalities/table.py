@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,9 @@ class TableEncoder(Encoder, kind="table_view"):
     ) -> "TableEncoder":
         columns: dict[str, dict[str, Any]] = {}
         for name, kind in types.items():
+            if kind == "identifier":
+                columns[name] = {"type": "category", "categories": [], "flags_missing": False}
+                continue
             if kind == "category":
                 codes, spellings = dialect.categories(train[name])
                 counts = {
@@ -87,14 +90,16 @@ class TableEncoder(Encoder, kind="table_view"):
                 }
                 commonest = sorted(counts, key=lambda key: (-counts[key], key))[:MOST_CATEGORIES]
                 learned = {
-                    "categories": sorted(commonest),
+                    "categories": sorted(commonest, key=lambda key: (key.casefold(), key))
+                    if dialect.as_typed
+                    else sorted(commonest),
                     "flags_missing": bool((codes < 0).any()),
                 }
             else:
                 read = dialect.numbers if kind == "number" else dialect.days
                 learned = _number_statistics(read(train[name]))
             columns[name] = {"type": kind, **learned}
-        return cls(columns, asdict(dialect))
+        return cls(columns, dialect.to_json())
 
     def read(self, inputs: Any) -> pd.DataFrame:
         frame = inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(inputs)

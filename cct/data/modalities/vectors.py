@@ -14,7 +14,15 @@ from torch import Tensor
 from cct.core import limits
 from cct.core.errors import InputError
 from cct.data.layout import Layout, find_column
-from cct.data.modalities.modality import SAMPLE_ROWS, ColumnTypes, Encoder, Inputs, Modality
+from cct.data.modalities.modality import (
+    SAMPLE_ROWS,
+    SAMPLED_CELLS,
+    ColumnTypes,
+    Encoder,
+    Inputs,
+    Modality,
+)
+from cct.data.precision import origin_of
 from cct.data.tables.dialect import place
 
 NARROWEST_EMBEDDING = 8
@@ -26,7 +34,7 @@ def as_vector(cell: Any) -> Any:
     """A vector that was written as text, as numbers; any other cell as it is."""
     if isinstance(cell, str):
         with suppress(ValueError):
-            if len(numbers := np.array(_WRAPPING.sub(" ", cell).split(), dtype=np.float32)) > 1:
+            if len(numbers := np.array(_WRAPPING.sub(" ", cell).split(), dtype=np.float64)) > 1:
                 return numbers
     return cell
 
@@ -40,12 +48,15 @@ def _is_vector(cell: Any) -> bool:
 
 
 class VectorEncoder(Encoder, kind="tensor_view"):
-    def __init__(self, shape: list[int]) -> None:
+    def __init__(self, shape: list[int], origin: list[Any] | None = None) -> None:
+        """`origin` is subtracted from each row before it is rounded to single precision."""
         super().__init__()
         self.shape = shape
+        self.origin = origin
 
-    def sample(self) -> NDArray[np.float32]:
-        return np.random.default_rng(0).standard_normal((SAMPLE_ROWS, *self.shape), np.float32)
+    def sample(self) -> NDArray[np.floating]:
+        rows = np.random.default_rng(0).standard_normal((SAMPLE_ROWS, *self.shape), np.float32)
+        return rows if self.origin is None else rows + np.array(self.origin)
 
     def from_table(self, frame: pd.DataFrame, column: str) -> Any:
         has_vectors = find_column(frame, column) is not None
@@ -58,7 +69,10 @@ class VectorEncoder(Encoder, kind="tensor_view"):
                 f"The model takes rows of shape {tuple(self.shape)}, and got a batch of shape "
                 f"{tuple(rows.shape)}. Give it vectors like those that it was trained on."
             )
-        rows = rows.reshape(-1, *self.shape).float()
+        rows = rows.reshape(-1, *self.shape)
+        if self.origin is not None:
+            rows = rows.double() - torch.tensor(self.origin, dtype=torch.double, device=rows.device)
+        rows = rows.float()
         if (bad := ~rows.isfinite().flatten(1).all(1)).any():
             raise InputError(
                 f"Row {int(bad.nonzero()[0])} of the batch holds NaN or infinity, as "
@@ -70,10 +84,10 @@ class VectorEncoder(Encoder, kind="tensor_view"):
 class VectorRows:
     """Many vectors that stay where the reader put them. Splitting them copies no number."""
 
-    dtype = np.dtype(np.float32)
-
-    def __init__(self, cells: NDArray[np.object_], row_shape: tuple[int, ...]) -> None:
-        self._cells, self.shape = cells, (len(cells), *row_shape)
+    def __init__(
+        self, cells: NDArray[np.object_], row_shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> None:
+        self._cells, self.shape, self.dtype = cells, (len(cells), *row_shape), dtype
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -81,13 +95,13 @@ class VectorRows:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer):
             return np.asarray(self._cells[index], self.dtype)
-        return VectorRows(self._cells[index], self.shape[1:])
+        return VectorRows(self._cells[index], self.shape[1:], self.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._cells.tolist(), dtype or self.dtype).reshape(self.shape)
 
 
-def vectors(column: pd.Series) -> Inputs:
+def vectors(column: pd.Series, *, in_double: bool = False) -> Inputs:
     def refuse(row: int, problem: str) -> InputError:
         return InputError(f"{place(column, row)} {problem}")
 
@@ -98,6 +112,7 @@ def vectors(column: pd.Series) -> Inputs:
             f"has {np.prod(shape):,} numbers, past the limit of {limits.FEATURE_WIDTH:,}. Pool or "
             "project them.",
         )
+    dtype = np.dtype(np.float64 if in_double else np.float32)
     cells, bad = np.empty(len(column), object), np.zeros(len(column), bool)
     for row, cell in enumerate(column):
         if isinstance(cell, str) and "..." in cell:
@@ -105,7 +120,7 @@ def vectors(column: pd.Series) -> Inputs:
                 row, "was cut short with '...' when it was saved. Save it again as Parquet or npy."
             )
         try:
-            vector = np.asarray(as_vector(cell), dtype=np.float32)
+            vector = np.asarray(as_vector(cell), dtype=dtype)
         except (TypeError, ValueError):
             vector = np.empty(0, dtype=np.float32)
         if not vector.ndim or not vector.size:
@@ -127,7 +142,7 @@ def vectors(column: pd.Series) -> Inputs:
             int(bad.argmax()),
             f"holds NaN or infinity, as {bad.sum():,} rows do. Fill or remove them.",
         )
-    rows: Any = VectorRows(cells, shape)
+    rows: Any = VectorRows(cells, shape, dtype)
     return rows if math.prod(rows.shape) > COPIED_NUMBERS else np.asarray(rows)
 
 
@@ -143,12 +158,22 @@ class Vectors(Modality):
         return isinstance(first, str) or np.size(first) >= NARROWEST_EMBEDDING
 
     def inputs(self, frame: pd.DataFrame, layout: Layout, types: ColumnTypes) -> Inputs:
-        return vectors(frame[layout.input])
+        column = frame[layout.input]
+        rounded = vectors(column)
+        exact = vectors(column.iloc[:: 1 + len(column) // SAMPLED_CELLS], in_double=True)
+        lies_far = layout.rules > 1 and origin_of(np.asarray(exact)).any()
+        return vectors(column, in_double=True) if lies_far else rounded
+
+    def new_inputs(self, frame: pd.DataFrame, layout: Layout, types: ColumnTypes) -> Inputs:
+        return vectors(frame[layout.input], in_double=True)
 
     def encoder(
         self, train: Inputs, layout: Layout, types: ColumnTypes, side: int | None
     ) -> Encoder:
-        return VectorEncoder(list(train.shape[1:]))
+        if train.dtype != np.float64:
+            return VectorEncoder(list(train.shape[1:]))
+        sample = np.asarray(train[:: 1 + len(train) // SAMPLED_CELLS])
+        return VectorEncoder(list(train.shape[1:]), origin_of(sample).tolist())
 
 
 class PixelArrays(Vectors):

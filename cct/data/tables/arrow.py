@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from cct.data.layout import DataFile, Layout
 from cct.data.tables.class_names import CLASS_NAMES
-from cct.data.tables.dialect import tidy
+from cct.data.tables.dialect import TYPED, tidy
 from cct.data.tables.files import open_bytes
 from cct.data.tables.grid import PIECE_BYTES, PIECE_ROWS, check_column_count
 
@@ -33,7 +33,7 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
 def frame_from_arrow(table: pa.Table) -> pd.DataFrame:
     data = table.select([i for i, name in enumerate(table.column_names) if _is_data(name)])
     frame: pd.DataFrame = data.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    frame.attrs[CLASS_NAMES] = _class_names(table.schema)
+    frame.attrs |= {CLASS_NAMES: _class_names(table.schema), TYPED: True}
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -17,7 +17,10 @@ from cct.core.errors import InputError
 from cct.core.labels import MISSING, Codes, Value
 from cct.data.tables.parsers import DATE, NUMBER, PLAIN_NUMBER, date_readings, number_readings
 
-ColumnType = Literal["number", "date", "category"]
+ColumnType = Literal["number", "date", "category", "identifier"]
+"""An identifier is read like a category, but a model neither learns nor stores its values."""
+TYPED = "typed"
+"""The key, in a frame's `attrs`, that says that its source has types, as Parquet has."""
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
 MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "<na>", *SPREADSHEET_ERRORS)
@@ -102,6 +105,22 @@ class Dialect:
     day_first: bool | None = None
     semicolons: bool = False
     """Where cells are separated by semicolons, 1.234 is as likely to be a thousand and more."""
+    as_typed: bool = False
+    """Whether the table has types of its own. Each text is then the category that it spells."""
+
+    def to_json(self) -> dict[str, Any]:
+        # Sources are identified by a hash of this, and stored ones lack the key.
+        return {key: value for key, value in asdict(self).items() if value or key != "as_typed"}
+
+    @cached_property
+    def lenient(self) -> "Dialect":
+        """This dialect for text that a person typed, where spellings of one value differ."""
+        return replace(self, as_typed=False)
+
+    @cached_property
+    def missing_labels(self) -> set[str]:
+        """The folded texts that stand for no category."""
+        return {"", *map(fold, self.missing)} if self.as_typed else self.missing_words
 
     @cached_property
     def missing_words(self) -> set[str]:
@@ -114,14 +133,36 @@ class Dialect:
     def key(self, cell: Any) -> str | None:
         """The form in which labels are compared; None for a missing one."""
         text = tidy(str(own_value(cell)))
-        if text.casefold() in self.missing_words:
+        if text.casefold() in self.missing_labels:
             return None
+        if self.as_typed:
+            return str(self._spelling(cell))
         if self.exact_labels:
             return text
         text = text.casefold()
         if re.fullmatch(r"[-+]?0\d{1,17}", text):
             return str(int(text))
         return str(own_value(text.rstrip(". "))) or text
+
+    def _spelling(self, cell: Any) -> Value:
+        return str(cell) if self.as_typed and isinstance(cell, str) else own_value(cell)
+
+    def respelled(self, column: pd.Series, known: Collection[str]) -> pd.Series:
+        """A column of a text file, with each cell spelled as the `known` category that it means."""
+        meanings: dict[str | None, list[str]] = {}
+        for key in known:
+            meanings.setdefault(self.lenient.key(key), []).append(key)
+
+        def spelled(cell: Any) -> Any:
+            if cell in known:
+                return cell
+            if (key := self.lenient.key(cell)) is None:
+                return None
+            return meanings[key][0] if len(meanings.get(key, ())) == 1 else cell
+
+        codes, cells = _distinct(column)
+        spellings = np.array([*map(spelled, cells), None], object)
+        return pd.Series(spellings[codes], column.index, object, column.name)
 
     def categories(self, column: pd.Series) -> tuple[Codes, dict[str, Counter[Value]]]:
         """A code for each row, and for each code its key and how often each spelling occurs."""
@@ -131,7 +172,7 @@ class Dialect:
         keys = [self.key(cell) for cell in cells]
         for cell, key, count in zip(cells, keys, counts.tolist(), strict=True):
             if key is not None:
-                spellings.setdefault(key, Counter())[own_value(cell)] += count
+                spellings.setdefault(key, Counter())[self._spelling(cell)] += count
         position = {key: index for index, key in enumerate(spellings)}
         recoded = [MISSING if key is None else position[key] for key in keys]
         return np.array([*recoded, MISSING])[codes], spellings
@@ -153,7 +194,8 @@ class Dialect:
         if pd.api.types.is_numeric_dtype(column):
             return "number"
         texts = self._sampled_texts(column)
-        numbers = [text for text in texts if NUMBER.fullmatch(text)]
+        is_text = self.as_typed and pd.api.types.infer_dtype(column, skipna=True) == "string"
+        numbers = [] if is_text else [text for text in texts if NUMBER.fullmatch(text)]
         words = set(texts) - set(numbers)
         words_are_strays = len(words) <= FEW_WORDS or len(numbers) >= MOSTLY * len(texts)
         if numbers and (not words or (words_are_strays and len(set(numbers)) > FEW_NUMBERS)):
@@ -189,7 +231,8 @@ class Dialect:
         if kind == "number":
             return self.numbers(column)
         if kind == "date":
-            return pd.to_datetime(np.round(self.days(column) * 86_400), unit="s")
+            # Versions of pandas choose different units, and the rows' hashes depend on the unit.
+            return pd.to_datetime(np.round(self.days(column) * 86_400), unit="s").as_unit("us")
         codes, spellings = self.categories(column)
         return pd.Categorical.from_codes(codes, pd.Index(list(spellings), dtype=object))
 

@@ -15,6 +15,7 @@ from cct.core.errors import InputError
 from cct.data.layout import DataFile, Layout
 from cct.data.tables.arrow import frame_from_arrow
 from cct.data.tables.class_names import with_known_codes
+from cct.data.tables.dialect import TYPED
 from cct.data.tables.formats import located, with_distinct_names
 from cct.data.tables.grid import check_column_count
 from cct.spec.schema import MEMORY_PREFIX, SPLITS
@@ -78,6 +79,7 @@ def _as_file(cell: Any) -> Any:
 def _frame(table: Any, where: str) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         frame = table.reset_index(drop=True)
+        frame.attrs = {**frame.attrs, TYPED: True}
         for place, (_, cells) in enumerate(frame.items()):
             if cells.dtype == object and any(isinstance(cell, Image.Image) for cell in cells):
                 frame.isetitem(place, cells.map(_as_file))
