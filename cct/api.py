@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cct.core.console import as_python_warnings, collecting_warnings
 from cct.core.process_state import process_state_kept
 from cct.data.tables.memory import holding_tables
 from cct.records.results import Results
@@ -25,7 +26,7 @@ def sweep(
     values. In both, a DataFrame or a Hugging Face data set may stand for a data file. `trials` is
     the total of search trials. `address` names a Ray cluster; one that this process has joined is
     used without it. Bad input raises `InputError`. If no trial meets the constraints, the
-    summary's `feasible` is false.
+    summary's `feasible` is false. Each of the sweep's warnings is also an `InputWarning`.
 
     >>> moved = {"data.path": rows_file}
     >>> results = sweep(sweep_folder / "spec.yaml", sweep_folder, overrides=moved)
@@ -38,9 +39,13 @@ def sweep(
         from cct.executors.ray.ray_executor import RayExecutor
         from cct.run.sweep import default_folder, run_sweep
 
-        return run_sweep(
-            loaded, default_folder(loaded) if out is None else os.fspath(out), RayExecutor(address)
-        )
+        folder = default_folder(loaded) if out is None else os.fspath(out)
+        with collecting_warnings() as said:
+            results = run_sweep(loaded, folder, RayExecutor(address))
+    assert results.summary is not None
+    answers = results.summary.get("sweeps", [results.summary])
+    as_python_warnings([*said, *(text for each in answers for text in each["warnings"])], 2)
+    return results
 
 
 def export(

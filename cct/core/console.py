@@ -1,8 +1,10 @@
 """Messages and progress bars, on standard error. Standard output is for results."""
 
 import re
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from rich.console import Console
@@ -17,6 +19,7 @@ from rich.progress import (
 )
 from rich.text import Text
 
+from cct.core.errors import InputWarning
 from cct.core.notebook_bars import NotebookBars
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -47,8 +50,29 @@ class TextConsole(Console):
 console = TextConsole(stderr=True)
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
 def warn(text: str) -> None:
     console.print(f"Warning: {text}", style="yellow")
+    if (collected := _collected.get()) is not None:
+        collected.append(text)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Yields a list that gains the text of each warning."""
+    collected: list[str] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def as_python_warnings(texts: Iterable[str], stacklevel: int) -> None:
+    for text in dict.fromkeys(texts):
+        warnings.warn(printable(text), InputWarning, stacklevel + 1)
 
 
 @contextmanager

@@ -15,20 +15,29 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from cct.core.console import quiet
-from cct.core.errors import InputError, InputWarning, SweepError, listing
+from cct.core.console import as_python_warnings, collecting_warnings, quiet
+from cct.core.errors import InputError, InputWarning, SweepError
 from cct.core.process_state import process_state_kept
 from cct.data.tables.class_names import CLASS_NAMES
 from cct.data.tables.memory import holding_tables
-from cct.estimators.budget import usual_settings
-from cct.estimators.inputs import Concepts, as_frame, columns_of, unused_name, with_concepts
+from cct.estimators.budget import budgets
+from cct.estimators.inputs import (
+    Concepts,
+    as_frame,
+    columns_of,
+    is_input,
+    unused_name,
+    with_concepts,
+)
 from cct.executors.executor import Executor
 from cct.executors.local import LocalExecutor
+from cct.metrics import METRICS, family, metric_of
 from cct.model.export import check_export, trial_model
 from cct.model.files import write_files
 from cct.model.formats import converted
 from cct.model.load import load_files
 from cct.records.results import Results
+from cct.report.outcome import breaches, only_by_collapsing
 from cct.run.sweep import run_sweep
 from cct.spec.loader import load_matrix
 
@@ -79,27 +88,32 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         if "_files" in state:
             self.model_ = load_files(self._files)
 
-    def _fit(self, frame: pd.DataFrame, target: pd.Series | None, labels: Any) -> bool:
+    def _fit(self, frame: pd.DataFrame, target: pd.Series | None, given: Any) -> bool:
         """Returns whether there was a concept, and so a sweep."""
         for stale in ("results_", "_files", "_about"):
             self.__dict__.pop(stale, None)
-        table, concepts = with_concepts(frame, self.concepts, labels)
+        table, concepts = with_concepts(frame, self.concepts, given)
         if not concepts and not (self.overrides or {}).get("discover"):
-            if self.constraints:
-                raise InputError("constraints need a concept. Name one in `concepts`.")
+            self._check_needs_no_concept()
             warnings.warn(
                 "No concept is named or passed to fit, so nothing is suppressed.", InputWarning, 3
             )
             self._optional, self._vector = [], None
             self.model_ = self.results_ = None
             return False
-        inputs = [name for name in frame if name not in columns_of(concepts)]
+        labels = columns_of(concepts)
+        kept = columns_of({n: each for n, each in concepts.items() if is_input(each)})
+        inputs = [name for name in frame if name not in labels or name in kept]
+        if not self._are_vectors(frame[inputs]):
+            # Wide numbers stay vectors beside a kept column of texts.
+            inputs = [n for n in inputs if n not in labels or frame[n].dtype.kind in "fiub"]
         data: dict[str, Any] = {"task": self._task, "split": False}
         self._vector = inputs if self._are_vectors(frame[inputs]) else None
         if self._vector:
             data |= {"kind": "features", "input": unused_name(None, "vector", table)}
-            vectors = list(frame[inputs].to_numpy(np.float32))
-            table = table.drop(columns=inputs).assign(**{data["input"]: vectors})
+            vectors = list(self._batch_of(frame))
+            table = table.drop(columns=[name for name in inputs if name not in labels])
+            table = table.assign(**{data["input"]: vectors})
         if target is not None:
             data["target"] = name = unused_name(target.name, "target", table)
             table = table.assign(**{name: target})
@@ -108,6 +122,18 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         read = self._vector or [*self.model_.codebook.input_columns, *self.model_.layout.inputs]
         self._optional = [name for name in frame if name not in read]
         return True
+
+    def _check_needs_no_concept(self) -> None:
+        given = [key for key in self.overrides or () if key.startswith("constraints")]
+        if self.constraints or given:
+            raise InputError("constraints need a concept. Name one in `concepts`.")
+        for name in self._objectives():
+            if family(name) not in METRICS or metric_of(name).scope != "overall":
+                raise InputError(f"objectives: {name} needs a concept. Name one in `concepts`.")
+
+    def _objectives(self) -> list[str]:
+        given = (self.overrides or {}).get("objectives", self.objectives) or []
+        return [given] if isinstance(given, str) else list(given)
 
     def _are_vectors(self, inputs: pd.DataFrame) -> bool:
         return (
@@ -132,10 +158,18 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             stack.enter_context(process_state_kept())
             stack.enter_context(quiet())
             out = os.fspath(self.folder or stack.enter_context(TemporaryDirectory(prefix="cct-")))
-            matrix = load_matrix(spec, usual_settings(load_matrix(spec, given)) | given)
-            results = run_sweep(matrix, out, self._executor(), is_brief=not self.folder)
-            self._files, self._about = trial_model(out, _chosen_trial(results))
-            self.model_, self.results_ = load_files(self._files), results
+            said = stack.enter_context(collecting_warnings())
+            for settings in budgets(load_matrix(spec, given), given, len(data["path"])):
+                matrix = load_matrix(spec, settings | given)
+                results = run_sweep(matrix, out, self._executor(), is_brief=not self.folder)
+                if (summary := results.summary) and summary["winner"]:
+                    self._files, self._about = trial_model(out, "winner")
+                    break
+        assert summary is not None
+        as_python_warnings([*said, *summary["warnings"]], stacklevel=4)
+        if not summary["winner"]:
+            raise _no_winner(summary)
+        self.model_, self.results_ = load_files(self._files), results
 
     def _executor(self) -> Executor:
         if self.address is None:
@@ -153,7 +187,12 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         return self._batch_of(as_frame(self, rows, reset=False))
 
     def _batch_of(self, frame: pd.DataFrame) -> Any:
-        return frame[self._vector].to_numpy(np.float32) if self._vector else frame
+        dtypes = {getattr(each, "numpy_dtype", each) for each in frame[self._vector or []].dtypes}
+        return (
+            frame[self._vector].to_numpy(np.result_type(np.float32, *dtypes))
+            if self._vector
+            else frame
+        )
 
     def export(self, to: str | os.PathLike[str], format: str = "cct") -> None:
         """Write the fitted model into a new folder, as `cct` or `onnx`."""
@@ -165,20 +204,16 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             write_files(converted(self._files, format, self._about), Path(to))
 
 
-def _chosen_trial(results: Results) -> str:
-    assert results.summary is not None
-    if results.summary["winner"]:
-        return "winner"
-    if not (nearest := results.summary["nearest"]):
-        raise SweepError(
-            "Every model failed, or gives all rows one label. Check that X can tell y, or try "
-            'overrides={"space.class_weight": "balanced"}.'
+def _no_winner(summary: dict[str, Any]) -> SweepError:
+    if summary["collapsed"]:
+        return SweepError(only_by_collapsing(summary))
+    if not summary["nearest"]:
+        return SweepError(
+            "Every model failed, or gives all rows one label. Check that X can tell y. If a class "
+            'is rare, set objectives=["balanced_accuracy"].'
         )
-    figures = listing(f"{n} is {nearest[0]['validation'][n]:.3g}" for n in nearest[0]["broken"])
-    warnings.warn(
-        f"No model met the constraints, so the nearest was taken: on validation, {figures}. Loosen "
-        "them, or raise `trials`.",
-        InputWarning,
-        5,
+    return SweepError(
+        f"No model met the constraints. For the nearest, "
+        f"{breaches(summary, summary['nearest'][0])}. Loosen them, give more rows, merge a "
+        "concept's rare values, or raise `trials`."
     )
-    return str(nearest[0]["trial_id"])

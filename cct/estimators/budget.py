@@ -1,19 +1,30 @@
 """The defaults of a sweep that someone is waiting for."""
 
+from collections.abc import Container, Iterator
 from typing import Any
 
 from cct.core.errors import InputError
 from cct.data.kinds import kind_of
 from cct.metrics import METRICS, family, metric_of
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
+from cct.pipeline.adjusting import MOST_LEAVES, leaves_for
 from cct.spec.matrix import Matrix
 
 SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
 HEADLINES = {"classification": "accuracy", "regression": "r2"}
 GAP_TRIALS, ERASURE_TRIALS, OTHER_TRIALS = 2, 4, 10
+TRIALS_BEFORE_GIVING_UP = 20
+FEW_TREES = [60, 30, 120]
 
 
-def usual_settings(matrix: Matrix) -> dict[str, Any]:
+def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[str, Any]]:
+    """The settings to run with, and then larger ones to go on with while no model wins."""
+    yield (settings := _usual_settings(matrix, rows))
+    if "search.trials" not in given and matrix.shared.constraints:
+        yield settings | {"search.trials": TRIALS_BEFORE_GIVING_UP}
+
+
+def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
     """Dotted keys, for what the spec leaves open."""
     if not matrix.is_single or (spec := matrix.shared).is_in_place:
         raise InputError("An estimator runs one sweep with a new head. Use `cct.sweep` for this.")
@@ -39,4 +50,6 @@ def usual_settings(matrix: Matrix) -> dict[str, Any]:
     if kind_of(spec.data.kind).modality.reads_every_column:
         settings |= {"search.trials": GAP_TRIALS, "search.baseline_trials": 1}
         settings |= {"data.shares": SHARES, "space.head": "trees"}
+        if (leaves := leaves_for(rows)) < MOST_LEAVES:
+            settings |= {"space.trees": FEW_TREES, "space.leaves": [leaves, 2 * leaves]}
     return settings

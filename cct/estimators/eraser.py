@@ -42,7 +42,10 @@ class ConceptEraser(TransformerMixin, ConceptEstimator):  # type: ignore[misc]
         if self.model_ is None:
             return batch.to_numpy(copy=True)
         is_single = getattr(X, "dtype", None) == np.float32
-        return self.model_.features(batch).numpy().astype(np.float32 if is_single else np.float64)
+        features = self.model_.features(batch).numpy().astype(np.float64)
+        if self._names == self._vector:
+            features += self.model_.encoder.origin or 0
+        return features.astype(np.float32) if is_single else features
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)

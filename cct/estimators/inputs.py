@@ -1,6 +1,7 @@
 """From scikit-learn's `X`, and the concepts' labels, to the table that a sweep reads."""
 
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,13 @@ def unused_name(wanted: Any, otherwise: str, taken: Container[str]) -> str:
     return name
 
 
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """NumPy turns an array's numbers into text if any column is text. This turns them back."""
+    with suppress(ValueError):
+        return column.astype(float)
+    return column
+
+
 def as_frame(estimator: Any, rows: Any, *, reset: bool) -> pd.DataFrame:
     """`rows`, checked as scikit-learn does. Columns without names are x0, x1 and so on."""
     rows = rows.to_pandas() if hasattr(rows, "to_pandas") else rows
@@ -28,6 +36,8 @@ def as_frame(estimator: Any, rows: Any, *, reset: bool) -> pd.DataFrame:
     if isinstance(rows, pd.DataFrame) or (is_mixed and any(isinstance(c, str) for c in rows.flat)):
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
         frame = pd.DataFrame(rows).infer_objects().reset_index(drop=True)
+        if isinstance(rows, np.ndarray) and rows.dtype.kind == "U":
+            frame = frame.apply(_as_numbers)
     else:
         rows = validate_data(
             estimator, rows, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
@@ -90,3 +100,8 @@ def with_concepts(frame: pd.DataFrame, concepts: Any, given: Any) -> tuple[pd.Da
 
 def columns_of(concepts: Concepts) -> list[str]:
     return [column for name, each in concepts.items() for column in each.get("columns") or [name]]
+
+
+def is_input(concept: dict[str, Any]) -> bool:
+    """Whether a concept's own columns are among the model's inputs."""
+    return concept["role"] != "suppress" and concept.get("input") is not False

@@ -27,8 +27,9 @@ class _Plain:
 
     @classmethod
     def fit(cls, trees: Any, frame: pd.DataFrame, target: pd.Series) -> "_Plain":
-        types = {str(name): Dialect().type_of(column) for name, column in frame.items()}
-        encoder = TableEncoder.fit(frame, types, Dialect())
+        dialect = Dialect(as_typed=True)
+        types = {str(name): dialect.type_of(column) for name, column in frame.items()}
+        encoder = TableEncoder.fit(frame, types, dialect)
         return cls(encoder, trees.fit(encoder(frame).numpy(), target.to_numpy()))
 
     def predict(self, frame: pd.DataFrame) -> Any:
@@ -72,7 +73,9 @@ class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
             wanted = named_values(list(range(len(names))), names)
             self._order = [self.model_.classes.index(each) for each in wanted]
         else:
-            self._plain = _Plain.fit(HistGradientBoostingClassifier(random_state=0), frame, target)
+            weights = "balanced" if self._objectives()[:1] == ["balanced_accuracy"] else None
+            trees = HistGradientBoostingClassifier(class_weight=weights, random_state=0)
+            self._plain = _Plain.fit(trees, frame, target)
             self._order = list(range(len(names)))
         return self
 

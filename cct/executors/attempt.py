@@ -65,6 +65,7 @@ def _scored(outcome: Outcome, task: Task, *, is_rerun: bool) -> dict[str, Any]:
         "errors": {
             name: float(np.nanstd(draws)) for name, draws in resampled.items() if task.has_bounds
         },
+        "own_rows": outcome.own_rows,
         "stages": outcome.stages,
     }
 

@@ -156,11 +156,13 @@ class MlpHead(Head):
         batch_size = 128 if len(train) < 20_000 else 512 if len(train) < 200_000 else 2048
         counts = np.unique(train.target, return_counts=True)[1]
         may_weigh = counts.max() > IMBALANCE * counts.min() and "_accuracy" in metric
+        # A short search tries only the first.
+        weights = ["balanced", "none"] if metric == "balanced_accuracy" else ["none", "balanced"]
         return {
             "hidden": [0, 64],
             "learning_rate": [3e-3, 1e-2] if as_lists else Range(1e-3, 3e-2, log=True),
             "weight_decay": [1e-4, 1e-2] if as_lists else Range(1e-5, 1e-1, log=True),
-            "class_weight": ["none", "balanced"] if may_weigh else ["none"],
+            "class_weight": weights if may_weigh else ["none"],
             "epochs": [
                 int(np.clip(round(DEFAULT_STEPS / math.ceil(len(train) / batch_size)), 3, 30))
             ],

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cct.core.labels import MISSING, Codes, Labels
 from cct.heads import HEADS
-from cct.heads.adjustment import fit_shifts
+from cct.heads.adjustment import Readings, fit_shifts
 from cct.heads.head import Examples, HeadSetup
 from cct.heads.predictor import Adjustment, HeadModel, Rows, group_chances
 from cct.methods.suppressor import NoEdit
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 MOST_VALUES_FOR_TREES = 10
 READER = {
     "trees": 80,
-    "leaves": 16,
     "class_weight": "none",
     "hidden": 64,
     "learning_rate": 5e-3,
@@ -35,7 +34,13 @@ READER = {
     "epochs": 15,
     "batch_size": 256,
 }
+ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
+"""Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
 OUT_OF_FOLD = "out_of_fold"
+
+
+def leaves_for(rows: int) -> int:
+    return int(np.clip(rows // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
 
 
 def _out_of_fold(fit: Callable[[Codes], HeadModel], train: Examples, labels: Labels) -> Tensor:
@@ -60,10 +65,8 @@ def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Contex
     codes[is_known] = found.ravel()
     train = Examples(Rows(train.rows.features, None), torch.from_numpy(codes).to(context.device))
     suits_trees = trial.task.is_table and len(values) <= MOST_VALUES_FOR_TREES
-    head, setup = (
-        HEADS["trees" if suits_trees else "mlp"],
-        HeadSetup(values=READER, classes=len(values)),
-    )
+    head = HEADS["trees" if suits_trees else "mlp"]
+    setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows[is_known[rows]])]
@@ -73,7 +76,13 @@ def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Contex
     return Artifact(reader.tensors | {OUT_OF_FOLD: _out_of_fold(fit, train, labels)}, reader.notes)
 
 
-def fit_adjustment(trial: "Trial", setup: HeadSetup, context: Context) -> Adjustment:
+def without_outputs(stored: Artifact) -> Artifact:
+    """A stored reader or adjustment, without the out-of-fold outputs that are kept beside it."""
+    return Artifact({n: t for n, t in stored.tensors.items() if n != OUT_OF_FOLD}, stored.notes)
+
+
+def fit_adjustment(trial: "Trial", head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
+    """The adjustment of `head`, with the shifted out-of-fold outputs of its training rows."""
     task, schema = trial.task, trial.task.schema
     # These fits are steps of one stage. They neither save checkpoints nor draw curves.
     context = replace(context, checkpoint=None, on_epoch=None)
@@ -82,8 +91,7 @@ def fit_adjustment(trial: "Trial", setup: HeadSetup, context: Context) -> Adjust
         reader_key(task, trial.recipe, trial.folds),
         lambda: _fit_reader(trial, train, labels, context.for_stage("reader", 0)),
     )
-    weights = {name: each for name, each in stored.tensors.items() if name != OUT_OF_FOLD}
-    reader = unpack(Artifact(weights, stored.notes), HeadModel)
+    reader = unpack(without_outputs(stored), HeadModel).to(context.device)
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows)]
@@ -98,7 +106,14 @@ def fit_adjustment(trial: "Trial", setup: HeadSetup, context: Context) -> Adjust
         n: {gap: most / schema.spread for gap, most in each.items()} for n, each in gaps.items()
     }
     standardised = (outputs - schema.mean) / schema.spread
-    shifts = fit_shifts(standardised, chances, labels, gaps, task.target, schema.positive)
+    own = _outputs(head.to(context.device), train.as_read(setup).rows)
+    read = _outputs(reader, Rows(train.rows.features, None))
+    fitted = Readings(
+        (own - schema.mean) / schema.spread, group_chances(read, own, by_class=by_class)
+    )
+    shifts = fit_shifts(standardised, chances, labels, gaps, task.target, schema.positive, fitted)
     adjustment = Adjustment(reader, len(shifts), shifts.shape[1], by_class)
     adjustment.shifts = schema.spread * shifts
-    return adjustment
+    packed = pack(adjustment)
+    shifted = outputs + chances @ adjustment.shifts
+    return Artifact(packed.tensors | {OUT_OF_FOLD: shifted}, packed.notes)

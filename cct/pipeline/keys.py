@@ -100,7 +100,7 @@ def head_key(task: Task, recipe: Recipe, replicate: int, folds: Folds = ()) -> K
 def reader_key(task: Task, recipe: Recipe, folds: Folds) -> Key:
     of_folds, validation = _validation_rows(task, folds)
     arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.is_table, **of_folds}
-    return Key.of("reader", 1, arguments, [*_parents(*head_splits(task, recipe)), *validation])
+    return Key.of("reader", 2, arguments, [*_parents(*head_splits(task, recipe)), *validation])
 
 
 def model_keys(task: Task, recipe: Recipe, replicate: int, folds: Folds = ()) -> list[Key]:
@@ -111,7 +111,7 @@ def model_keys(task: Task, recipe: Recipe, replicate: int, folds: Folds = ()) ->
         keys.append(thresholds_key(task, head))
     if recipe.adjusts:
         arguments = {"gaps": task.gaps, "positive": task.schema.positive}
-        keys.append(Key.of("adjustment", 1, arguments, [head, reader_key(task, recipe, folds)]))
+        keys.append(Key.of("adjustment", 2, arguments, [head, reader_key(task, recipe, folds)]))
     return keys
 
 

@@ -16,7 +16,7 @@ from cct.methods.suppressor import ChainedEdit, Factorisation, Hints, NoEdit
 from cct.nn.checkpoint import Checkpoint
 from cct.nn.context import Context
 from cct.nn.standardiser import as_vectors, spaced_sample
-from cct.pipeline.adjusting import fit_adjustment
+from cct.pipeline.adjusting import fit_adjustment, without_outputs
 from cct.pipeline.keys import (
     Folds,
     edit_keys,
@@ -91,15 +91,21 @@ def assemble(recipe: Recipe, parts: Parts) -> Predictor:
         unpack(parts["thresholds"], GroupThresholds) if recipe.training.thresholds else None
     )
     head = unpack(parts["target"], HeadModel)
-    adjustment = unpack(parts["adjustment"], Adjustment) if recipe.adjusts else None
+    adjustment = (
+        unpack(without_outputs(parts["adjustment"]), Adjustment) if recipe.adjusts else None
+    )
     return Predictor(assemble_edit(recipe, parts), head, thresholds, adjustment).freeze()
 
 
-def train_model(trial: Trial) -> Predictor:
+def train_parts(trial: Trial) -> Parts:
     parts = Parts()
     for key in model_keys(trial.task, trial.recipe, trial.replicate, trial.folds):
         parts[key.stage] = trial.stored(key, partial(_STAGES[key.stage], trial, parts))
-    return assemble(trial.recipe, parts).to(trial.context.device)
+    return parts
+
+
+def train_model(trial: Trial) -> Predictor:
+    return assemble(trial.recipe, train_parts(trial)).to(trial.context.device)
 
 
 def trained_suppressor(trial: Trial) -> Storable:
@@ -174,8 +180,8 @@ def _fit_head(trial: Trial, parts: Parts, context: Context) -> Artifact:
     return pack(fit_head(trial, train, labels, watched, setup, context))
 
 
-def _fit_adjustment(trial: Trial, _: Parts, context: Context) -> Artifact:
-    return pack(fit_adjustment(trial, head_setup(trial), context))
+def _fit_adjustment(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    return fit_adjustment(trial, unpack(parts["target"], HeadModel), head_setup(trial), context)
 
 
 def _fit_thresholds(trial: Trial, parts: Parts, context: Context) -> Artifact:

@@ -11,6 +11,7 @@ from cct.heads.input_networks import NetworkSettings
 from cct.heads.thresholds import ThresholdGoal
 from cct.methods.method import Method
 from cct.metrics import family
+from cct.spec.schema import Bound
 from cct.storage.store import Artifact, Key, Store
 from cct.targets import target_of
 from cct.targets.kinds import Target
@@ -49,6 +50,9 @@ class Task:
     cross_fits: bool = False
     """Whether heads that will learn from validation are scored on it fold by fold."""
     has_bounds: bool = False
+    constraints: dict[str, Bound] = field(default_factory=dict)
+    is_one_pool: bool = False
+    """Whether train, representative and validation were all drawn from one set of rows."""
     judged_on: tuple[str, ...]
     """The metrics that objectives and constraints name."""
     also_scored: tuple[str, ...] = ()

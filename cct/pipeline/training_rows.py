@@ -111,14 +111,27 @@ def _joined(
     return Examples.joined([examples(trial, split, edit, setup) for split in splits])
 
 
-def rows_for_the_head(trial: "Trial", edit: Storable, setup: HeadSetup) -> tuple[Examples, Labels]:
+def _head_rows(trial: "Trial") -> tuple[list[StoredSplit], Labels, Codes]:
+    """The splits that a head learns from, all their labels, and the positions of its rows."""
     splits = [*head_splits(trial.task, trial.recipe), *[trial.task.validation] * bool(trial.folds)]
-    train, parts = _joined(trial, splits, edit, setup), [trial.labels(split) for split in splits]
+    parts = [trial.labels(split) for split in splits]
     is_used = (labels := Labels.joined(parts)).target != MISSING
     if trial.folds:
         is_used[-len(parts[-1]) :] &= np.isin(folds_of(parts[-1]), trial.folds)
-    used = np.flatnonzero(is_used)
-    return (train, labels) if is_used.all() else (train[torch.from_numpy(used)], labels.take(used))
+    return splits, labels, np.flatnonzero(is_used)
+
+
+def labels_for_the_head(trial: "Trial") -> Labels:
+    _, labels, used = _head_rows(trial)
+    return labels.take(used)
+
+
+def rows_for_the_head(trial: "Trial", edit: Storable, setup: HeadSetup) -> tuple[Examples, Labels]:
+    splits, labels, used = _head_rows(trial)
+    train = _joined(trial, splits, edit, setup)
+    if len(used) == len(labels):
+        return train, labels
+    return train[torch.from_numpy(used)], labels.take(used)
 
 
 def fit_head(

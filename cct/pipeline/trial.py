@@ -24,10 +24,11 @@ from cct.metrics.probes.suite import (
     score_leakage,
 )
 from cct.metrics.readability import LeakageMetric, ProbedMetric
-from cct.metrics.variants import sensitivities
 from cct.nn.context import Context
 from cct.pipeline.keys import gate_split, gates_key, model_keys, probes_key
-from cct.pipeline.recipe import Calibration, Training
+from cct.pipeline.own_rows import cross_fitted_gaps, on_own_rows
+from cct.pipeline.reactions import reactions
+from cct.pipeline.recipe import Calibration
 from cct.pipeline.stages import Trial, head_setup, train_model, trained_suppressor
 from cct.pipeline.task import StoredSplit, Task
 from cct.pipeline.training_rows import EVERY_FOLD, examples, folds_of
@@ -44,6 +45,8 @@ class Outcome:
     calibration: Calibration | None
     collapsed: bool
     scores: dict[str, Draws]
+    own_rows: dict[str, float]
+    """The exported model's constrained metrics. Empty if validation rules the model out."""
     stages: dict[str, str]
     """The digest under which the store keeps each of the final model's parts, once trained."""
 
@@ -63,15 +66,22 @@ def run_trial(trial: Trial) -> Outcome:
     concepts = task.schema.only([*task.in_play(), *map(concept_of, task.judged_on)])
     probed = _probed(trial, predictor, task.validation, concepts, settings, trial.seeded("leakage"))
     probed |= reactions(trial, outputs, task.validation, settings.resamples)
+    scores = all_scores(
+        Predictions(predicted, probed, labels, task.schema, settings.resamples, task.judged_on)
+    )
+    scores |= cross_fitted_gaps(trial, settings.resamples)
+    # A rerun that misses a bound may still be one of a finalist that meets it on average.
+    may_win = bool(trial.replicate) or all(
+        bound.excess(float(scores[name][0])) <= 0 for name, bound in task.constraints.items()
+    )
     final = model_keys(task, trial.recipe, trial.replicate, trial.final().folds)
     return Outcome(
         suppress=trial.recipe.suppress,
         gates=gates,
         calibration=calibration,
         collapsed=task.target.is_collapsed(predicted, labels, task.schema),
-        scores=all_scores(
-            Predictions(predicted, probed, labels, task.schema, settings.resamples, task.judged_on)
-        ),
+        scores=scores,
+        own_rows=on_own_rows(trial) if may_win else {},
         stages={key.stage: key.digest for key in final},
     )
 
@@ -87,19 +97,6 @@ def _outputs_on_validation(trial: Trial, labels: Labels) -> tuple[Predictor, Ten
         predictor = train_model(replace(trial, folds=tuple(f for f in EVERY_FOLD if f != each)))
         parts.append(predictor.logits(rows[torch.from_numpy(fold == each)]))
     return predictor, torch.cat(parts)[np.argsort(np.argsort(fold, kind="stable"))]
-
-
-def reactions(
-    trial: Trial, outputs: Tensor, split: StoredSplit, resamples: int
-) -> dict[str, Draws]:
-    """The sensitivity of a model with these outputs, to each concept that has variants."""
-    schema = trial.task.schema
-    if schema.task == "none" or not any(each.has_variants for each in schema.concepts):
-        return {}
-    recipe = replace(trial.recipe.model(), edit=None, training=Training())
-    plain = replace(trial, recipe=recipe, folds=(), context=replace(trial.context, on_epoch=None))
-    untouched = train_model(plain).logits(plain.rows(split))
-    return sensitivities(outputs, untouched, trial.labels(split), schema, resamples)
 
 
 def _asks_for_probes(task: Task) -> bool:

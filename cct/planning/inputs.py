@@ -24,7 +24,7 @@ from cct.pipeline.task import StoredSplit, Task, pack_labels
 from cct.planning.baseline_choice import named_gaps, threshold_goal
 from cct.planning.defaults import protects_target
 from cct.planning.problem import GATE_SPLIT, Problem
-from cct.planning.training import cross_fits
+from cct.planning.training import cross_fits, is_one_pool
 from cct.records.manifest import library_versions
 from cct.sources.autoencoder import Autoencoder, train_autoencoder
 from cct.sources.feature_cache import FeatureCache
@@ -192,6 +192,8 @@ def store_inputs(
         is_table=problem.dataset.codebook.modality.reads_every_column,
         cross_fits=cross_fits(problem.dataset),
         has_bounds=bool(spec.bounded),
+        constraints=spec.constraints,
+        is_one_pool=is_one_pool(spec, problem.dataset),
         screened_out=problem.space.screened_out,
         also_scored=tuple(spec.metrics),
         judged_on=spec.judged_on,

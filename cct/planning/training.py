@@ -30,6 +30,11 @@ def cross_fits(dataset: Dataset) -> bool:
     return "validation" not in dataset.carved and rows <= MOST_ROWS_TO_CROSS_FIT
 
 
+def is_one_pool(spec: Spec, dataset: Dataset) -> bool:
+    """Whether train, representative and validation were all drawn from one set of rows."""
+    return {"representative", "validation"} <= set(dataset.carved) and not spec.data.mixing
+
+
 def _learnable(dataset: Dataset) -> Labels:
     return Labels.joined([dataset.splits[name].labels for name in ("train", "representative")])
 
@@ -77,11 +82,10 @@ def training_defaults(spec: Spec, dataset: Dataset, objectives: Sequence[str]) -
     may_weigh = (
         metric_of(task_metric(objectives)).scope != "overall" or "validation" not in dataset.carved
     )
-    is_one_pool = {"representative", "validation"} <= set(dataset.carved) and not spec.data.mixing
     return {
         "head": ["trees", "mlp"] if suits_trees else ["mlp"],
         "weighting": ["none", "groups"] if may_weigh else ["none"],
-        "head_rows": ["all"] if is_one_pool else ["train", "all"],
+        "head_rows": ["all"] if is_one_pool(spec, dataset) else ["train", "all"],
         "edit_rows": _edit_rows(spec, dataset),
     }
 

@@ -8,7 +8,7 @@ import itertools
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from cct.core.console import console
+from cct.core.console import warn
 from cct.records.folder import Folder
 from cct.records.journal import Journal
 from cct.records.migrations import first_release_outputs
@@ -64,9 +64,7 @@ class Outputs:
         others = (str(path.with_stem(f"{path.stem}.kept-{n}")) for n in itertools.count(1))
         free = next(other for other in others if not self._folder.files(other))
         self._folder.write(free, content)
-        console.print(
-            f"Warning: {name} in {self._folder.shown} is not as cct wrote it. It is kept as {free}."
-        )
+        warn(f"{name} in {self._folder.shown} is not as cct wrote it. It is kept as {free}.")
 
     def clear(self, under: str) -> None:
         """Remove cct's own files from this subfolder, and the subfolder if it is then empty."""

@@ -51,6 +51,8 @@ class Record:
     """For reruns: the objectives on each bootstrap resample, the same resamples for all."""
     errors: dict[str, float] = field(default_factory=dict)
     """In a sweep with bounds: the standard errors of the metrics that decide the winner."""
+    own_rows: dict[str, float] = field(default_factory=dict)
+    """The constrained metrics of the model that the trial would export, on its own rows."""
     stages: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -70,7 +72,8 @@ class Record:
         job = {"config" if name == "recipe" else name: value for name, value in job.items()}
         if not self.job.on_sample:
             del job["on_sample"]
-        own = {name: value for name, value in vars(self).items() if value or name != "errors"}
+        optional = ("errors", "own_rows")
+        own = {name: value for name, value in vars(self).items() if value or name not in optional}
         return own | {"job": job, "calibration": self.calibration and vars(self.calibration)}
 
     @classmethod

@@ -9,6 +9,7 @@ from cct.metrics import concept_of, family, metric_of, task_metric
 from cct.metrics.fairness import GapMetric
 from cct.pipeline.recipe import ADJUST
 from cct.report.vocabulary import metric_name
+from cct.spec.schema import Bound
 from cct.targets import TARGETS
 
 Summary = dict[str, Any]
@@ -40,8 +41,60 @@ def _head(params: dict[str, Any]) -> Iterator[str]:
         is_linear = params["hidden"] == 0 and params["transfer"] == "source"
         kind = "linear" if is_linear else _HEADS[params["head"]]
         yield f"The head is {kind}, trained on {_ROWS[params['head_rows']]}."
-    if params["method"] == ADJUST:
-        yield "Its outputs are shifted to close the gap, from the row's own inputs alone."
+
+
+def _use_of_concepts(summary: Summary) -> Iterator[str]:
+    winner, concepts = summary["winner"], summary["concepts"]
+    adjusts = winner["params"]["method"] == ADJUST
+    if adjusts:
+        yield (
+            f"The model estimates each row's {listing(winner['suppress'])} from its other inputs, "
+            "and shifts the row's score by that estimate to close the gap."
+        )
+    if inputs := [name for name in concepts if concepts[name].get("is_input")]:
+        yield f"It reads the column of {listing(inputs)} as an input."
+    elif task_of(summary) != "none" and not adjusts:
+        yield "It reads no concept's column."
+
+
+def constant_name(summary: Summary) -> str:
+    prediction = summary["constant"]["prediction"]
+    is_number = task_of(summary) == "regression"
+    return f"always {prediction:.6g}" if is_number else f"always '{prediction}'"
+
+
+def _constant(summary: Summary) -> Iterator[str]:
+    if constant := summary.get("constant"):
+        figures = (
+            f"{constant['test'][name]['mean']:.3f} in {metric_name(name, capital=False)}"
+            for name in dict.fromkeys([headline(summary), task_metric(summary["objectives"])])
+            if name in constant["test"]
+        )
+        yield f"A constant prediction, {constant_name(summary)}, scores {listing(figures)}."
+
+
+def only_by_collapsing(summary: Summary) -> str:
+    """Why trials that meet the constraints do not win. Empty if there are none."""
+    if not (trials := summary.get("collapsed")):
+        return ""
+    is_rare = task_of(summary) == "classification" and "accuracy" in summary["objectives"]
+    fix = "Make `balanced_accuracy` the objective, or loosen" if is_rare else "Loosen"
+    return (
+        f"The constraints were met only by predicting nearly one value for every row "
+        f"({listing(trials, 3)}). {fix} the constraints."
+    )
+
+
+def breaches(summary: Summary, near: dict[str, Any]) -> str:
+    """The figures by which one of the nearest models breaks the constraints."""
+    figures = []
+    for name in near["broken"]:
+        on_validation, own = near["validation"][name], near.get("own_rows", {}).get(name)
+        if own is None or Bound(**summary["constraints"][name]).excess(on_validation) > 0:
+            figures.append(f"{name} is {on_validation:.3g} on validation")
+        else:
+            figures.append(f"{name} is {own:.3g} on the model's own rows")
+    return listing(figures)
 
 
 def _of_values(rows: list[dict[str, Any]], key: str, form: str) -> str:
@@ -115,14 +168,10 @@ def sentences(summary: Summary) -> list[str]:
             concepts[n]["verdict"] != "suppress",
         ),
     )
-    lines = [*_head(winner["params"])]
-    if inputs := [name for name in concepts if concepts[name].get("is_input")]:
-        lines.append(f"It reads the column of {listing(inputs)} as an input.")
-    elif task_of(summary) != "none":
-        lines.append("It reads no concept's column.")
+    lines = [*_use_of_concepts(summary), *_head(winner["params"])]
     if winner.get("by_lot"):
         lines.append(
             f"It decides {winner['by_lot']:.0%} of the rows by lot, from a hash of the row."
         )
     lines += [line for name in first[:MOST_CONCEPTS] for line in _treatment(summary, name)]
-    return [*lines, *_worst_group(winner), *_against_no_edit(summary)]
+    return [*lines, *_worst_group(winner), *_against_no_edit(summary), *_constant(summary)]

@@ -8,7 +8,14 @@ from rich.table import Table
 from cct.core.errors import listing
 from cct.pipeline.recipe import ADJUST
 from cct.report.comparison import SETTING, compared_metrics, over_seeds, setting_columns
-from cct.report.outcome import headline, other_cure, sentences
+from cct.report.outcome import (
+    breaches,
+    constant_name,
+    headline,
+    only_by_collapsing,
+    other_cure,
+    sentences,
+)
 from cct.report.vocabulary import model_input
 
 MOST_LEAKAGES = 3
@@ -44,6 +51,8 @@ def _test_table(summary: dict[str, Any]) -> Table:
     leakages = [f"leakage/{name}" for name in (summary["winner"] or {}).get("suppress", [])]
     if summary["winner"] and summary["winner"]["params"]["method"] == ADJUST:
         leakages = []
+    if summary.get("constant"):
+        models[constant_name(summary)] = summary["constant"]
     metrics = dict.fromkeys(
         [
             headline(summary),
@@ -68,6 +77,9 @@ def show_answer(summary: dict[str, Any], folder: str | None, console: Console) -
         cure = f"{cure}, and suppress" if (cure := other_cure(winner)) else "Suppress"
         console.print(f"\n{cure} {edit}.", style="bold")
         console.print(*sentences(summary), "", sep="\n")
+    elif summary.get("collapsed"):
+        console.print("\nThis search found no useful model within the constraints.", style="bold")
+        console.print(only_by_collapsing(summary), "", sep="\n")
     elif summary["nearest"]:
         console.print("\nThis search found no model that meets the constraints.", style="bold")
         for names in summary["conflicts"]:
@@ -78,6 +90,8 @@ def show_answer(summary: dict[str, Any], folder: str | None, console: Console) -
             shown |= {name: with_interval(each) for name, each in near.get("intervals", {}).items()}
             figures = listing(f"{name} {text}" for name, text in shown.items())
             console.print(f"  {near['trial_id']}: {figures}; breaks {listing(near['broken'])}")
+            if near.get("own_rows"):
+                console.print(f"    {breaches(summary, near)}")
         console.print(
             "Loosen a constraint, run more trials, or take one of these with `cct export`.\n"
         )
@@ -86,7 +100,8 @@ def show_answer(summary: dict[str, Any], folder: str | None, console: Console) -
             "\nThere is no winner: every model failed, or gives all rows one label.", style="bold"
         )
         console.print(
-            "Check that the inputs can tell the target, or try `space.class_weight: balanced`.\n"
+            "Check that the inputs can tell the target. If a class is rare, make "
+            "`balanced_accuracy` the objective.\n"
         )
     console.print(_test_table(summary))
     table = Table(

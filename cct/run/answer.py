@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cct.core.console import console, progress_bar
+from cct.core.labels import MISSING, Value
 from cct.core.parameters import INPUT_LAYER
 from cct.core.spreadsheets import csv_bytes
 from cct.data.association import associations
@@ -16,8 +17,10 @@ from cct.metrics.predictions import Predictions
 from cct.metrics.probes.suite import FINAL_PROBES
 from cct.model.export import trial_files
 from cct.nn.context import Context
+from cct.pipeline.own_rows import on_own_rows
+from cct.pipeline.reactions import reactions
 from cct.pipeline.stages import Trial, train_model
-from cct.pipeline.trial import final_probes, reactions
+from cct.pipeline.trial import final_probes
 from cct.planning.survey_result import survey_warnings
 from cct.records.board import Board
 from cct.records.folder import FIGURES, MODEL, REPORT, SUMMARY
@@ -29,7 +32,7 @@ from cct.run.state import SweepState
 from cct.run.troubles import trial_warnings
 from cct.search.audit import Audit, TestedModel
 from cct.search.candidates import Candidate
-from cct.search.tradeoffs import conflicts, front, nearest
+from cct.search.tradeoffs import collapsed_within_bounds, conflicts, front, nearest
 from cct.search.verdicts import concept_verdict, suppression_rates, unconfirmed
 from cct.sources.source import Source
 from cct.spec.matrix import describe
@@ -70,15 +73,16 @@ class _Answer:
         folder, outputs = self.sweep.folder, self.sweep.outputs
         folder.remove(REPORT)  # It must not outlast the model that it describes.
         test_reads = Journal(folder).count_test_read(len(self.records))
-        chosen, tested = self.sweep.chosen(), {}
+        chosen, tested = self._checked_choice(), {}
         with progress_bar("Scoring", len(chosen)) as advance:
             for name, each in chosen.items():
                 tested[name] = self._tested(*each)
                 tested[name].test  # noqa: B018 - its intervals are most of the work
                 advance(1)
         baselines = {name: each for name, each in tested.items() if name is not None}
+        concepts = self.problem.dataset.schema.names()
         audit = Audit(
-            self.leaderboard.rule, tested.get(None), baselines, self.problem.dataset.schema.names()
+            self.leaderboard.rule, tested.get(None), baselines, concepts, self._constant()
         )
         summary = self._summary(audit, test_reads)
         # The summary goes first and comes back last, so that it never describes another model.
@@ -89,6 +93,30 @@ class _Answer:
         if audit.winner is not None:
             self.export(audit.winner.run)
         folder.write(SUMMARY, json_bytes(summary))
+
+    def _checked_choice(self) -> dict[str | None, tuple[Candidate, Record]]:
+        """The chosen models. A winner whose record lacks the figures on its own rows gets them."""
+        while True:
+            chosen = self.sweep.chosen()
+            run = chosen[None][1] if None in chosen else None
+            if run is None or run.own_rows or not (figures := on_own_rows(self._trial(run))):
+                return chosen
+            self.leaderboard.add_own_rows(run, figures)
+
+    def _constant(self) -> tuple[Value, Assessment] | None:
+        """What a model that ignores its input would predict, and how that scores on test."""
+        dataset, schema = self.problem.dataset, self.problem.dataset.schema
+        if schema.task == "none":
+            return None
+        known = np.concatenate([s.labels.target for n, s in dataset.splits.items() if n != "test"])
+        code = int(np.bincount(known[known != MISSING]).argmax())
+        is_number, labels = schema.task == "regression", dataset.splits["test"].labels
+        predicted = np.full(len(labels), schema.mean if is_number else code)
+        predictions = Predictions(
+            predicted, {}, labels, schema, FINAL_PROBES.resamples, self.inputs.task.judged_on
+        )
+        shown = schema.origin + schema.mean if is_number else schema.classes[code]
+        return shown, Assessment(predictions)
 
     def _summary(self, audit: Audit, test_reads: int) -> dict[str, Any]:
         leaderboard, dataset = self.leaderboard, self.problem.dataset
@@ -113,9 +141,11 @@ class _Answer:
                 name: {**self._describe(each, name), "difference": audit.differences[name]}
                 for name, each in audit.baselines.items()
             },
+            "constant": audit.describe_constant(),
             "better_baselines": better,
             "concepts": concepts,
             "front": front(leaderboard),
+            "collapsed": [] if winner else collapsed_within_bounds(leaderboard),
             "conflicts": [] if winner else conflicts(leaderboard),
             "nearest": [] if winner else nearest(leaderboard),
             "groups": {
@@ -194,6 +224,7 @@ class _Answer:
                 r.job.baseline == baseline and not r.job.replicate for r in self.records
             ),
             "validation": {name: candidate.value(name) for name in scored},
+            "own_rows": run.own_rows,
             "test": model.test,
             "group_accuracy": model.assessment.group_accuracy(),
             "by_value": model.assessment.by_value(),

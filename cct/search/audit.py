@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from cct.core.errors import listing
+from cct.core.labels import Value
 from cct.metrics import metric_of, sign, task_metric
 from cct.metrics.assessment import Assessment, Intervals
 from cct.metrics.intervals.bounds import Z
@@ -51,6 +52,31 @@ class Audit:
     winner: TestedModel | None
     baselines: dict[str, TestedModel]
     concepts: tuple[str, ...]
+    constant: tuple[Value, Assessment] | None = None
+    """The prediction of a model that ignores its input, and its scores."""
+
+    def describe_constant(self) -> dict[str, Any] | None:
+        if self.constant is None:
+            return None
+        prediction, scores = self.constant
+        test = {
+            n: each for n, each in scores.intervals().items() if not metric_of(n).needs_variants
+        }
+        return {"prediction": prediction, "test": test}
+
+    def _no_better_than_a_constant(self, winner: TestedModel) -> Iterator[str]:
+        if self.constant is None:
+            return
+        (prediction, scores), metric = self.constant, task_metric(self.rule.objectives)
+        lead = winner.assessment.minus(scores).get(metric)
+        if lead and not _is_clear(lead, sign(metric)):
+            shown = f"{prediction:.6g}" if isinstance(prediction, float) else repr(prediction)
+            fix = " If a class is rare, make `balanced_accuracy` the objective."
+            yield (
+                f"The winner is not shown to beat a model that always predicts {shown}: on test, "
+                f"their {metric} is {winner.test[metric]['mean']:.3f} and "
+                f"{scores.scores[metric][0]:.3f}.{fix if metric == 'accuracy' else ''}"
+            )
 
     @cached_property
     def differences(self) -> dict[str, Intervals]:
@@ -105,6 +131,7 @@ class Audit:
         if self.winner is None:
             return []
         return [
+            *self._no_better_than_a_constant(self.winner),
             *self._too_readable(self.winner),
             *self._broken_on_test(self.winner),
             *self._costs(self.winner),

@@ -61,6 +61,11 @@ class Leaderboard:
             self._tuned.setdefault(job.baseline, []).append(Candidate((record,)))
             self._ranked.pop(job.baseline, None)
 
+    def add_own_rows(self, record: Record, figures: dict[str, float]) -> None:
+        """Complete a record that an earlier release wrote. It may then rank otherwise."""
+        record.own_rows.update(figures)
+        self._ranked.clear()
+
     def tuned(self, baseline: str | None) -> list[Candidate]:
         return self._tuned.get(baseline, [])
 
@@ -289,4 +294,6 @@ class Leaderboard:
     def representative_run(self, candidate: Candidate, baseline: str | None = None) -> Record:
         """The one of a candidate's reruns that is scored on test and exported."""
         runs = [Candidate((run,)) for run in candidate.runs]
-        return (self.rule_for(baseline).choose(runs, self.tuned(None)) or runs[0]).runs[0]
+        rule = self.rule_for(baseline)
+        best = rule.choose(runs, self.tuned(None))
+        return best.runs[0] if best else rule.most_within(candidate.runs)

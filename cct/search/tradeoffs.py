@@ -46,20 +46,34 @@ def front(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     ]
 
 
-def _fallen_short(leaderboard: Leaderboard) -> list[Candidate]:
-    """Models that break a constraint. One that was rerun is judged by its reruns."""
+def _judged(leaderboard: Leaderboard) -> list[Candidate]:
+    """The search's models. One that was rerun is judged by its reruns."""
     by_model = {
         candidate.recipe.model(): candidate
         for candidate in (*leaderboard.tuned(None), *leaderboard.finalists(None).value)
     }
-    return [c for c in by_model.values() if not c.collapsed and _broken(c, leaderboard.rule)]
+    return list(by_model.values())
+
+
+def _fallen_short(leaderboard: Leaderboard) -> list[Candidate]:
+    return [c for c in _judged(leaderboard) if not c.collapsed and _broken(c, leaderboard.rule)]
+
+
+def collapsed_within_bounds(leaderboard: Leaderboard) -> list[str]:
+    """The trials that meet the constraints only by predicting nearly one value."""
+    rule = leaderboard.rule
+    return [
+        each.runs[0].job.trial_id
+        for each in _judged(leaderboard)
+        if rule.constraints and each.collapsed and not _broken(each, rule)
+    ]
 
 
 def conflicts(leaderboard: Leaderboard) -> list[list[str]]:
     """The smallest sets of constraints that no model met together."""
     names = list(leaderboard.rule.constraints)
     broken = [set(_broken(candidate, leaderboard.rule)) for candidate in _fallen_short(leaderboard)]
-    if not broken:
+    if not broken or collapsed_within_bounds(leaderboard):
         return []
     found: list[list[str]] = []
     for size in range(1, LARGEST_CONFLICT + 1):
@@ -92,6 +106,7 @@ def nearest(leaderboard: Leaderboard) -> list[dict[str, Any]]:
         {
             **_described(each, rule),
             "broken": _broken(each, rule),
+            "own_rows": rule.most_within(each.runs).own_rows,
             "intervals": {name: _interval(each, name) for name in metrics},
         }
         for each in chosen

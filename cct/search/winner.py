@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cct.metrics import concept_of, metric_of, task_metric
-from cct.metrics.fairness import GapMetric
+from cct.metrics import task_metric
+from cct.records.record import Record
 from cct.search.candidates import Candidate, paired_difference
 from cct.spec.schema import Bound, Spec
 
 SAFE = 1.28
 """A value so many standard errors inside a bound stays inside on new rows nine times of ten."""
-REFUTED = 2.0
 
 
 def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> list[Candidate]:
@@ -63,28 +62,30 @@ class WinnerRule:
         return WinnerRule(objectives=(task_metric(self.objectives),))
 
     def excesses(self, candidate: Candidate) -> dict[str, float]:
-        """By how much each constraint is broken; zero or less where it holds."""
-        return {
-            name: bound.excess(candidate.value(name)) - self._allowance(candidate, name)
-            for name, bound in self.constraints.items()
-        }
+        """By how much each constraint is broken; zero or less where it holds.
 
-    def _allowance(self, candidate: Candidate, name: str) -> float:
-        """`adjust` meets a gap's bound on many more rows, so validation can only refute that."""
-        is_enforced = (
-            candidate.recipe.adjusts
-            and isinstance(metric_of(name), GapMetric)
-            and self.constraints[name].min is None
-            and concept_of(name) in ("", *candidate.suppress)
-        )
-        return REFUTED * candidate.error(name) * is_enforced
+        It must hold on validation, and on the own rows of the run that would be exported.
+        """
+        own_rows = self.most_within(candidate.runs).own_rows
+        excesses = {n: bound.excess(candidate.value(n)) for n, bound in self.constraints.items()}
+        for name in own_rows.keys() & excesses.keys():
+            excesses[name] = max(excesses[name], self.constraints[name].excess(own_rows[name]))
+        return excesses
+
+    def most_within(self, runs: Sequence[Record]) -> Record:
+        """The first run whose exported model meets the bounds, or else the nearest to that."""
+
+        def breach(run: Record) -> float:
+            bounded = self.constraints.keys() & run.own_rows.keys()
+            return sum(max(0, self.constraints[n].excess(run.own_rows[n])) for n in bounded)
+
+        return min(runs, key=breach)
 
     def _is_within(self, candidate: Candidate, errors: float) -> bool:
         """Whether it meets every bound, if each is moved out by so many standard errors."""
         bounds = {f"leakage/{n}": Bound(max=most) for n, most in self.max_leakage.items()}
         return not candidate.collapsed and all(
-            bound.excess(candidate.value(name))
-            <= (self._allowance(candidate, name) or errors * candidate.error(name))
+            bound.excess(candidate.value(name)) <= errors * candidate.error(name)
             for name, bound in (bounds | self.constraints).items()
         )
 

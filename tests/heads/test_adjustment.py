@@ -7,7 +7,7 @@ from fairlearn.metrics import demographic_parity_difference, equalized_odds_diff
 
 from cct.core.labels import Labels
 from cct.heads import adjustment
-from cct.heads.adjustment import fit_shifts
+from cct.heads.adjustment import Readings, fit_shifts
 from cct.heads.predictor import group_chances
 from cct.targets.kinds import Classes, Number
 
@@ -110,5 +110,24 @@ def test_the_decisions_meet_the_bound_and_not_only_their_soft_stand_ins(monkeypa
         return equalized_odds_difference(target, predicted, sensitive_features=codes.numpy())
 
     assert gap() < 0.02
-    monkeypatch.setattr(adjustment, "SOFTNESS", [0.15] * adjustment.ROUNDS)
+    monkeypatch.setattr(adjustment, "SOFTEST", [0.15])
+    monkeypatch.setattr(adjustment, "HARDEST", 0.15)
+    monkeypatch.setattr(adjustment._Problem, "overshoot", lambda *_: 0.0)
     assert gap() > 0.03
+
+
+@pytest.mark.parametrize("confidence", [1, 30])
+def test_the_bound_holds_for_the_fitted_models_too_however_confident_they_are(confidence):
+    logits, read, labels = population(0)
+    logits, chances = confidence * logits, read.softmax(1)
+    lean = torch.from_numpy(labels.concepts["s"]) - 0.5
+    fitted = Readings(logits + 0.15 * confidence * torch.stack([0 * lean, lean], 1), chances)
+
+    def gaps(*more):
+        shifts = fit_shifts(logits, chances, labels, {"s": {"dp_gap": 0.04}}, Classes(), 1, *more)
+        both = (Readings(logits, chances), fitted)
+        return [parity(each.shifted(shifts).argmax(1).numpy(), labels) for each in both]
+
+    assert max(gaps(fitted)) <= 0.04
+    on_new, on_own = gaps()
+    assert on_new <= 0.04 < on_own
