@@ -310,14 +310,21 @@ def schema() -> None:
     typer.echo(json.dumps(json_schema(), indent=2))
 
 
+def _kept_store(folder: str) -> Path:
+    from cct.records.journal import store_of
+
+    if (store := store_of(folder)) is None:
+        raise InputError("A remote sweep keeps no store, unless `store.path` or CCT_CACHE is set.")
+    return store
+
+
 @store_app.command("list")
 def list_store(folder: SweepFolder) -> None:
     """Show each stage's entries and size."""
     with _command() as results:
-        from cct.records.journal import store_of
         from cct.storage.upkeep import STAGES, list_entries
 
-        entries = list_entries(store := store_of(folder))
+        entries = list_entries(store := _kept_store(folder))
         table = Table("stage", "entries", "MB", box=None, pad_edge=False)
         for stage in (*STAGES, "total"):
             sizes = [entry.size for entry in entries if stage in (entry.stage, "total")]
@@ -333,9 +340,8 @@ def clean_store(
     """Remove stored stages. Records and exported models stay."""
     with _command() as results:
         from cct.records.folder import hold_folder
-        from cct.records.journal import store_of
         from cct.storage.upkeep import trim
 
-        store = store_of(folder)
+        store = _kept_store(folder)
         with hold_folder(folder):
             results.print(f"Freed {trim(store, max_gb) / 1e6:,.1f} MB in {store}")

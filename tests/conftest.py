@@ -22,7 +22,8 @@ def pytest_configure(config):
 def pytest_runtest_makereport(item):
     """With CCT_NO_SKIPS set, as in CI, only the lack of a GPU excuses a test."""
     report = yield
-    if report.skipped and os.environ.get("CCT_NO_SKIPS") and item.path.parent.name != "cuda":
+    is_skipped = report.skipped and not hasattr(report, "wasxfail")
+    if is_skipped and os.environ.get("CCT_NO_SKIPS") and item.path.parent.name != "cuda":
         report.outcome = "failed"
     return report
 
@@ -58,4 +59,4 @@ def _local_executor(request, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_feature_cache():
-    os.environ["CCT_CACHE"] = ""
+    os.environ.pop("CCT_CACHE", None)

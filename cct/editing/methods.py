@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
+from cct.core.errors import InputError
 from cct.core.parameters import IN_PLACE, Parameter, Range
 from cct.editing import closed_forms
 from cct.editing.folding import Change, folded
@@ -69,16 +71,24 @@ def _changes(space: Workspace, layer: str, edit: Edit, context: Context) -> dict
     return {site: Change(*(stored[f"{site.name}/{part}"] for part in parts)) for site in sites}
 
 
+def _fine_tuned(space: Workspace, edit: Edit, context: Context) -> Tensors:
+    values = edit.method.values
+    if "steps" not in values:
+        raise InputError(
+            "cct 0.2 trained this fine_tuning for a set time, so it cannot be trained again to "
+            "the same model, and the store no longer has it. Run the sweep with more trials, "
+            "which trains a new one."
+        )
+    return fine_tune(space, edit.concepts, values["pull"], values["rate"], values["steps"], context)
+
+
 def edited_weights(space: Workspace, recipe: Recipe, context: Context) -> tuple[Tensors, int]:
     """The parameters that the recipe changes, and the first block that it touches."""
     if (edit := recipe.edit) is None:
         return {}, len(space.task.structure.blocks)
     values, context = edit.method.values, context.for_stage("edit", space.task.seed)
     if edit.method.name == FINE_TUNING:
-        settings = (values["pull"], values["rate"], values["seconds"])
-        return _stored(
-            space, recipe.layer, edit, lambda: fine_tune(space, edit.concepts, *settings, context)
-        ), 0
+        return _stored(space, recipe.layer, edit, partial(_fine_tuned, space, edit, context)), 0
     changes, weights = _changes(space, recipe.layer, edit, context), Tensors()
     generator = torch.Generator().manual_seed(context.seed)
     with torch.no_grad():

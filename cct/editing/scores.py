@@ -12,6 +12,7 @@ from cct.core.labels import MISSING, Codes
 from cct.editing.batch import ORDINARY, Batch, Marked, group_firsts, group_means
 from cct.editing.task import EditedConcept
 from cct.metrics.bootstrap import Draws, ratio
+from cct.metrics.intervals.means import MeanAccuracy
 
 COMPARED = 10
 """Of many outputs, the log-odds among so many count: those that the original finds likeliest."""
@@ -178,6 +179,35 @@ class Tally:
                 ratio(groups.sums(columns["drift"]), groups.sizes), groups.weights
             ),
         }
+
+    def shares(self) -> dict[str, MeanAccuracy]:
+        """The metrics that are a share of rows. A bootstrap sees no doubt where all rows agree."""
+        ordinary = self._joined(ORDINARY)
+        hits = {
+            "agreement": (ordinary["agreement"], ordinary["units"]),
+            "accuracy": (ordinary["right"], ordinary["units"]),
+        }
+        for name in self._concepts:
+            columns = self._joined(name)
+            right = np.where(columns["is_changed"], columns["right"], np.nan)
+            hits[f"accuracy/{name}"] = (right, columns["groups"])
+        return {
+            name: MeanAccuracy(own[known] > 0, [np.zeros(known.sum(), np.int64)], units[known])
+            for name, (own, units) in hits.items()
+            if (known := ~np.isnan(own)).any()
+        }
+
+    def sample_sizes(self) -> dict[str, int]:
+        """For each flip rate, how many independent groups or words it rests on."""
+        sizes = {}
+        for name, concept in self._concepts.items():
+            columns = self._joined(name)
+            units = np.where(columns["units"] == MISSING, -1 - columns["groups"], columns["units"])
+            size = min(len(np.unique(each)) for each in (columns["groups"], units))
+            sizes[f"flip_rate/{name}"] = size
+            if concept.role != "keep" and concept.way != "columns":
+                sizes["flip_rate"] = min(size, sizes.get("flip_rate", size))
+        return sizes
 
     @property
     def has_everything(self) -> bool:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from cct.editing.batch import ORDINARY, Batch, Marked, group_means
 from cct.editing.task import EditedConcept
 from cct.sources.backbone import first_tensor
+from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site, channels_last
 from cct.storage.store import Artifact
 
@@ -128,20 +129,28 @@ class SiteStatistics:
 
 
 @contextmanager
-def watching(model: nn.Module, sites: Sequence[Site], rows: int) -> Iterator[dict[str, Tensor]]:
-    """Yields a mapping that a run fills with each site's output, as (rows, places, width)."""
+def watching(network: Network, sites: Sequence[Site], rows: int) -> Iterator[dict[str, Tensor]]:
+    """Yields a mapping that, after a run, has each site's output as (rows, places, width)."""
     seen: dict[str, Tensor] = {}
+    calls: list[dict[str, Tensor]] = []
+    at_once = 1 if network.runs_rows_alone else rows
 
     def hook(site: Site, module: nn.Module, _: Any, output: Any) -> None:
         tensor = first_tensor(output)
         assert tensor is not None
         tensor = channels_last(module, tensor)
-        if tensor.ndim == 3 and len(tensor) != rows == tensor.shape[1]:
+        if tensor.ndim == 3 and len(tensor) != at_once == tensor.shape[1]:
             tensor = tensor.transpose(0, 1)
-        seen[site.name] = tensor.reshape(rows, -1, site.width).to(torch.float32, copy=True)
+        seen[site.name] = tensor.reshape(at_once, -1, site.width).to(torch.float32, copy=True)
 
     with ExitStack() as hooks:
         for site in sites:
-            module = model.get_submodule(site.name)
+            module = network.model.get_submodule(site.name)
             hooks.enter_context(module.register_forward_hook(partial(hook, site)))
+        if network.runs_rows_alone:
+            hooks.enter_context(
+                network.model.register_forward_hook(lambda *_: calls.append(dict(seen)))
+            )
         yield seen
+    for name in seen if calls else ():
+        seen[name] = nn.utils.rnn.pad_sequence([call[name][0] for call in calls], batch_first=True)

@@ -1,7 +1,6 @@
 """Edits that are trained: a low-rank term on each site, or every weight as the baseline does."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -51,15 +50,14 @@ def _train(
     optimiser: torch.optim.Optimizer,
     weights: Callable[[], Tensors],
     first: int,
-    progress: Callable[[int], float],
+    steps: int,
     context: Context,
-) -> int:
-    """Train until `progress` reaches 1, and return the number of steps."""
+) -> None:
     loss, replay = Loss(space, space.task.train, suppress, pull), space.new_replay()
     (group,) = optimiser.param_groups
     rate, summed = group["lr"], 0.0
-    for step, keys in zip(itertools.count(1), _steps(space, suppress), strict=False):
-        done = min(1.0, progress(step - 1))
+    for step, keys in zip(range(1, steps + 1), _steps(space, suppress), strict=False):
+        done = (step - 1) / steps
         group["lr"] = rate * min(1, done / WARM_UP + 0.1, 2 * (1 - done))
         optimiser.zero_grad()
         current = weights()
@@ -73,9 +71,6 @@ def _train(
         if step % STEPS_IN_AN_EPOCH == 0:
             context.end_epoch("edit", step // STEPS_IN_AN_EPOCH, {"loss": summed})
             summed = 0.0
-        if progress(step) >= 1:
-            break
-    return step
 
 
 def train_low_rank(
@@ -104,9 +99,7 @@ def train_low_rank(
     with context.seeded():
         optimiser = torch.optim.Adam(itertools.chain(*parameters.values()), options.learning_rate)
         first = min(site.block for site in sites)
-        _train(
-            space, suppress, pull, optimiser, weights, first, lambda s: s / options.steps, context
-        )
+        _train(space, suppress, pull, optimiser, weights, first, options.steps, context)
     with torch.no_grad():
         return {site.name: change(site) for site in sites}
 
@@ -116,10 +109,10 @@ def fine_tune(
     suppress: tuple[str, ...],
     pull: float,
     learning_rate: float,
-    seconds: float,
+    steps: int,
     context: Context,
 ) -> Tensors:
-    """Counterfactual fine-tuning: every weight of the blocks, on the same loss, for a set time."""
+    """Counterfactual fine-tuning: every weight of the blocks, on the same loss."""
     inside = tuple(f"{block}." for block in space.task.structure.blocks)
     original = {n: p for n, p in space.network.model.named_parameters() if n.startswith(inside)}
     trained = {n: p.to(torch.float32, copy=True).requires_grad_() for n, p in original.items()}
@@ -128,18 +121,6 @@ def fine_tune(
         return {name: each.to(original[name].dtype) for name, each in trained.items()}
 
     with context.seeded():
-        optimiser, started = (
-            torch.optim.Adam(trained.values(), learning_rate, fused=True),
-            time.monotonic(),
-        )
-        _train(
-            space,
-            suppress,
-            pull,
-            optimiser,
-            weights,
-            0,
-            lambda _: (time.monotonic() - started) / seconds,
-            context,
-        )
+        optimiser = torch.optim.Adam(trained.values(), learning_rate, fused=True)
+        _train(space, suppress, pull, optimiser, weights, 0, steps, context)
     return {name: each.detach() for name, each in weights().items()}

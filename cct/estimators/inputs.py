@@ -62,6 +62,11 @@ def _labels(given: Any, named: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
     """One column for each concept. Unnamed ones take the names that are no columns of `frame`."""
     if isinstance(given, Mapping):
         given = pd.DataFrame({name: np.asarray(each, object) for name, each in given.items()})
+        if len(given) != len(frame):
+            raise InputError(
+                f"concepts has {len(given):,} labels for {len(frame):,} rows. Give one for each "
+                "row. Cross-validation splits a DataFrame of labels, but not a dict."
+            )
     labels = pd.DataFrame(given).infer_objects().reset_index(drop=True)
     check_consistent_length(frame, labels)
     free = [name for name in named if isinstance(name, str) and name not in frame]

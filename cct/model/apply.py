@@ -77,8 +77,8 @@ def _check_output(to: Path, path: Path, layout: Layout, *, with_features: bool) 
         raise InputError(f"--to: {to} exists, and may be your data. Remove it, or name a new file.")
 
 
-def _classified(classes: list[Value], logits: Tensor) -> Columns:
-    probabilities = logits.softmax(1).numpy()
+def _classified(classes: list[Value], chances: Tensor) -> Columns:
+    probabilities = chances.numpy()
     return {"prediction": pa.array(classes).take(probabilities.argmax(1))} | {
         f"probability/{label}": pa.array(probabilities[:, code])
         for code, label in enumerate(classes)
@@ -93,7 +93,7 @@ def _from_new_head(
     rows, predictor = model_rows(model, new.inputs, advance), model.predictor
     outputs = predictor.decide(predictor.logits(rows), concepts).cpu()
     if (task := model.codebook.schema.task) == "classification":
-        columns = _classified(model.classes, outputs)
+        columns = _classified(model.classes, outputs.softmax(1))
     else:
         numbers = from_origin(outputs[:, 0], model.codebook.schema.origin)
         columns = {} if task == "none" else {"prediction": pa.array(numbers.numpy())}
@@ -114,7 +114,7 @@ def _from_own_head(model: EditedModel, inputs: Inputs, advance: Advance) -> Colu
         parts.append(logits if is_classifier else logits.argmax(1))
         advance(len(logits))
     if is_classifier:
-        outputs = torch.cat(parts)
+        outputs = model.network.probabilities(torch.cat(parts))
         return _classified(list(map(model.network.output_name, range(outputs.shape[1]))), outputs)
     return {"prediction": pa.array(map(model.network.output_name, torch.cat(parts).tolist()))}
 

@@ -43,10 +43,15 @@ class EditedModel(Storable, kind="edited_model"):
     """
 
     def __init__(
-        self, network: Network, layout: dict[str, Any], row_shape: list[int] | None = None
+        self,
+        network: Network,
+        layout: dict[str, Any],
+        row_shape: list[int] | None = None,
+        pixel_range: list[float] | None = None,
     ) -> None:
-        """`row_shape` is that of a vector, if the model reads vectors."""
+        """`row_shape` is that of a vector, and `pixel_range` the black and white of deep images."""
         super().__init__()
+        self.pixel_range = pixel_range
         self.row_shape = row_shape
         self.network = network
         self.layout = Layout.from_json(layout)
@@ -72,7 +77,9 @@ class EditedModel(Storable, kind="edited_model"):
         modality = kind_of(self.layout.kind).modality.name
         if modality == "features":
             return VectorEncoder(self.row_shape or [])
-        return TextEncoder(1, pair=self.layout.pair) if modality == "text" else ImageEncoder(1)
+        if modality == "text":
+            return TextEncoder(1, pair=self.layout.pair)
+        return ImageEncoder(1, self.pixel_range)
 
     def items(self, inputs: Any) -> list[Any]:
         if isinstance(inputs, str):
@@ -90,7 +97,7 @@ class EditedModel(Storable, kind="edited_model"):
 
     @torch.no_grad()
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
-        return self(inputs).cpu().double().softmax(1).numpy()
+        return self.network.probabilities(self(inputs).cpu().double()).numpy()
 
     def preprocess(self, inputs: Any) -> Tensors:
         """A batch as the named tensors that `to_module()` takes."""
@@ -102,6 +109,11 @@ class EditedModel(Storable, kind="edited_model"):
         if self.network.head != "classifier" or getattr(self.network, "takes_text", False):
             raise InputError(
                 "Only a classifier that reads tensors has this form. Use its `module` instead."
+            )
+        if self.network.runs_rows_alone:
+            raise InputError(
+                "This model cannot take padded batches, so it has no such form. Use its `module` "
+                "on one text at a time."
             )
         return OwnHeadModule(self.network).eval()
 
@@ -120,5 +132,6 @@ def edited_files(
     }
     inputs = problem.rows.splits["train"].inputs
     row_shape = list(inputs.shape[1:]) if problem.spec.data.kind == "features" else None
-    model = EditedModel(network, asdict(problem.rows.layout), row_shape)
+    pixel_range = getattr(problem.encoder, "pixel_range", None)
+    model = EditedModel(network, asdict(problem.rows.layout), row_shape, pixel_range)
     return model_files(Artifact(tensors, {"module": model.describe()}), about)

@@ -37,7 +37,7 @@ from cct.sources.source import Source
 from cct.spec.loader import load_spec
 from cct.storage.remote import local_copy, shown
 from cct.storage.storable import pack, unpack
-from cct.storage.store import Key, Store
+from cct.storage.store import Key, Store, opened_store
 
 
 def trial_files(
@@ -118,7 +118,7 @@ def _with_new_head(
 
 def _edited_in_place(folder: Folder, manifest: dict[str, Any], run: Record, store: Store) -> Files:
     problem, context = plan_in_place(load_spec(manifest["spec"])), Context(device=_device_of(run))
-    source = in_place.network_key(problem.network)
+    source = in_place.network_key(problem)
     check_same_sweep(manifest, in_place.describe_sweep(problem, source), folder.shown)
     task = in_place.store_inputs(problem, source, store, context.device).task
     space = Workspace(task, store, context.device)
@@ -143,8 +143,8 @@ def _written_already(location: str, folder: Folder, run: Record) -> Files | None
 
 def trial_model(location: str, trial: str) -> tuple[Files, Provenance]:
     """`trial` is a trial's id, `winner`, or a baseline's name."""
-    manifest, store = Journal(Folder.at(location)).require_manifest(), Store(store_of(location))
-    with local_copy(location, JOURNAL, SUMMARY) as path:
+    manifest = Journal(Folder.at(location)).require_manifest()
+    with local_copy(location, JOURNAL, SUMMARY) as path, opened_store(store_of(location)) as store:
         folder = Folder(path, shown(location))
         run, summary = _find_trial(folder, trial), read_summary(path)
         if "python:" in f"{manifest['spec'].get('source')} {run.params()['method']}":

@@ -17,6 +17,7 @@ from cct.model.edited import EditedModel
 from cct.model.exported import Model
 from cct.model.files import DESCRIPTION_FILE, MODEL_FORMAT, WEIGHTS_FILE, Files, write_files
 from cct.nn.standardiser import Standardiser
+from cct.records.migrations import upgraded_model
 from cct.storage.foreign import Foreign
 from cct.storage.remote import local_copy, shown
 from cct.storage.storable import holds_kind, unpack
@@ -83,7 +84,7 @@ def load_folder(folder: Path, name: str | None, *, allow_code: bool) -> AnyModel
                 announce_code(name)
         with torch.random.fork_rng(devices=[]):
             stored, is_edited = (
-                Artifact(weights, notes),
+                Artifact(weights, {"module": upgraded_model(notes["module"])}),
                 notes["module"]["kind"] == EditedModel.kind,
             )
             model = unpack(stored, EditedModel) if is_edited else unpack(stored, Model)

@@ -75,6 +75,11 @@ def with_source_as_started(problem: Problem, manifest: Manifest) -> tuple[Proble
     return problem, key
 
 
+def under_stored_rules(request: Spec, manifest: Manifest) -> Spec:
+    data = request.data.model_copy(update={"rules": manifest["spec"]["data"]["rules"]})
+    return request.model_copy(update={"data": data})
+
+
 def _with_newer_defaults(
     manifest: Manifest, problem: Problem, request: Spec, read: Reader
 ) -> Manifest:
@@ -104,7 +109,8 @@ def plan_resumed(
         problem = plan_problem(spec, read)
     except InputError:
         # The stored defaults may not suit a changed spec. The change is the cause to name.
-        problem, key = with_source_as_started(plan_problem(request, read), manifest)
+        problem = plan_problem(under_stored_rules(request, manifest), read)
+        problem, key = with_source_as_started(problem, manifest)
         check_same_sweep(manifest, describe_sweep(problem, key), folder)
         raise
     problem, key = with_source_as_started(problem, manifest)

@@ -33,11 +33,12 @@ _EVENT_NAME = re.compile(rf"{JOURNAL}/(sweep|matrix|survey|outputs|trial-t\d+)\.
 _EVENT_KEYS = {"spec", "cells", "discovered", "outputs", "job"}
 
 
-def default_store(location: str) -> Path:
-    """Stages are mapped into memory, so even a remote sweep keeps its own on this machine."""
+def default_store(location: str) -> Path | None:
+    """Stages are mapped into memory, so a remote sweep can keep them only in a local cache."""
     if not is_uri(location):
         return Path(location).expanduser().absolute() / STORE
-    return cache_folder() / hashlib.sha256(shown(location).rstrip("/").encode()).hexdigest()[:16]
+    name = hashlib.sha256(shown(location).rstrip("/").encode()).hexdigest()[:16]
+    return cache / name if (cache := cache_folder()) else None
 
 
 @dataclass(frozen=True)

@@ -148,11 +148,13 @@ class Journal:
         return reads
 
 
-def store_of(location: str) -> Path:
-    """The stage store that the sweep at `location` uses."""
+def store_of(location: str) -> Path | None:
+    """The stage store that the sweep at `location` keeps. A remote one may keep none."""
     journal = Journal(Folder.at(location))
     if (matrix := journal.matrix()) is not None:
-        return Path(matrix["store"] or default_store(location))
-    manifest = journal.require_manifest()
-    owner = above(location) if manifest.get("in_matrix") else location
-    return Path(manifest["spec"]["store"]["path"] or default_store(owner))
+        named, owner = matrix["store"], location
+    else:
+        manifest = journal.require_manifest()
+        named = manifest["spec"]["store"]["path"]
+        owner = above(location) if manifest.get("in_matrix") else location
+    return Path(named) if named else default_store(owner)

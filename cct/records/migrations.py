@@ -93,6 +93,21 @@ def sources_as_started(
     yield _as_started(description, versions, _ADDED_ARGUMENTS), older
 
 
+def second_release_tokens(loader: str) -> int:
+    """Where the second release cut the texts of a model that was edited in place."""
+    return 128 if loader == "AutoModelForSequenceClassification" else 64
+
+
+def upgraded_model(description: dict[str, Any]) -> dict[str, Any]:
+    """A stored model, which reads texts up to its own limit unless the user chose another."""
+    arguments = description["arguments"]
+    is_second_release = description["kind"] == "hf_network" and "settings" not in arguments
+    if is_second_release and arguments["max_tokens"] == second_release_tokens(arguments["loader"]):
+        arguments = arguments | {"max_tokens": None}
+    parts = {name: upgraded_model(part) for name, part in description["parts"].items()}
+    return {**description, "arguments": arguments, "parts": parts}
+
+
 def hashed_as_started(dataset: "Dataset", digests: Mapping[str, str | None]) -> "Dataset":
     """The data set with the hashes that give `digests`, if it is the data that they were made of.
 

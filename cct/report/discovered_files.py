@@ -35,12 +35,21 @@ def _values(
     ]
 
 
+def _image_column(dataset: Dataset, split: Split) -> dict[str, pa.Array]:
+    """Each row's image file. Images that are stored in a table or an array have none."""
+    if dataset.codebook.modality.name != "images":
+        return {}
+    files = [each if isinstance(each, str) else None for each in split.inputs]
+    return {"image": pa.array(files, pa.string())}
+
+
 def _labels(dataset: Dataset, names: list[str]) -> pa.Table:
     parts = [
         pa.table(
             {
                 "file": pa.array(split.places.get_level_values(0).tolist(), pa.string()),
                 "row": split.places.get_level_values(1).to_numpy(),
+                **_image_column(dataset, split),
                 "split": ["validation" if part == GATE_SPLIT else part] * len(split.labels),
                 **{MODEL_LABELLED + name: split.labels.concepts[name] for name in names},
             }

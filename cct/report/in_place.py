@@ -23,7 +23,7 @@ MEANINGS = {
 BASELINES = {
     "original": "The untouched model.",
     "random_edit": "An edit of the same size at the same sites, in random directions.",
-    "fine_tuning": "All weights of the blocks, trained on the same variants for equal time.",
+    "fine_tuning": "All weights of the blocks, trained on the same variants as long as an edit.",
 }
 
 

@@ -15,7 +15,7 @@ from cct.executors.executor import Assignment, Executor, Report
 from cct.nn.context import Context
 from cct.planning.in_place.inputs import describe_sweep, network_key, store_inputs
 from cct.planning.in_place.problem import EditProblem, plan_in_place
-from cct.planning.resume import given_keys, with_stored_defaults
+from cct.planning.resume import given_keys, under_stored_rules, with_stored_defaults
 from cct.records.board import Board
 from cct.records.folder import SPEC, Folder, hold_folder
 from cct.records.journal import Journal
@@ -116,17 +116,16 @@ def _planned(request: Spec, out: str) -> EditProblem:
         if "trials" not in request.search.model_fields_set:
             spec.search.trials = manifest["spec"]["search"]["trials"]
         return plan_in_place(spec)
-    except (
-        InputError
-    ):  # The stored defaults may not suit a changed spec. `_begin` names the change.
-        return plan_in_place(request)
+    except InputError:
+        # The stored defaults may not suit a changed spec. `_begin` names the change.
+        return plan_in_place(under_stored_rules(request, manifest))
 
 
 def run_in_place(
     request: Spec, out: str, executor: Executor, store: Store, context: Context
 ) -> Results:
     started, problem = time.monotonic(), _planned(request, out)
-    spec, source = problem.spec, network_key(problem.network)
+    spec, source = problem.spec, network_key(problem)
     inputs = cache(lambda: store_inputs(problem, source, store, context.device))
     with hold_folder(out) as folder, ExitStack() as stack:
         stack.callback(release_workspace)

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from cct.core.console import console
 from cct.editing.methods import FINE_TUNING, edited_weights
-from cct.editing.trial import score_recipe
+from cct.editing.trial import EditOutcome, score_recipe
 from cct.editing.workspace import Workspace, workspace_for
 from cct.metrics.bootstrap import Draws
 from cct.model.edited import edited_files
@@ -32,18 +30,9 @@ RESAMPLES = 1000
 MOST_NEAREST = 3
 NO_REACTION = 0.01
 """In log-odds."""
-SHOWN_PARAMETERS = ("transfer", "layer", "method", "strength", "rank", "pull", "rate", "seconds")
+SHOWN_PARAMETERS = ("transfer", "layer", "method", "strength", "rank", "pull", "rate", "steps")
 
-Scores = dict[str, Draws]
-
-
-def _interval(draws: Draws) -> dict[str, float]:
-    low, high = np.nanquantile(draws, (0.025, 0.975))
-    return {
-        "mean": float(draws[0]),
-        "low": float(min(low, draws[0])),
-        "high": float(max(high, draws[0])),
-    }
+Outcomes = dict[str | None, EditOutcome]
 
 
 def _trial(record: Record) -> dict[str, Any]:
@@ -105,21 +94,20 @@ def _sites(rule: EditRule, records: list[Record]) -> list[dict[str, Any]]:
 
 
 def _better(
-    rule: EditRule, chosen: dict[str | None, Record], scores: dict[str | None, Scores]
+    rule: EditRule, chosen: dict[str | None, Record], tested: Outcomes
 ) -> list[dict[str, str]]:
     if None not in chosen or FINE_TUNING not in chosen or rule.broken(chosen[FINE_TUNING]):
         return []
-    difference = _interval(
-        rule.sign * (scores[FINE_TUNING][rule.objective] - scores[None][rule.objective])
-    )
+    difference = tested[FINE_TUNING].minus(tested[None])[rule.objective]
+    is_better = max(rule.sign * difference[end] for end in ("low", "high")) < 0
     reason = (
         f"Fine-tuning keeps the bounds, and has a better {rule.objective} than the winner on test. "
         f"Take it with `cct export --trial {FINE_TUNING}`."
     )
-    return [{"baseline": FINE_TUNING, "reason": reason}] if difference["high"] < 0 else []
+    return [{"baseline": FINE_TUNING, "reason": reason}] if is_better else []
 
 
-def _warnings(queue: EditQueue, test: Scores) -> list[str]:
+def _warnings(queue: EditQueue, test: dict[str, Draws]) -> list[str]:
     warnings = [
         f"On test, the winner's {name} is {test[name][0]:.3g}, outside its bound. Tighten the "
         "bound, or give validation more rows."
@@ -133,22 +121,22 @@ def _summary(
     problem: EditProblem,
     queue: EditQueue,
     chosen: dict[str | None, Record],
-    scores: dict[str | None, Scores],
+    tested: Outcomes,
 ) -> dict[str, Any]:
     rule, winner, records = queue.rule, chosen.get(None), queue.records
 
     def described(name: str | None) -> dict[str, Any]:
-        return _trial(chosen[name]) | {"test": {n: _interval(d) for n, d in scores[name].items()}}
+        return _trial(chosen[name]) | {"test": tested[name].intervals()}
 
     def difference(name: str) -> dict[str, Any]:
-        return {n: _interval(d - scores[name][n]) for n, d in scores.get(None, {}).items()}
+        return tested[None].minus(tested[name]) if winner else {}
 
     searched = Counter(record.status for record in records if record.job.baseline is None)
     verdicts = {
         name: (*_verdict(name, each.role, winner, chosen.get(ORIGINAL)), each.role)
         for name, each in problem.concepts.described.items()
     }
-    better = _better(rule, chosen, scores)
+    better = _better(rule, chosen, tested)
     return {
         "format": SUMMARY_FORMAT,
         "in_place": True,
@@ -172,7 +160,7 @@ def _summary(
         "sites": _sites(rule, records),
         "data_warnings": problem.warnings,
         "warnings": [
-            *_warnings(queue, scores.get(None, {})),
+            *_warnings(queue, tested[None].scores if winner else {}),
             *(each["reason"] for each in better),
             *problem.warnings,
         ],
@@ -232,11 +220,11 @@ def write_answer(
     space = workspace_for(inputs().task, store, context.device)
     folder.remove(REPORT)  # It must not outlast the model that it describes.
     test_reads = Journal(folder).count_test_read(len(queue.records))
-    scores = {
-        name: score_recipe(space, run.job.recipe, inputs().test, context, None, RESAMPLES).scores
+    tested = {
+        name: score_recipe(space, run.job.recipe, inputs().test, context, None, RESAMPLES)
         for name, run in chosen.items()
     }
-    summary = _summary(problem, queue, chosen, scores) | {"test_reads": test_reads}
+    summary = _summary(problem, queue, chosen, tested) | {"test_reads": test_reads}
     folder.remove(
         SUMMARY
     )  # It goes first and comes back last, so it never describes another model.

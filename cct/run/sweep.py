@@ -39,7 +39,7 @@ from cct.sources.autoencoder import Autoencoder
 from cct.spec.matrix import Matrix, describe
 from cct.storage.atomic import json_bytes
 from cct.storage.remote import inside
-from cct.storage.store import Store
+from cct.storage.store import Store, opened_store
 from cct.storage.upkeep import INPUT_STAGES, trim
 
 TRIM_SECONDS = 10.0
@@ -52,11 +52,14 @@ def default_folder(matrix: Matrix) -> str:
 def run_sweep(matrix: Matrix, out: str, executor: Executor, *, is_brief: bool = False) -> Results:
     """A brief sweep finds the same winner, but writes no report and skips the probes for it."""
     started, shared = time.monotonic(), matrix.shared
-    store = Store(shared.store.path or default_store(out))
     context = Context(device=torch.device("cpu") if shared.resources.gpu == 0 else best_device())
     for warning in unusable_cards() if shared.resources.gpu != 0 else ():
         warn(warning)
-    with handling_signals(), full_precision(context.device):
+    with (
+        handling_signals(),
+        full_precision(context.device),
+        opened_store(shared.store.path or default_store(out)) as store,
+    ):
         check_is_ours(Folder.at(out))
         if shared.is_in_place:
             with _explaining_write_errors():

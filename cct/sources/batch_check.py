@@ -13,7 +13,8 @@ TOLERANCE, BFLOAT16_TOLERANCE = 2e-3, 0.1
 
 
 @torch.no_grad()
-def check_rows_are_independent(source: Source, inputs: Inputs, layers: list[str]) -> None:
+def layer_that_mixes_rows(source: Source, inputs: Inputs, layers: list[str]) -> str | None:
+    """The first layer at which a row has other features alone than in a batch."""
     # The shortest text beside the longest brings out the effect of padding.
     rows = source.encoder.order(inputs)[np.linspace(0, len(inputs) - 1, CHECKED_ROWS).astype(int)]
     together = source(take(inputs, rows), layers)
@@ -23,13 +24,18 @@ def check_rows_are_independent(source: Source, inputs: Inputs, layers: list[str]
             first, second = alone[0].float(), together[name][position].float()
             size = max(first.norm(), second.norm())
             if first.shape != second.shape or (first - second).norm() > tolerance * size:
-                fix = (
-                    "Remove what is random in it"
-                    if source.batch_size == 1
-                    else "Set `source.batch_size: 1` to run each row alone"
-                )
-                raise InputError(
-                    f"source: at layer '{name}', a row has other features alone than in a batch, "
-                    f"so its prediction would depend on the rows beside it. {fix}, or choose "
-                    "another layer."
-                )
+                return name
+    return None
+
+
+def check_rows_are_independent(source: Source, inputs: Inputs, layers: list[str]) -> None:
+    if name := layer_that_mixes_rows(source, inputs, layers):
+        fix = (
+            "Remove what is random in it"
+            if source.batch_size == 1
+            else "Set `source.batch_size: 1` to run each row alone"
+        )
+        raise InputError(
+            f"source: at layer '{name}', a row has other features alone than in a batch, so its "
+            f"prediction would depend on the rows beside it. {fix}, or choose another layer."
+        )

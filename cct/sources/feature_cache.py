@@ -1,13 +1,11 @@
-"""A pretrained source's features for single rows, kept across a user's sweeps.
+"""A pretrained source's features for single rows, kept across sweeps if `CCT_CACHE` is set.
 
 Rows are found by their content, so a new target, concept, seed or split needs no extraction.
 """
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,17 +25,11 @@ LEAST_SECONDS = 1.0
 HASHES = "/hashes"
 
 
-def _folder() -> Path | None:
-    """`CCT_CACHE` names another folder. If it is empty, nothing is kept."""
-    given = os.environ.get("CCT_CACHE", str(cache_folder() / "rows"))
-    return Path(given).expanduser() if given else None
-
-
 class FeatureCache:
     def __init__(self, source: Key, layers: Sequence[str]) -> None:
         self._layers = layers
         self._prefix = Key.of("features", 1, {"layers": layers}, [source]).digest[:16]
-        self._store = None if (folder := _folder()) is None else Store(folder)
+        self._store = None if (folder := cache_folder()) is None else Store(folder)
 
     def _known(self, hashes: NDArray[np.uint64]) -> list[Batch]:
         found, is_missing = [], np.ones(len(hashes), bool)

@@ -6,24 +6,31 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from cct.core.console import warn
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.tracing import are_same
 from cct.sources.backbone import ENCODED, OUTPUT_LAYER, PIXELS, TOKEN_MASK, Backbone, Tensors
 from cct.sources.default_layers import default_layers
+from cct.sources.hub import model_json
+from cct.sources.second_release import second_release_reading
 from cct.sources.sentence_embedding import (
     SENTENCE_LAYER,
     SentenceEmbedding,
-    model_json,
+    default_prompt,
     read_sentence_steps,
 )
+from cct.sources.tokens import check_tokenizer, probe_texts, token_limit
+from cct.spec.schema import RULES
 
-DEFAULT_MOST_TOKENS = 512
+TOLERANCE = 1e-3
+"""Relative to the features' length. Rounding stays far below it."""
 
 
 def _transformers() -> Any:
@@ -110,9 +117,17 @@ def _pretrained(name: str, tower: str) -> tuple[dict[str, Any], Any]:
     return config, encoder
 
 
-def _sentence_length(name: str) -> int | None:
-    """Where sentence-transformers cuts this model's texts. Its tokenizer may allow more."""
-    return model_json(name, "sentence_bert_config.json").get("max_seq_length")
+def _lower_case(tokenizer: Any) -> None:
+    """As sentence-transformers does for `do_lower_case`."""
+    normalizers, backend = require("tokenizers").normalizers, tokenizer.backend_tokenizer
+    own = [] if backend.normalizer is None else [backend.normalizer]
+    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+
+
+def _are_alike(expected: Tensor, found: Tensor) -> bool:
+    return expected.shape == found.shape and bool(
+        (expected - found).norm() <= TOLERANCE * expected.norm()
+    )
 
 
 class TextBackbone(Backbone, kind="hf_text"):
@@ -127,9 +142,16 @@ class TextBackbone(Backbone, kind="hf_text"):
         pooling: str,
         trims_padding: bool = False,
         sentence: dict[str, Any] | None = None,
+        prompt: str = "",
+        marks_types: bool = False,
     ) -> None:
-        """`trims_padding` is for a model that pads its input further itself, as Longformer does."""
+        """`trims_padding` is for a model that pads its input further itself, as Longformer does.
+
+        `prompt` goes before each text. `marks_types` is for a tokenizer that gives even a single
+        text's tokens several types, as XLNet's does.
+        """
         super().__init__()
+        self.prompt, self.marks_types = prompt, marks_types
         self.trims_padding = trims_padding
         self.pooling = pooling
         self.model = _untrained(config, "text_model")
@@ -142,7 +164,10 @@ class TextBackbone(Backbone, kind="hf_text"):
         self.tokenizer.enable_truncation(max_tokens, direction=side)
 
     @classmethod
-    def load(cls, name: str, max_tokens: int | None, pooling: str) -> "TextBackbone":
+    def load(
+        cls, name: str, max_tokens: int | None, pooling: str, rules: int = RULES
+    ) -> "TextBackbone":
+        """`rules` is the spec's `data.rules`."""
         if pooling not in ("mean", "cls"):
             raise InputError(
                 f"source.pooling: texts differ in length, so '{pooling}' does not apply. Use mean "
@@ -150,22 +175,22 @@ class TextBackbone(Backbone, kind="hf_text"):
             )
         config, encoder = _pretrained(name, "text_model")
         tokenizer = _transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        positions = getattr(encoder.config, "max_position_embeddings", None) or 0
-        longest = min(tokenizer.model_max_length, positions if positions > 0 else 1 << 30)
-        if max_tokens is not None and max_tokens > longest:
-            raise InputError(f"source.max_tokens: {name} reads at most {longest} tokens. Lower it.")
-        most = max_tokens or min(longest, _sentence_length(name) or longest, DEFAULT_MOST_TOKENS)
+        check_tokenizer(name, tokenizer, max_tokens, longest := token_limit(encoder, tokenizer))
+        embedder = model_json(name, "sentence_bert_config.json")
+        most = max_tokens or min(longest, embedder.get("max_seq_length") or longest)
+        sentence, weights = read_sentence_steps(name, tokenizer) or (None, {})
+        options: dict[str, Any] = {"sentence": sentence, "prompt": default_prompt(name)}
+        if rules == 1:
+            most, options, weights = second_release_reading(max_tokens, most, options, weights)
+        else:
+            if embedder.get("do_lower_case"):
+                _lower_case(tokenizer)
+            options["marks_types"] = any(tokenizer("a").get("token_type_ids", ()))
         tokenizer.backend_tokenizer.enable_truncation(most, direction=tokenizer.truncation_side)
-        arguments = (
-            config,
-            tokenizer.backend_tokenizer.to_str(),
-            tokenizer.pad_token_id or 0,
-            most,
-        )
-        sentence, weights = read_sentence_steps(name) or (None, {})
-        backbone = cls(*arguments, pooling, sentence=sentence)
-        if backbone._pads_its_input():
-            backbone = cls(*arguments, pooling, trims_padding=True, sentence=sentence)
+        stored, padding = tokenizer.backend_tokenizer.to_str(), tokenizer.pad_token_id or 0
+        build = partial(cls, config, stored, padding, most, pooling, **options)
+        if (backbone := build())._pads_its_input():
+            backbone = build(trims_padding=True)
         if backbone.sentence is not None:
             backbone.sentence.load_state_dict(weights)
         backbone.model.load_state_dict(encoder.state_dict())
@@ -174,7 +199,45 @@ class TextBackbone(Backbone, kind="hf_text"):
                 f"source.pooling: the first token of {name} sees none of the later ones, so 'cls' "
                 "says nothing of a text. Use mean."
             )
+        if rules > 1:
+            backbone._check_against_transformers(name, encoder, tokenizer)
+            backbone._check_against_sentence_transformers(name, tokenizer)
         return backbone
+
+    @torch.no_grad()
+    def _check_against_transformers(self, name: str, encoder: Any, tokenizer: Any) -> None:
+        options = {"truncation": True, "max_length": self.max_tokens, "return_tensors": "pt"}
+        for text in probe_texts(tokenizer):
+            expected = encoder(**tokenizer([self.prompt + text], **options))[0]
+            found = self.eval().model(**self.preprocess([text], expected))[0]
+            if not _are_alike(expected, found):
+                raise InputError(
+                    f"source: cct cannot run {name} as transformers does: their outputs differ. "
+                    "Wrap the model in a `python:` source."
+                )
+
+    @torch.no_grad()
+    def _check_against_sentence_transformers(self, name: str, tokenizer: Any) -> None:
+        """cct does that library's steps itself, so that an export does not need it."""
+        if not model_json(name, "modules.json"):
+            return
+        if self.sentence is None:
+            warn(
+                f"{name} has a step of sentence-transformers that cct does not know, so "
+                f"'{SENTENCE_LAYER}' is not among its layers."
+            )
+        elif find_spec("sentence_transformers"):
+            with without_progress_bars():
+                library = require("sentence_transformers").SentenceTransformer(name, device="cpu")
+            library.float().max_seq_length = self.max_tokens
+            for text in (*probe_texts(tokenizer), "A Text With Capitals"):
+                expected = library.encode([text], convert_to_tensor=True, show_progress_bar=False)
+                if not _are_alike(expected, self.call(self.preprocess([text], expected))):
+                    raise InputError(
+                        f"source: cct cannot run {name} as sentence-transformers does: their "
+                        "embeddings differ. Embed the texts with that library, and give the "
+                        "vectors as `data.kind: features`."
+                    )
 
     def _pads_its_input(self) -> bool:
         texts = ["a b c"] * 2
@@ -205,7 +268,10 @@ class TextBackbone(Backbone, kind="hf_text"):
         return super().named_layers() | own
 
     def preprocess(self, items: Any, encoded: Tensor) -> Tensors:
-        encodings = self.tokenizer.encode_batch(items)
+        are_pairs = isinstance(items[0], tuple)
+        encodings = self.tokenizer.encode_batch(
+            [(self.prompt + row[0], row[1]) if are_pairs else self.prompt + row for row in items]
+        )
 
         def padded(rows: Iterable[list[int]], value: int) -> Tensor:
             tensors = [torch.tensor(row or [value]) for row in rows]
@@ -215,7 +281,7 @@ class TextBackbone(Backbone, kind="hf_text"):
             "input_ids": padded((each.ids for each in encodings), self.padding_id),
             TOKEN_MASK: padded(([1] * max(1, len(each)) for each in encodings), 0),
         }
-        if isinstance(items[0], tuple) and getattr(self.model.config, "type_vocab_size", 0) > 1:
+        if self.marks_types or (are_pairs and getattr(self.model.config, "type_vocab_size", 0) > 1):
             given["token_type_ids"] = padded((each.type_ids for each in encodings), 0)
         return given
 

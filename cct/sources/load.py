@@ -21,8 +21,9 @@ from cct.data.modalities.modality import Encoder, Inputs, take
 from cct.nn.context import Context
 from cct.sources.autoencoder import Autoencoder
 from cct.sources.backbone import Backbone, parts_of
-from cct.sources.batch_check import check_rows_are_independent
+from cct.sources.batch_check import check_rows_are_independent, layer_that_mixes_rows
 from cct.sources.default_layers import COUNT, Shapes, default_layers, last_stages_joined
+from cct.sources.hub import why_it_failed
 from cct.sources.hugging_face import ImageBackbone, TextBackbone
 from cct.sources.sentence_embedding import SENTENCE_LAYER
 from cct.sources.six_layer import SHRINKAGE, ActNormAutoencoder, SixLayer
@@ -47,7 +48,7 @@ class OpenedSource:
     input_shape: list[int]
 
 
-def _paper_network(_name: str, spec: SourceSpec, _modality: str) -> Backbone:
+def _paper_network(_name: str, spec: SourceSpec, _codebook: Codebook) -> Backbone:
     side = spec.image_size or ENCODED_SIDE
     if side % SHRINKAGE:
         raise InputError(
@@ -61,13 +62,14 @@ def _paper_network(_name: str, spec: SourceSpec, _modality: str) -> Backbone:
         )
 
 
-def _hugging_face(name: str, spec: SourceSpec, modality: str) -> Backbone:
-    if modality == "images":
+def _hugging_face(name: str, spec: SourceSpec, codebook: Codebook) -> Backbone:
+    if codebook.modality.name == "images":
         return ImageBackbone.load(name, spec.image_size, str(spec.pooling))
-    return TextBackbone.load(name, spec.max_tokens, str(spec.pooling))
+    return TextBackbone.load(name, spec.max_tokens, str(spec.pooling), codebook.layout.rules)
 
 
-def _user_module(_name: str, spec: SourceSpec, modality: str) -> Backbone:
+def _user_module(_name: str, spec: SourceSpec, codebook: Codebook) -> Backbone:
+    modality = codebook.modality.name
     side = (spec.image_size or USER_IMAGE_SIDE) if modality == "images" else None
     return UserBackbone.load(
         str(spec.name), spec.weights, side, str(spec.pooling), takes_text=modality == "text"
@@ -75,7 +77,7 @@ def _user_module(_name: str, spec: SourceSpec, modality: str) -> Backbone:
 
 
 def _vision(
-    kind: type[TimmBackbone | TorchvisionBackbone], name: str, spec: SourceSpec, _: str
+    kind: type[TimmBackbone | TorchvisionBackbone], name: str, spec: SourceSpec, _: Codebook
 ) -> Backbone:
     return kind.load(name, spec.weights, spec.image_size, str(spec.pooling))
 
@@ -84,8 +86,8 @@ def _vision(
 class Library:
     """Where sources come from."""
 
-    load: Callable[[str, SourceSpec, str], Backbone | None]
-    """Takes what follows the colon in the source's name, its settings, and the modality's name."""
+    load: Callable[[str, SourceSpec, Codebook], Backbone | None]
+    """Takes what follows the colon in the source's name, its settings, and the data's codebook."""
     argument: str = ""
     """What follows the colon, as the manual writes it."""
     reads: tuple[str, ...] = ()
@@ -147,6 +149,8 @@ def explained(name: str, failure: str, fix: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
+        if known := why_it_failed(name, error):
+            raise InputError(f"source: {name} {known}") from error
         raise InputError(f"source: {name} {failure} ({first_line(error)}). {fix}") from error
 
 
@@ -184,10 +188,10 @@ def open_source(
     encoder = modality.encoder(train, codebook.layout, codebook.input_columns, side)
     fix = "Check its name and weights and the connection, or name a local folder."
     with explained(name, "could not be loaded", fix):
-        backbone = library.load(name.partition(":")[2], spec, modality.name)
+        backbone = library.load(name.partition(":")[2], spec, codebook)
         if side := _smaller_side(spec, backbone, encoder, train):
             spec.image_size = side
-            backbone = library.load(name.partition(":")[2], spec, modality.name)
+            backbone = library.load(name.partition(":")[2], spec, codebook)
     source = Source(encoder, backbone, batch_size, spec.bfloat16).freeze()
     encoded = encoder(items := encoder.read(sample := take(train, slice(SAMPLE_ROWS))))
     fix = "Check that it takes this kind and size of input."
@@ -207,6 +211,9 @@ def open_source(
                 f"{limits.FEATURE_WIDTH:,}. Set `source.pooling: mean`, or choose another layer."
             )
     if backbone is not None:
+        if given.batch_size is None and layer_that_mixes_rows(source, train, layers):
+            # Padding changes what some models give, so their rows are run one at a time.
+            source, spec.batch_size = Source(encoder, backbone, 1, spec.bfloat16).freeze(), 1
         check_rows_are_independent(source, train, layers)
     return OpenedSource(source, spec, widths, list(encoded.shape[1:]))
 

@@ -1,14 +1,13 @@
 """The steps with which a sentence-transformers model turns its tokens into one embedding."""
 
-import json
 import re
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cct.core.extras import require
+from cct.sources.hub import model_file, model_json
 from cct.sources.vision import read_weights
 
 SENTENCE_LAYER = "sentence_embedding"
@@ -24,58 +23,83 @@ _POOLINGS = {
 _ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
 
-def _pooled(tokens: Tensor, mask: Tensor, mode: str) -> Tensor:
+def _pooled(tokens: Tensor, mask: Tensor, skipped: int, mode: str) -> Tensor:
+    """The first `skipped` tokens are a prompt that is left out."""
     if mode == "cls":
-        return tokens[:, 0]
+        return tokens[:, skipped]
     if mode == "lasttoken":
         return tokens[torch.arange(tokens.shape[0], device=mask.device), mask.sum(1) - 1]
+    places = mask.cumsum(1)
+    mask = mask * (places > skipped)
     if mode == "max":
         return tokens.masked_fill(mask[..., None] == 0, -torch.inf).amax(1)
-    weights = (mask.cumsum(1) * mask if mode == "weightedmean" else mask)[..., None]
+    weights = (places * mask if mode == "weightedmean" else mask)[..., None]
     total = weights.sum(1)
     return (tokens * weights).sum(1) / (total.sqrt() if mode == "mean_sqrt_len_tokens" else total)
 
 
 class SentenceEmbedding(nn.Module):
-    def __init__(self, pooling: list[str], dense: list[list[Any]], normalise: bool) -> None:
-        """Each of `dense` is a layer's inputs, outputs, whether it has a bias, and activation."""
+    def __init__(
+        self,
+        pooling: list[str],
+        dense: list[list[Any]],
+        normalise: bool,
+        residual: Sequence[int] = (),
+        skipped: int = 0,
+        width: int | None = None,
+    ) -> None:
+        """Each of `dense` is a layer's inputs, outputs, whether it has a bias, and activation.
+
+        The layers numbered in `residual` add their input to their output. Pooling leaves out the
+        first `skipped` tokens, and the embedding is cut to `width` at the end.
+        """
         super().__init__()
-        self.pooling = pooling
-        self.normalise = normalise
+        self.pooling, self.normalise, self.skipped, self.width = pooling, normalise, skipped, width
         self.dense = nn.Sequential(
             *(nn.Sequential(nn.Linear(*sizes), _ACTIVATIONS[name]()) for *sizes, name in dense)
         )
+        self.residual = nn.ModuleDict()
+        for number in residual:
+            inputs, outputs, *_ = dense[number]
+            projection = nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs, False)
+            self.residual[str(number)] = projection
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        embedding = self.dense(torch.cat([_pooled(tokens, mask, m) for m in self.pooling], dim=1))
-        return nn.functional.normalize(embedding, dim=1) if self.normalise else embedding
+        embedding = torch.cat([_pooled(tokens, mask, self.skipped, m) for m in self.pooling], dim=1)
+        for number, layer in self.dense.named_children():
+            shortcut = self.residual[number](embedding) if number in self.residual else 0
+            embedding = layer(embedding) + shortcut
+        if self.normalise:
+            embedding = nn.functional.normalize(embedding, dim=1)
+        return embedding[:, : self.width]
 
 
-def model_file(model: str, name: str) -> Path | None:
-    try:
-        return Path(require("transformers").utils.cached_file(model, name))
-    except (OSError, TypeError):
-        return None
+def default_prompt(model: str) -> str:
+    """What sentence-transformers puts before each text, unless it is asked for another prompt."""
+    config = model_json(model, "config_sentence_transformers.json")
+    return config.get("prompts", {}).get(config.get("default_prompt_name")) or ""
 
 
-def model_json(model: str, name: str) -> Any:
-    """Empty if the model has no such file."""
-    return json.loads(path.read_bytes()) if (path := model_file(model, name)) else {}
+def _prompt_tokens(prompt: str, tokenizer: Any) -> int:
+    tokens = tokenizer(prompt)["input_ids"] if prompt else []
+    return len(tokens) - bool(tokens and tokens[-1] in tokenizer.all_special_ids)
 
 
-def read_sentence_steps(model: str) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
+def read_sentence_steps(
+    model: str, tokenizer: Any
+) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
     """`SentenceEmbedding`'s arguments and weights. None if it cannot do all of the steps."""
     steps = [(m["type"].rpartition(".")[2], m["path"]) for m in model_json(model, "modules.json")]
     kinds = " ".join(kind for kind, _ in steps)
     if not re.fullmatch(r"Transformer Pooling( Dense)*( Normalize)?", kinds):
         return None
-    if model_json(model, "config_sentence_transformers.json").get("default_prompt_name"):
-        return None
-    config = model_json(model, f"{steps[1][1]}/config.json")
-    flagged = [mode for mode, flag in _POOLINGS.items() if config.get(f"pooling_mode_{flag}")]
-    modes = config.get("pooling_mode") or flagged
+    pooling = model_json(model, f"{steps[1][1]}/config.json")
+    flagged = [mode for mode, flag in _POOLINGS.items() if pooling.get(f"pooling_mode_{flag}")]
+    modes = pooling.get("pooling_mode") or flagged
     modes = [modes] if isinstance(modes, str) else modes
-    dense, weights = [], {}
+    if not modes or set(modes) - _POOLINGS.keys():
+        return None
+    dense, residual, weights = [], [], {}
     for number, folder in enumerate(path for kind, path in steps if kind == "Dense"):
         config = model_json(model, f"{folder}/config.json")
         files = (
@@ -85,8 +109,17 @@ def read_sentence_steps(model: str) -> tuple[dict[str, Any], dict[str, Tensor]] 
         if (file := next(filter(None, files), None)) is None or activation not in _ACTIVATIONS:
             return None
         dense.append([config["in_features"], config["out_features"], config["bias"], activation])
+        if config.get("use_residual"):
+            residual.append(number)
+        own_names = {"linear": f"dense.{number}.0", "residual": f"residual.{number}"}
         for name, tensor in read_weights(file).items():
-            weights[name.replace("linear", f"dense.{number}.0")] = tensor
-    if not modes or set(modes) - _POOLINGS.keys():
-        return None
-    return {"pooling": modes, "dense": dense, "normalise": "Normalize" in kinds}, weights
+            module, _, parameter = name.partition(".")
+            weights[f"{own_names[module]}.{parameter}"] = tensor
+    excluded = "" if pooling.get("include_prompt", True) else default_prompt(model)
+    optional = {
+        "residual": residual,
+        "skipped": _prompt_tokens(excluded, tokenizer),
+        "width": model_json(model, "config_sentence_transformers.json").get("truncate_dim"),
+    }
+    arguments = {"pooling": modes, "dense": dense, "normalise": "Normalize" in kinds}
+    return arguments | {name: value for name, value in optional.items() if value}, weights

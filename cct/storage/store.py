@@ -7,10 +7,11 @@ import os
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -185,3 +186,13 @@ class Store:
             return self.get(key)
         self.put(key, artifact)
         return self.read(key) or artifact
+
+
+@contextmanager
+def opened_store(folder: Path | None) -> Iterator[Store]:
+    """Without a folder, the store lasts only as long as the block."""
+    if folder is not None:
+        yield Store(folder)
+        return
+    with TemporaryDirectory(prefix="cct-store-") as scratch:
+        yield Store(Path(scratch))

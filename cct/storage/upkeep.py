@@ -37,8 +37,10 @@ class Entry:
     last_used: float
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cct"
+def cache_folder() -> Path | None:
+    """The folder that `CCT_CACHE` names. Without it, nothing is kept outside a sweep's folder."""
+    named = os.environ.get("CCT_CACHE")
+    return Path(named).expanduser() if named else None
 
 
 def list_entries(folder: Path) -> list[Entry]:

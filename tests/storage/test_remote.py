@@ -75,7 +75,7 @@ def endpoint(tmp_path_factory):
 @pytest.fixture
 def uri(endpoint, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("CCT_CACHE", str(tmp_path / "cache"))
     location = f"s3://cct:{SECRET}@{uuid.uuid4().hex}/run?{endpoint}"
     system, path = fs.FileSystem.from_uri(f"{location}&allow_bucket_creation=true")
     system.create_dir(path.partition("/")[0])

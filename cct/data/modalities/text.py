@@ -21,7 +21,7 @@ from cct.core.labels import Codes
 from cct.data.hashes import short_hash
 from cct.data.layout import DataFile, Layout
 from cct.data.modalities.modality import SAMPLED_CELLS, ColumnTypes, Encoder, Inputs, Modality
-from cct.data.tables.dialect import fold
+from cct.data.tables.dialect import fold, place
 from cct.data.tables.files import data_suffix, read_lines
 from cct.data.tables.formats import located
 
@@ -34,6 +34,8 @@ TEXT_HEADERS = re.compile(r"text|review|sentence|tweet|premise|hypothesis|questi
 MULTILINGUAL_SOURCE = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")
 """Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words."""
+_CHAT = r"""\s*\[\s*\{\s*["'](?:role|content|from)["']\s*:"""
+"""The start of a list of messages, as JSON or as Python prints it."""
 
 TextRow = str | tuple[str, ...]
 """One row's input: a text, or a pair of them."""
@@ -86,7 +88,19 @@ def typical_words(texts: Sequence[str], codes: Codes, values: int) -> list[list[
 
 
 def texts(column: pd.Series) -> pd.Series:
-    cells = column.astype(object).where(column.notna(), "").map(str)
+    given = column.astype(object).where(column.notna(), "")
+    cells = given.map(str)
+    is_chat = cells.str.match(_CHAT).to_numpy(bool)
+    if is_chat.any():
+        raise InputError(
+            f"{place(column, int(is_chat.argmax()))} holds chat messages, which cct does not "
+            "read. Turn each into one text, with the tokenizer's `apply_chat_template`."
+        )
+    if not (is_one := given.map(pd.api.types.is_scalar).to_numpy(bool)).all():
+        raise InputError(
+            f"{place(column, int(is_one.argmin()))} holds a list or an object, and no text. Give "
+            "each row one string."
+        )
     return cells.astype(object)
 
 

@@ -113,3 +113,18 @@ def _frames(
                 f"{path}, {error}. Close it, or double it inside a quoted cell."
             ) from None
         yield from read(csv.QUOTE_NONE)  # Many tools write tab-separated text without any quoting.
+
+
+def delimited_cells(file: DataFile) -> list[Line]:
+    """The lines' cells, for a file whose rows differ in width and that may have no header."""
+    lines = list(open_text(file, None))
+    counts = {each: sum(each in line for line in lines[:TOP_LINES]) for each in SEPARATORS}
+    separator = max(counts, key=counts.__getitem__)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return [(reader.line_num, cells) for cells in reader]
+    except csv.Error as error:
+        raise InputError(
+            f"{file.path}, line {reader.line_num}: a quote is out of place ({error}). Close it, or "
+            "double it inside a quoted cell."
+        ) from None

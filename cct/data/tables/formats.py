@@ -6,6 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -135,7 +136,9 @@ _DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError, Sa
 _OTHER_FAULTS = (OSError, EOFError, RuntimeError, ValueError, KeyError, TypeError)
 
 
-def _read(file: DataFile, layout: Layout, start: bytes) -> tuple[pd.DataFrame, Format]:
+@contextmanager
+def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Iterator[None]:
+    """Turns what a reader raises into one message. `start` is the file's first bytes."""
     path = file.path
     try:
         kind = format_of(path)
@@ -147,13 +150,12 @@ def _read(file: DataFile, layout: Layout, start: bytes) -> tuple[pd.DataFrame, F
                 )
         elif data_suffix(path) in (".tar", ".xls"):
             raise InputError(f"{path} holds an archive or an old Excel file. Unpack it.")
-        return kind.read(file, layout), kind
+        yield
     except InputError:
         raise
     except UnicodeError:
         raise InputError(
-            f"{path} is not text in {layout.encoding}. "
-            "Save it as UTF-8, or correct `data.encoding`."
+            f"{path} is not text in {encoding}. Save it as UTF-8, or correct `data.encoding`."
         ) from None
     except (*_DAMAGE, *_OTHER_FAULTS) as error:
         raise InputError(
@@ -165,7 +167,8 @@ def _read(file: DataFile, layout: Layout, start: bytes) -> tuple[pd.DataFrame, F
 def read_table(file: DataFile, layout: Layout) -> pd.DataFrame:
     """One file's rows, indexed by their file and line."""
     path = file.path
-    frame, kind = _read(file, layout, first_bytes(path))
+    with explaining_faults(file, layout.encoding, first_bytes(path)):
+        frame = (kind := format_of(path)).read(file, layout)
     if kind.name in ("delimited", "sheet") and not file.every_row and frame.iloc[:, 0].hasnans:
         frame = frame[is_filled := frame.iloc[:, 0].notna()]
         frame.attrs[EMPTY_ROWS] = tuple(np.flatnonzero(~is_filled))

@@ -62,10 +62,10 @@ def _grids(path: Path, wanted: str | None) -> dict[str, list[Line]]:
         return {str(title): _lines(values[title], formulas[title]) for title in chosen}
 
 
-def read_sheet(file: DataFile, layout: Layout) -> pd.DataFrame:
-    path, expected = file.path, file.expected
+def sheet_cells(path: Path, wanted: str | None = None) -> dict[str, list[Line]]:
+    """The rows of each sheet, or of the `wanted` one, by its title."""
     try:
-        grids = _grids(path, layout.sheet)
+        return _grids(path, wanted)
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
@@ -73,6 +73,11 @@ def read_sheet(file: DataFile, layout: Layout) -> pd.DataFrame:
             f"{path} is damaged, or is no ordinary {path.suffix} file ({first_line(error)}). Save "
             "it again as an Excel workbook, or as CSV."
         ) from None
+
+
+def read_sheet(file: DataFile, layout: Layout) -> pd.DataFrame:
+    path, expected = file.path, file.expected
+    grids = sheet_cells(path, layout.sheet)
     named = {
         title: max((count_named(cells, expected) for _, cells in grid[:TOP_LINES]), default=-1)
         for title, grid in grids.items()

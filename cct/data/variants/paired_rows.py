@@ -50,9 +50,9 @@ def _transformed(
 
 
 def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Sides | None:
-    """A text that holds none of the words is followed by a template that does."""
+    """A text that cannot be swapped is followed by a template with one of the words."""
     text, *second = (row,) if isinstance(row, str) else row
-    if found := words.first_in(text):
+    if (found := words.first_in(text)) and words.can_swap(text):
         _, own, place = found
         half = (len(own) + 1) // 2
         other = rng.integers(half, len(own)) if place < half else rng.integers(half)
@@ -70,14 +70,16 @@ def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Sides | None:
     return first, last
 
 
-def _words(name: str, given: ConceptSpec, seed: int, warnings: list[str]) -> dict[str, Words]:
+def _words(
+    name: str, given: ConceptSpec, seed: int, rules: int, warnings: list[str]
+) -> dict[str, Words]:
     if given.value is None:
-        return Words.read(name, given, warnings).split(name, seed, warnings)
+        return Words.read(name, given, warnings, rules).split(name, seed, warnings)
     words, values = read_scored_words(Path(str(given.words)), {name: given.value}, warnings)
     ranked: list[tuple[str, ...]] = [
         (words[n],) for n in np.argsort(values[name][:, 0], kind="stable")
     ]
-    return Words(ranked, read_templates(name, given, warnings)).split(name, seed, warnings)
+    return Words(ranked, read_templates(name, given, warnings), rules).split(name, seed, warnings)
 
 
 def _labelled(labels: Labels, name: str, codes: Codes, pairs: Codes) -> Labels:
@@ -147,7 +149,7 @@ def with_variants(
             modality.encoder(train, codebook.layout, {}, None).read,
         )
         transform.check_changes(read(train[:3]))
-    words = _words(name, given, seed, warnings) if way == "words" else {}
+    words = _words(name, given, seed, codebook.layout.rules, warnings) if way == "words" else {}
 
     def paired(part: str, split: Split) -> Split:
         if way == "pairs":

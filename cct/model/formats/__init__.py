@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from cct.core.console import warn
 from cct.core.errors import InputError, SweepError, listing, not_one_of
 from cct.core.parameters import IN_PLACE
 from cct.model.exported import Model
@@ -57,10 +58,19 @@ def converted(files: Files, name: str, about: Provenance) -> Files:
             return files
         (folder := Path(scratch) / name).mkdir()
         lines = format.write(model, folder)
+        source, revision = about.spec["source"]["name"], about.spec["provenance"]["source_revision"]
+        notes = format.carry_over(model, folder, source.partition(":")[2], revision)
         if not (difference := format.difference(model, folder, lines)) <= _tolerance(model):
             raise SweepError(
                 f"The {name} export gives probabilities that differ from the scored model's by "
                 f"{difference:.2g}, so it was not written. Export it as cct."
             )
-        (folder / "README.md").write_text(readme(about, lines), encoding="utf-8")
-        return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+        for note in notes:
+            warn(note)
+        files = {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in sorted(folder.rglob("*"))
+            if path.is_file()
+        }
+        earlier = files.get("README.md", b"").decode("utf-8-sig", errors="replace")
+        return files | {"README.md": readme(about, lines, notes, earlier).encode()}

@@ -13,6 +13,10 @@ class Format:
         """Returns the lines of Python that serve the folder."""
         raise NotImplementedError
 
+    def carry_over(self, model: Any, folder: Path, name: str, revision: str | None) -> list[str]:
+        """Adds the other files of the source `name`. Returns sentences on what is left out."""
+        return []
+
     def difference(self, model: Any, folder: Path, lines: str) -> float:
         """How far what `lines` load is from the model's probabilities, on sample inputs."""
         raise NotImplementedError

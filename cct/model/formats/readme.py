@@ -52,7 +52,17 @@ def _figures(about: Provenance) -> list[str]:
     ]
 
 
-def readme(about: Provenance, lines: str) -> str:
+def readme(about: Provenance, lines: str, notes: list[str], earlier: str) -> str:
+    """`earlier` is the source's own README. Its metadata stays on top, and its text follows."""
+    metadata = re.match(r"(---\r?\n.*?\n---\r?\n)?", earlier, re.DOTALL)
+    assert metadata is not None
+    card = earlier[metadata.end() :].strip()
+    below = f"\n---\n\nWhat follows is the source's README, from before this edit.\n\n{card}\n"
+    own = "\n".join([_about_the_edit(about, lines), *(f"{_text(note)}\n" for note in notes)])
+    return metadata[0] + own + (below if card else "")
+
+
+def _about_the_edit(about: Provenance, lines: str) -> str:
     params, suppress = about.run.params(about.run.final_recipe), about.run.suppress
     edit = "Nothing is suppressed."
     if suppress:

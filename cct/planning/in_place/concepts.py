@@ -74,10 +74,11 @@ def _check_usable(
     if not templates:
         for part, words in splits.items():
             texts = (row if isinstance(row, str) else row[0] for row in rows.splits[part].inputs)
-            if not any(map(words.first_in, texts)):
+            if not any(map(words.can_swap, texts)):
                 raise InputError(
-                    f"concepts.{name}: none of the {part} split's words occurs in its texts, and "
-                    'there are no templates. Add `templates`, such as ["She comes from {}."].'
+                    f"concepts.{name}: none of the {part} split's words can be swapped in its "
+                    "texts, and there are no templates. Add `templates`, such as "
+                    '["She comes from {}."].'
                 )
 
 
@@ -98,7 +99,7 @@ def _read_table(
         np.sign(each[:, 0] - np.median(each[:, 0])).astype(np.int64) for each in values.values()
     ]
     strata.sort(key=np.count_nonzero)
-    whole = Words([(word,) for word in words], list(dict.fromkeys(templates)))
+    whole = Words([(word,) for word in words], list(dict.fromkeys(templates)), spec.data.rules)
     splits = whole.split(first, spec.data.seed, found.warnings, strata)
     _check_usable(first, splits, rows, network)
     contrasts = {name: _contrast(name, each, network) for name, each in sharing.items()}
@@ -151,7 +152,7 @@ def read_concepts(spec: Spec, rows: OrdinaryRows, network: Network, modality: st
             name=name, role=given.role, way=way, contrast=_contrast(name, given, network)
         )
         if way == "words":
-            splits = Words.read(name, given, found.warnings).split(
+            splits = Words.read(name, given, found.warnings, spec.data.rules).split(
                 name, spec.data.seed, found.warnings
             )
             _check_usable(name, splits, rows, network)

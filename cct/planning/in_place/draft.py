@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from cct.core.errors import InputError, listing
-from cct.data.variants.words import SLOT
+from cct.data.variants.word_files import SLOT
 from cct.planning.draft_lines import check_only_data, line, one_line
 from cct.planning.in_place.problem import plan_in_place
 from cct.spec.loader import load_spec

@@ -36,21 +36,19 @@ class EditInputs:
     """Kept out of `task`, so that only the answer can read it."""
 
 
-def network_key(network: Network) -> Key:
-    packed = network.packed()
-    weights = digest(*(np.asarray(tensor_bytes(each)) for each in packed.tensors.values()))
-    # The description holds library versions, which must not make a sweep a different one.
-    return Key.of(
-        "source",
-        1,
-        {
-            "kind": network.kind,
-            "weights": weights,
-            "classes": network.classes,
-            "max_tokens": getattr(network, "max_tokens", None),
-            "side": getattr(network, "image_size", None),
-        },
-    )
+def network_key(problem: EditProblem) -> Key:
+    network = problem.network
+    tensors = network.packed().tensors.values()
+    arguments = {
+        "kind": network.kind,
+        "weights": digest(*(np.asarray(tensor_bytes(each)) for each in tensors)),
+        "classes": network.classes,
+        "max_tokens": getattr(network, "max_tokens", None),
+        "side": getattr(network, "image_size", None),
+    }
+    if problem.spec.data.rules > 1:
+        arguments["identity"] = network.identity()
+    return Key.of("source", 1, arguments)
 
 
 def describe_sweep(problem: EditProblem, source: Key) -> dict[str, Any]:
@@ -111,7 +109,7 @@ def _run(
     names = dict.fromkeys(sorted(name for each in marks for name in each))
     batch = Batch(inputs, positions, torch.empty(0), {name: _marked(marks, name) for name in names})
     batch = Batch.unpacked(batch.packed(), network.device)
-    with watching(network.model, list(statistics), len(draft)) as outputs:
+    with watching(network, list(statistics), len(draft)) as outputs:
         logits = network(batch.inputs, batch.positions)
     if not logits.isfinite().all():
         raise InputError("source: the model gives NaN or infinity. Check its weights and the data.")

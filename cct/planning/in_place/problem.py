@@ -10,13 +10,17 @@ import torch
 from cct.core.errors import InputError, listing
 from cct.core.labels import MISSING
 from cct.data.kinds import kind_of
+from cct.data.modalities.modality import Encoder
+from cct.data.modalities.text import TextEncoder
 from cct.data.ordinary import OrdinaryRows, read_ordinary
 from cct.editing.scores import metric_names
 from cct.planning.in_place.concepts import Concepts, read_concepts
 from cct.planning.in_place.drafts import Draft, Drafter
-from cct.planning.in_place.settings import filled_settings, unused_warnings, usual_rows
-from cct.planning.in_place.structure import checked_structure
+from cct.planning.in_place.second_release import as_started
+from cct.planning.in_place.settings import check_keys_are_used, filled_settings, usual_rows
+from cct.planning.in_place.structure import checked_structure, expert_warnings
 from cct.sources.load import explained
+from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.load import modality_of, open_network
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Structure
@@ -35,6 +39,7 @@ class EditProblem:
     structure: Structure
     rows: OrdinaryRows
     concepts: Concepts
+    encoder: Encoder
     read: Callable[[Any], Any]
     labelled: str | None
     warnings: list[str]
@@ -65,6 +70,8 @@ def _with_kind(request: Spec) -> tuple[Spec, Network, str]:
         raise InputError("concepts: all are to be kept. Give one the role suppress.")
     given = kind_of(request.data.kind).modality.name
     network = open_network(request.source, given)
+    if request.data.rules == 1:
+        network = as_started(network, request.source.max_tokens)
     modality = modality_of(network) or given
     if modality not in MODALITIES:
         raise InputError(
@@ -99,7 +106,23 @@ def _label_warnings(network: Network, rows: OrdinaryRows, read: Callable[[Any], 
     ]
 
 
+def _length_warnings(request: Spec, network: Network, rows: OrdinaryRows) -> list[str]:
+    if not isinstance(network, HuggingFaceNetwork) or network.reads_images:
+        return []
+    encoder = TextEncoder(1, pair=rows.layout.pair)
+    texts = [text for split in rows.splits.values() for text in encoder.read(split.inputs)]
+    if not (count := network.count_cut(texts)):
+        return []
+    cause = "`source.max_tokens`" if request.source.max_tokens else "the model's limit"
+    return [
+        f"{count:,} of {len(texts):,} texts are longer than {cause} of {network.max_tokens} "
+        "tokens, and are cut. A word that is cut off shows no effect."
+    ]
+
+
 def plan_in_place(request: Spec) -> EditProblem:
+    if request.data.rules > 1:
+        check_keys_are_used(request)
     request, network, modality = _with_kind(request)
     limits = usual_rows(network, modality) | request.data.rows
     rows = read_ordinary(request, network.classes, network.class_names(), limits)
@@ -129,6 +152,7 @@ def plan_in_place(request: Spec) -> EditProblem:
     filled["data"] = dict(request.data) | {"rows": limits}
     spec = Spec.model_validate(request.model_dump() | filled)
     warnings = [*rows.warnings, *concepts.warnings, *_label_warnings(network, rows, read)]
+    warnings += [*expert_warnings(network), *_length_warnings(request, network, rows)]
     return EditProblem(
         spec=spec,
         network=network,
@@ -137,5 +161,6 @@ def plan_in_place(request: Spec) -> EditProblem:
         concepts=concepts,
         read=read,
         labelled=labelled,
-        warnings=[*dict.fromkeys(warnings), *unused_warnings(request)],
+        warnings=list(dict.fromkeys(warnings)),
+        encoder=encoder,
     )

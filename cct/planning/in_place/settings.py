@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from cct.core.errors import InputError, not_one_of
+from cct.core.errors import InputError, listing, not_one_of
 from cct.core.parameters import IN_PLACE, Domain
 from cct.editing.methods import EDIT_METHODS, FINE_TUNING, RANK, TRAINED
 from cct.editing.scores import COMPARED, metric_names
@@ -134,9 +134,33 @@ def filled_settings(
     }
 
 
-def unused_warnings(request: Spec) -> list[str]:
+def check_keys_are_used(request: Spec) -> None:
+    """Refuses a key that is set to something which editing in place would not do."""
     given = request.model_dump(exclude_defaults=True)
     keys: list[str] = [key for key in ("target_network", "gates", "metrics") if key in given]
-    unused = {"search": ("finalists", "reruns", "screening"), "data": ("mixing", "positive")}
+    unused = {
+        "search": ("finalists", "reruns", "screening", "early_stopping"),
+        "data": ("mixing", "positive", "categorical", "representative_targets"),
+    }
     keys += [f"{s}.{key}" for s, own in unused.items() for key in own if key in given.get(s, ())]
-    return [f"{key} does nothing when a model is edited in place." for key in keys]
+    for name, concept in given["concepts"].items():
+        keys += [
+            f"concepts.{name}.{key}"
+            for key in ("max_leakage", "reference", "input")
+            if key in concept
+        ]
+    data, search = request.data, request.search
+    asks_for_more = {
+        "search.race": search.race,
+        "search.sampler: grid": search.sampler == "grid",
+        "data.task: regression": data.task == "regression",
+        "data.shares.representative": "representative" in data.shares,
+        "data.rows.representative": "representative" in data.rows,
+        "data.rows.source": "source" in data.rows,
+        "a second objective": len(request.objectives or ()) > 1,
+    }
+    if keys := keys + [key for key, is_asked in asks_for_more.items() if is_asked]:
+        raise InputError(
+            f"Editing in place does not support {listing(keys)}. Remove "
+            f"{'them' if len(keys) > 1 else 'it'}. To bound a metric, use `constraints`."
+        )

@@ -12,7 +12,6 @@ from cct.core.errors import InputError
 from cct.editing.batch import Batch
 from cct.editing.folding import Change, folded
 from cct.editing.replay import Replay
-from cct.nn.half_precision import HALF
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site, Structure, channels_last, find_sites
 
@@ -27,11 +26,6 @@ def _changed(change: Change, module: nn.Module, _: Any, output: Any) -> Any:
     return rows if channels_last(module, output) is output else rows.movedim(-1, 1)
 
 
-def _are_alike(network: Network, first: Tensor, second: Tensor) -> bool:
-    tolerance = 0.1 if network.dtype in HALF else 1e-3
-    return bool((first - second).std() <= tolerance * first.std())
-
-
 def _all_fold(network: Network, batch: Batch, sites: list[Site]) -> bool:
     generator, weights = torch.Generator().manual_seed(0), dict[str, Tensor]()
     with ExitStack() as hooks:
@@ -42,7 +36,7 @@ def _all_fold(network: Network, batch: Batch, sites: list[Site]) -> bool:
             module = network.model.get_submodule(site.name)
             hooks.enter_context(module.register_forward_hook(partial(_changed, change)))
         hooked = network(batch.inputs, batch.positions)
-    return _are_alike(network, hooked, Replay(network, ()).logits("", batch, weights, 0))
+    return network.agrees(hooked, Replay(network, ()).logits("", batch, weights, 0))
 
 
 def _can_skip_blocks(network: Network, batch: Batch, structure: Structure) -> bool:
@@ -51,7 +45,16 @@ def _can_skip_blocks(network: Network, batch: Batch, structure: Structure) -> bo
         runs = [replay.logits("", batch, {}, first) for first in (count // 2, count - 1) * 2]
     except Exception:  # The model's own code met a stand-in that it cannot take.
         return False
-    return all(_are_alike(network, batch.reference, logits) for logits in runs)
+    return all(network.agrees(batch.reference, logits) for logits in runs)
+
+
+def expert_warnings(network: Network) -> list[str]:
+    if not any("experts" in name.split(".") for name, _ in network.model.named_parameters()):
+        return []
+    return [
+        "The model is a mixture of experts, and its experts are no sites. Only the other linear "
+        "layers of its blocks are edited, so more of a reaction may be left."
+    ]
 
 
 @torch.no_grad()
@@ -74,5 +77,5 @@ def checked_structure(network: Network, items: list[Any]) -> Structure:
             "source: the model's layers compute their weights as they run, so no edit folds into "
             "them. Remove `space.transfer`, to edit its features under a new head."
         )
-    can_skip = _can_skip_blocks(network, batch, found)
+    can_skip = not network.runs_rows_alone and _can_skip_blocks(network, batch, found)
     return replace(found, sites=tuple(sites), can_skip_blocks=can_skip)

@@ -67,9 +67,7 @@ class EditQueue:
             wanted.append(
                 (RANDOM_EDIT, replace(best.job.recipe, edit=replace(edit, method=method)))
             )
-            # As long as the slowest trial up to the best, so that a later one changes nothing.
-            earlier = [r for r in self._searched() if r.job.trial_id <= best.job.trial_id]
-            values = {"seconds": max(r.seconds for r in earlier)}
+            values = self._length_of_fine_tuning()
             values[PULL.name] = (
                 edit.method.values[PULL.name] if edit.method.name == TRAINED else USUAL_PULL
             )
@@ -79,6 +77,17 @@ class EditQueue:
                 tuning = Edit(Choice.of(FINE_TUNING, rate=rate, **values), edit.concepts)
                 wanted.append((FINE_TUNING, recipe_of(edit=tuning)))
         return [each for each in wanted if each[0] in (self._spec.search.baselines or ())]
+
+    def _length_of_fine_tuning(self) -> dict[str, float]:
+        """As many steps as a trained edit takes.
+
+        The second release trained for a set time. Its runs stand until the search goes on.
+        """
+        last = max(record.job.trial_id for record in self._searched())
+        for record in self.records:
+            if record.job.trial_id > last and (seconds := record.params().get("seconds")):
+                return {"seconds": seconds}
+        return {"steps": self._spec.methods[TRAINED]["steps"]}
 
     def _missing(self) -> list[tuple[str, Recipe]]:
         jobs = [*(record.job for record in self.records), *self._running.values()]

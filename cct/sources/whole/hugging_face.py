@@ -1,52 +1,46 @@
 """Hugging Face's classifiers and language models, with their tokenizer or image processor."""
 
 import json
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from cct.core.errors import InputError, listing
+from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.half_precision import HALF
-from cct.sources.backbone import PIXELS, Tensors
+from cct.sources.backbone import PIXELS, TOKEN_MASK, Tensors
+from cct.sources.hub import settings_digest
 from cct.sources.hugging_face import config_from, follow_renames, without_progress_bars
-from cct.sources.whole.network import HeadKind, Network
+from cct.sources.tokens import NO_LIMIT, check_tokenizer, probe_texts, token_limit
+from cct.sources.whole.architectures import FOR_IMAGES, LOADERS, loader_for, output_kind
+from cct.sources.whole.library_check import check_is_read_alike
+from cct.sources.whole.network import Network
 
 MASK = "[MASK]"
 """In a template, it stands for any model's mask token."""
-CLASSIFIER_TOKENS, LANGUAGE_TOKENS = 128, 64
-LOADERS: dict[str, HeadKind] = {
-    "AutoModelForSequenceClassification": "classifier",
-    "AutoModelForImageClassification": "classifier",
-    "AutoModelForCausalLM": "causal",
-    "AutoModelForMaskedLM": "masked",
-}
-_FOR_IMAGES = "AutoModelForImageClassification"
 _LOSSLESS = "latin_1"
 """It turns any bytes into text and back, so that binary files fit in JSON."""
 
 
-def _loader_for(name: str, config: Any) -> str:
-    """The Auto class that gives the architecture which the checkpoint was saved from."""
-    transformers, saved = require("transformers"), config.architectures or []
-    for loader in LOADERS:
-        found = getattr(transformers, loader)._model_mapping.get(type(config), ())
-        if any(each.__name__ in saved for each in (found if isinstance(found, tuple) else [found])):
-            return loader
-    raise InputError(
-        f"source: {name} is a {listing(saved) or 'bare encoder'}, so it has no head to keep. "
-        "Editing in place takes a text or image classifier, or a causal or masked language model. "
-        "To train a new head on this one, remove `space.transfer` and give `data.target`."
-    )
-
-
 def _preprocessor(loader: str, location: str) -> Any:
-    kind = "AutoImageProcessor" if loader == _FOR_IMAGES else "AutoTokenizer"
+    kind = "AutoImageProcessor" if loader == FOR_IMAGES else "AutoTokenizer"
     return getattr(require("transformers"), kind).from_pretrained(location, trust_remote_code=False)
+
+
+def _saved_files(preprocessor: Any, model: Any) -> dict[str, str]:
+    with TemporaryDirectory() as folder:
+        preprocessor.save_pretrained(folder)
+        if model.can_generate():
+            model.generation_config.to_json_file(Path(folder) / "generation_config.json")
+        return {
+            path.relative_to(folder).as_posix(): path.read_bytes().decode(_LOSSLESS)
+            for path in sorted(Path(folder).rglob("*"))
+            if path.is_file()
+        }
 
 
 class HuggingFaceNetwork(Network, kind="hf_network"):
@@ -54,12 +48,21 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
     model: Any
 
     def __init__(
-        self, loader: str, config: dict[str, Any], files: dict[str, str], max_tokens: int | None
+        self,
+        loader: str,
+        config: dict[str, Any],
+        files: dict[str, str],
+        max_tokens: int | None,
+        settings: str | None = None,
     ) -> None:
-        """`files` are those of the tokenizer or processor, and the settings for generation."""
+        """`files` are those of the tokenizer or processor, and the settings for generation.
+
+        Without `max_tokens`, texts are read up to the model's limit. `settings` is the
+        `settings_digest` of the source, which the second release did not store.
+        """
         super().__init__()
         self.loader, self.head = loader, LOADERS[loader]
-        self.files, self.max_tokens = files, max_tokens
+        self.files, self.settings = files, settings
         with require("transformers.initialization").no_init_weights():
             self.model = getattr(require("transformers"), loader).from_config(
                 config_from(config), trust_remote_code=False
@@ -71,14 +74,16 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         with TemporaryDirectory() as folder:
             self.write_files(Path(folder))
             self.preprocessor = _preprocessor(loader, folder)
+        self.max_tokens = None
         if not self.reads_images:
-            self.preprocessor.padding_side = "right"
-            self.preprocessor.pad_token = self.preprocessor.pad_token or self.preprocessor.eos_token
+            self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
+            if self.head == "causal" and (settings or not max_tokens):
+                self.preprocessor.truncation_side = "left"  # The next token follows the end.
 
     @classmethod
     def load(cls, name: str, max_tokens: int | None) -> "HuggingFaceNetwork":
         transformers = require("transformers")
-        loader = _loader_for(
+        loader = loader_for(
             name, transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         )
         with without_progress_bars():
@@ -95,51 +100,113 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
                 f"source: {name} is quantised. Edit the full model, and quantise that."
             )
         preprocessor = _preprocessor(loader, name)
-        is_text_classifier = LOADERS[loader] == "classifier" and loader != _FOR_IMAGES
-        if is_text_classifier and getattr(model.config, "pad_token_id", 0) is None:
-            # Without it, a classifier that reads the last token takes no batch.
-            padding = preprocessor.pad_token_id
-            model.config.pad_token_id = preprocessor.eos_token_id if padding is None else padding
-        with TemporaryDirectory() as folder:
-            preprocessor.save_pretrained(folder)
-            if LOADERS[loader] == "causal":
-                model.generation_config.to_json_file(Path(folder) / "generation_config.json")
-            saved = sorted(path for path in Path(folder).iterdir() if path.is_file())
-            files = {path.name: path.read_bytes().decode(_LOSSLESS) for path in saved}
-        if loader != _FOR_IMAGES:
-            usual = CLASSIFIER_TOKENS if LOADERS[loader] == "classifier" else LANGUAGE_TOKENS
-            if (max_tokens or 0) > preprocessor.model_max_length:
-                raise InputError(
-                    f"source.max_tokens: {name} reads at most {preprocessor.model_max_length} "
-                    "tokens. Lower it."
-                )
-            max_tokens = max_tokens or min(usual, preprocessor.model_max_length)
+        if loader != FOR_IMAGES:
+            check_tokenizer(name, preprocessor, max_tokens, token_limit(model, preprocessor))
         config = json.loads(model.config.to_json_string(use_diff=False))
         config.pop("_name_or_path", None)
-        network = cls(loader, config, files, max_tokens)
+        files, settings = _saved_files(preprocessor, model), settings_digest(name, preprocessor)
+        network = cls(loader, config, files, max_tokens, settings)
         network.take_state(model.state_dict(prefix="model."))
+        check_is_read_alike(name, network, model, preprocessor)
         return network
+
+    @torch.no_grad()
+    def take_state(self, tensors: Mapping[str, Tensor]) -> None:
+        """It also finds out whether texts can share a padded batch."""
+        super().take_state(tensors)
+        if self.reads_images:
+            return
+        self.eval().runs_rows_alone = True
+        alone = self.answer(texts := self.probes())
+        self.runs_rows_alone = False
+        try:
+            self.runs_rows_alone = not self.agrees(alone, self.answer(texts))
+        except Exception:  # Without a pad token a classifier refuses a batch, each in its own way.
+            self.runs_rows_alone = True
+
+    def probes(self) -> list[str]:
+        """Texts of unequal lengths. One holds the end token, which some classifiers count."""
+        texts = probe_texts(self.preprocessor)
+        texts.append(f"{texts[0]} {self.preprocessor.eos_token or ''} {texts[0]}")
+        mask = f"{self.preprocessor.mask_token} " if self.head == "masked" else ""
+        return [f"{mask}{text}" for text in texts]
+
+    def identity(self) -> Any:
+        return [self.loader, self.settings]
 
     @property
     def reads_images(self) -> bool:
-        return self.loader == _FOR_IMAGES
+        return self.loader == FOR_IMAGES
+
+    @property
+    def padding_id(self) -> int:
+        """A classifier that reads the last token finds it by the config's id."""
+        own = getattr(self.model.config.get_text_config(), "pad_token_id", None)
+        return own if own is not None and own >= 0 else self.preprocessor.pad_token_id or 0
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        # `load` refuses such models, but the second release stored them.
+        kind = output_kind(self.model.config) if self.head == "classifier" else None
+        if kind is None:
+            return super().probabilities(logits)
+        return logits.sigmoid() if kind == "multi_label" else logits
 
     def write_files(self, folder: Path) -> None:
         for name, content in self.files.items():
-            (folder / Path(name).name).write_bytes(content.encode(_LOSSLESS))
+            # A stored name must not lead out of the folder.
+            path = folder.joinpath(*(n for n in PurePosixPath(name).parts if n not in ("/", "..")))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode(_LOSSLESS))
+
+    def count_cut(self, texts: Sequence[Any]) -> int:
+        """How many of the texts are longer than `max_tokens`."""
+        rows = self.preprocessor(list(texts), verbose=False)["input_ids"]
+        return sum(len(row) > (self.max_tokens or NO_LIMIT) for row in rows)
+
+    def _prompt(self, tokens: dict[str, list[int]], is_added: list[int]) -> dict[str, list[int]]:
+        """A causal model's tokens, without any end token that the tokenizer appends."""
+        own = [place for place, added in enumerate(is_added) if not added]
+        length = own[-1] + 1 if own else 1
+        if is_added:
+            return {name: each[:length] for name, each in tokens.items()}
+        start = self.preprocessor.bos_token_id
+        if start is None and (start := self.preprocessor.eos_token_id) is None:
+            raise InputError("This language model cannot read an empty text. Leave it out.")
+        return {name: [start if name == "input_ids" else 0] for name in tokens}
 
     def encode(self, items: Sequence[Any]) -> Tensors:
         if self.reads_images:
             return {PIXELS: self.preprocessor(list(items), return_tensors="pt").pixel_values}
         if self.head == "masked":
             items = [text.replace(MASK, self.preprocessor.mask_token) for text in items]
-        options = {"truncation": True, "max_length": self.max_tokens, "return_tensors": "pt"}
-        return dict(self.preprocessor(list(items), padding=True, **options))
+        columns = dict(
+            self.preprocessor(
+                list(items),
+                truncation=True,
+                max_length=self.max_tokens,
+                return_attention_mask=False,
+                return_special_tokens_mask=True,
+            )
+        )
+        added = columns.pop("special_tokens_mask")
+        rows = [{name: each[n] for name, each in columns.items()} for n in range(len(added))]
+        if self.head == "causal":
+            rows = list(map(self._prompt, rows, added))
+
+        def padded(lists: Iterator[list[int]], value: int) -> Tensor:
+            tensors = [torch.tensor(each, dtype=torch.long) for each in lists]
+            return nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_value=value)
+
+        inputs = {
+            name: padded((row[name] for row in rows), self.padding_id if name == "input_ids" else 0)
+            for name in columns
+        }
+        return inputs | {TOKEN_MASK: padded(([1] * len(row["input_ids"]) for row in rows), 0)}
 
     def readout(self, inputs: Tensors) -> Tensor | None:
         if self.head == "classifier":
             return None
-        tokens = inputs["attention_mask"].sum(1) - 1
+        tokens = inputs[TOKEN_MASK].sum(1) - 1
         if self.head == "masked":
             is_mask = inputs["input_ids"] == self.preprocessor.mask_token_id
             if not is_mask.any(1).all():
@@ -150,16 +217,35 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
     def run(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
         if self.reads_images:
             return self.model(inputs[PIXELS].to(self.dtype)).logits
+        if not self.runs_rows_alone:
+            return self._run_batch(inputs, positions)
+        logits = []
+        for row, length in enumerate(inputs[TOKEN_MASK].sum(1).tolist()):
+            own = None if positions is None else positions[positions[:, 0] == row]
+            alone = {name: each[row : row + 1, :length] for name, each in inputs.items()}
+            logits.append(self._run_batch(alone, own if own is None else own - own.new([row, 0])))
+        if positions is None:
+            return torch.cat(logits)
+        return torch.cat(logits)[positions[:, 0].argsort(stable=True).argsort()]
+
+    def _run_batch(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
+        if TOKEN_MASK not in self.preprocessor.model_input_names:
+            inputs = {name: each for name, each in inputs.items() if name != TOKEN_MASK}
         if positions is None:
             return self.model(**inputs).logits
+        was_narrowed = False
 
         def only_positions(_: nn.Module, given: tuple[Tensor]) -> Tensor:
             # The vocabulary is large, so the head runs only where it is read.
+            nonlocal was_narrowed
+            was_narrowed = True
             return given[0][positions[:, 0], positions[:, 1]][None]
 
         options = {"use_cache": False} if self.head == "causal" else {}
         with self.model.get_output_embeddings().register_forward_pre_hook(only_positions):
-            return self.model(**inputs, **options).logits[0]
+            logits = self.model(**inputs, **options).logits
+        # Some heads, such as MobileBERT's, use that module's weight without calling it.
+        return logits[0] if was_narrowed else logits[positions[:, 0], positions[:, 1]]
 
     def vocabulary(self) -> list[str]:
         if self.reads_images:

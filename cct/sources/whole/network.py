@@ -14,6 +14,8 @@ from cct.storage.storable import Storable, load_state
 from cct.storage.store import Artifact
 
 HeadKind = Literal["classifier", "causal", "masked"]
+ROUNDING, HALF_PRECISION_ROUNDING = 1e-3, 0.1
+"""As shares of the logits' spread."""
 
 
 def _aliases(module: nn.Module) -> dict[str, str]:
@@ -32,6 +34,8 @@ class Network(Storable):
     head: HeadKind = "classifier"
     classes: list[str]
     """Empty for a language model."""
+    runs_rows_alone = False
+    """Whether the model is called once for each row, because padding changes its outputs."""
 
     def encode(self, items: Sequence[Any]) -> Tensors:
         """Preprocess a batch of texts, PIL images or vectors."""
@@ -54,6 +58,18 @@ class Network(Storable):
         """One row of logits for each item."""
         inputs = {name: each.to(self.device) for name, each in self.encode(items).items()}
         return self(inputs, self.readout(inputs))
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1)
+
+    def agrees(self, expected: Tensor, found: Tensor) -> bool:
+        """Whether two runs' logits differ by no more than rounding."""
+        tolerance = HALF_PRECISION_ROUNDING if self.dtype in HALF else ROUNDING
+        return bool((expected - found).square().mean().sqrt() <= tolerance * expected.std())
+
+    def identity(self) -> Any:
+        """All but the weights that decides its outputs, without any library's version."""
+        return self.describe()
 
     def vocabulary(self) -> list[str]:
         return []
@@ -81,7 +97,12 @@ class Network(Storable):
         return Artifact({n: t.contiguous() for n, t in state.items()}, {"module": self.describe()})
 
     def take_state(self, tensors: Mapping[str, Tensor]) -> None:
-        tied = _aliases(self)
+        # A checkpoint may hold two different weights where the config ties them.
+        tied = {
+            name: first
+            for name, first in _aliases(self).items()
+            if name not in tensors or torch.equal(tensors[name], tensors[first])
+        }
         load_state(
             self, {**tensors, **{n: tensors[first] for n, first in tied.items()}}, assign=True
         )

@@ -78,11 +78,21 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
             "num_classes": model.num_classes,
             "pretrained_cfg": described | {"num_classes": model.num_classes},
         }
+        if described.get("fixed_input_size") and "img_size" not in own.get("model_args", {}):
+            # timm builds such a model at the size that the folder's `input_size` gives.
+            side = list(described["input_size"][-2:])
+            if side != list(
+                timm.get_pretrained_cfg_value(config["architecture"], "input_size")[-2:]
+            ):
+                config["model_args"] = config.get("model_args", {}) | {"img_size": side}
         if names := described.get("label_names"):
             config.setdefault("label_names", names)
         network = cls(json.loads(json.dumps(config)))
         network.take_state(model.state_dict(prefix="model."))
         return network
+
+    def identity(self) -> Any:
+        return [self.config["architecture"], self.config.get("model_args"), self.preprocessing]
 
     def class_names(self) -> dict[str, int]:
         return super().class_names() | {fold(n): code for code, n in enumerate(self._synsets)}

@@ -3,8 +3,9 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,23 +37,21 @@ def _output(model: AnyModel) -> str:
     return OUTPUTS[model.codebook.schema.task if isinstance(model, Model) else "classification"]
 
 
-def _finished(outputs: Tensor, name: str) -> Tensor:
-    return (
-        outputs.softmax(1)
-        if name == "probabilities"
-        else outputs[:, 0]
-        if name == "prediction"
-        else outputs
-    )
+def _finished(model: AnyModel, outputs: Tensor) -> Tensor:
+    if not isinstance(model, Model):
+        return model.network.probabilities(outputs)
+    if _output(model) == "probabilities":
+        return outputs.softmax(1)
+    return outputs[:, 0] if _output(model) == "prediction" else outputs
 
 
 class _Served(nn.Module):
-    def __init__(self, module: nn.Module, output: str) -> None:
+    def __init__(self, module: nn.Module, finish: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.module, self.output = module, output
+        self.module, self.finish = module, finish
 
     def forward(self, tensors: Tensors) -> Tensor:
-        return _finished(self.module(tensors), self.output)
+        return self.finish(self.module(tensors))
 
 
 @contextmanager
@@ -76,7 +75,8 @@ def _sample(model: AnyModel) -> Any:
     ):
         for first in (m for m in model.predictor.modules() if isinstance(m, Standardiser)):
             if sample.shape[1:] == first.mean.shape:
-                return first.inverse(torch.from_numpy(sample)).numpy()
+                origin = np.array(model.encoder.origin or 0, sample.dtype)
+                return first.inverse(torch.from_numpy(sample - origin)).numpy() + origin
     return sample
 
 
@@ -91,7 +91,10 @@ def _recorded(model: AnyModel, tensors: Tensors) -> Any:
     }
     with _quiet():
         exported = torch.export.export(
-            _Served(module, _output(model)).eval(), (tensors,), dynamic_shapes=(free,), strict=False
+            _Served(module, partial(_finished, model)).eval(),
+            (tensors,),
+            dynamic_shapes=(free,),
+            strict=False,
         )
         program = torch.onnx.export(
             exported,
@@ -107,8 +110,13 @@ def _recorded(model: AnyModel, tensors: Tensors) -> Any:
 def _with_table(recorded: Any, encoder: TableEncoder, output: str) -> Any:
     onnx = require("onnx")
     # A column may have any name, so the other values' names are put out of its way.
-    inner = onnx.compose.add_prefix(recorded, "model/").graph
-    table = TableGraph(encoder, inner.input[0].name)
+    prefix = "cct/"
+    while any(name.startswith(prefix) for name in encoder.columns):
+        prefix = f"_{prefix}"
+    while output in encoder.columns:
+        output += "_"
+    inner = onnx.compose.add_prefix(recorded, f"{prefix}model/").graph
+    table = TableGraph(encoder, inner.input[0].name, f"{prefix}table/")
     last = onnx.helper.make_node("Identity", [inner.output[0].name], [output])
     inner.output[0].name = output
     graph = onnx.helper.make_graph(
@@ -163,7 +171,7 @@ class OnnxFormat(Format):
                 f"--format onnx: this model cannot be recorded as a graph ({cause}). It exports "
                 f"as: {_other_formats(model)}."
             ) from error
-        lines = serving_lines(model, tensors, output, folder)
+        lines = serving_lines(model, tensors, folder)
         if not model.classes:
             return lines
         (folder / "classes.json").write_bytes(json_bytes(model.classes))
@@ -173,7 +181,7 @@ class OnnxFormat(Format):
         """For numbers and features, as a share of their size."""
         batch, output = _sample(model), _output(model)
         with warnings.catch_warnings(action="ignore"):  # The sample has unseen categories.
-            expected = _finished(model(batch), output).numpy()
+            expected = _finished(model, model(batch)).numpy()
         try:
             predict = run_lines(lines, folder)["predict"]
             alone = [predict(batch[n : n + 1]) for n in range(ALONE)]
@@ -183,7 +191,8 @@ class OnnxFormat(Format):
                 f"--format onnx: onnxruntime cannot run this model ({first_line(error)}). It "
                 f"exports as: {_other_formats(model)}."
             ) from error
-        size = 1 if output == "probabilities" else max(1e-12, abs(expected).max())
+        origin = model.codebook.schema.origin if isinstance(model, Model) else 0
+        size = 1 if output == "probabilities" else max(1e-12, abs(expected - origin).max())
         by_row = abs(found - np.concatenate([expected, expected[:ALONE]])).reshape(len(found), -1)
         # Rows alone are few, so they must not hide among the rare ones.
         whole, single = np.split(by_row.max(1) / size, [len(expected)])

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from cct.core.extras import require
@@ -12,6 +13,7 @@ from cct.data.modalities.images import ImageEncoder
 from cct.data.modalities.table import TableEncoder
 from cct.data.modalities.text import UNSPACED, TextEncoder
 from cct.model.exported import Model
+from cct.model.formats import pictures
 from cct.model.load import AnyModel
 from cct.sources.backbone import ENCODED, PIXELS, SQUARES
 from cct.sources.hugging_face import TextBackbone
@@ -26,21 +28,37 @@ class Step(NamedTuple):
     setup: str = ""
 
 
-_COLUMNS = Step("""\
+_COLUMNS = Step(
+    """\
 # `batch` is a DataFrame, or a dict of columns.
 for column in session.get_inputs():
     cells = batch[column.name]
     if column.type == "tensor(string)":
-        feed[column.name] = np.array(["" if c is None else str(c) for c in cells], object)
+        feed[column.name] = np.array(list(map(category, cells)), object)
     elif column.type == "tensor(int64)":
         feed[column.name] = np.asarray(cells, "datetime64[s]").astype(np.int64)
     else:
-        feed[column.name] = np.asarray(cells, np.float64)""")
-_VECTORS = Step(f'feed["{ENCODED}"] = np.asarray(batch, np.float32)')
-_PICTURES = Step(
-    'batch = [ImageOps.exif_transpose(image).convert("RGB") for image in batch]',
-    "from PIL import ImageOps",
+        feed[column.name] = np.asarray(cells, np.float64)""",
+    setup="""
+def category(cell):
+    if isinstance(cell, str):
+        return cell
+    return "" if str(cell) in ("None", "nan", "NaT", "<NA>") else str(cell).removesuffix(".0")""",
 )
+
+
+def _vectors(encoder: Any) -> Step:
+    if encoder.origin is None:
+        return Step(f'feed["{ENCODED}"] = np.asarray(batch, np.float32)')
+    return Step(
+        f'feed["{ENCODED}"] = (np.asarray(batch, np.float64) - ORIGIN).astype(np.float32)',
+        setup=f"ORIGIN = np.array({np.array(encoder.origin, np.float64).tolist()})",
+    )
+
+
+def _pictures(encoder: ImageEncoder) -> Step:
+    opening = pictures.opening_lines(encoder.pixel_range)
+    return Step("batch = list(map(as_rgb, batch))", pictures.IMPORTS, opening)
 
 
 def _texts(encoder: TextEncoder) -> Step:
@@ -72,7 +90,7 @@ def _tokens(part: Any, names: Collection[str], folder: Path) -> Step:
     if isinstance(part, TextBackbone):
         own, padding = part.tokenizer, part.padding_id
     else:
-        own, padding = part.preprocessor.backend_tokenizer, part.preprocessor.pad_token_id
+        own, padding = part.preprocessor.backend_tokenizer, part.padding_id
     tokenizer = require("tokenizers").Tokenizer.from_str(own.to_str())
     side = (tokenizer.truncation or {}).get("direction", "right")
     tokenizer.enable_truncation(part.max_tokens, direction=side)
@@ -84,18 +102,26 @@ def _tokens(part: Any, names: Collection[str], folder: Path) -> Step:
         for name, field in fields.items()
         if name in names
     ]
-    return Step(
+    step = Step(
         "\n".join(["encodings = tokenizer.encode_batch(batch)", *lines]),
         'from tokenizers import Tokenizer  # pip install "tokenizers<1"',
         'tokenizer = Tokenizer.from_file(f"{PATH}/tokenizer.json")',
+    )
+    if not (prompt := getattr(part, "prompt", "")):
+        return step
+    (folder / "prompt.txt").write_bytes(prompt.encode())
+    prompted = "PROMPT + row if isinstance(row, str) else (PROMPT + row[0], row[1])"
+    return Step(
+        f"batch = [{prompted} for row in batch]\n{step.body}",
+        f"{step.imports}\nfrom pathlib import Path",
+        f'{step.setup}\nPROMPT = Path(PATH, "prompt.txt").read_bytes().decode()',
     )
 
 
 def _squares(name: str, side: int) -> Step:
     return Step(
         f"squares = [each.resize(({side:d}, {side:d}), Image.BILINEAR) for each in batch]\n"
-        f'feed["{name}"] = np.stack(squares).transpose(0, 3, 1, 2)',
-        "from PIL import Image",
+        f'feed["{name}"] = np.stack(squares).transpose(0, 3, 1, 2)'
     )
 
 
@@ -130,7 +156,7 @@ def pixels(image):
     values = np.asarray(image.crop((left, top, left + {width}, top + {height})), np.float32) / 255
     return (values - np.float32({mean})) / np.float32({deviation})"""
     body = f'feed["{PIXELS}"] = np.stack(list(map(pixels, batch))).transpose(0, 3, 1, 2)'
-    return Step(body, "from PIL import Image", setup)
+    return Step(body, setup=setup)
 
 
 def _timm_s_own(settings: dict[str, Any], folder: Path) -> Step:
@@ -162,26 +188,34 @@ def _steps(model: AnyModel, names: Collection[str], folder: Path) -> list[Step]:
         steps += [_texts(encoder), *[_hashed_words(encoder)] * (ENCODED in names)]
         return steps + ([_tokens(part, names, folder)] if "input_ids" in names else [])
     if isinstance(encoder, ImageEncoder):
-        steps += [_PICTURES, *[_squares(ENCODED, encoder.side)] * (ENCODED in names)]
+        steps += [_pictures(encoder), *[_squares(ENCODED, encoder.side)] * (ENCODED in names)]
         if SQUARES in names:
             steps.append(_squares(SQUARES, getattr(part, "image_size", None) or part.side))
         return steps + ([_pixels(part, folder)] if PIXELS in names else [])
-    return [_COLUMNS if isinstance(encoder, TableEncoder) else _VECTORS]
+    return [_COLUMNS if isinstance(encoder, TableEncoder) else _vectors(encoder)]
 
 
-def serving_lines(model: AnyModel, names: Collection[str], output: str, folder: Path) -> str:
+def serving_lines(model: AnyModel, names: Collection[str], folder: Path) -> str:
     """Writes the files that they read. `names` are the tensors that the model takes."""
     steps = _steps(model, names, folder)
     imports = {line for step in steps for line in step.imports.splitlines()}
     imports |= {"import numpy as np", "import onnxruntime"}
+    # A source whose features depend on the batch is given one row at a time.
+    source = model.source if isinstance(model, Model) else None
+    runs_rows_alone = source is not None and source.backbone is not None and source.batch_size == 1
+    row_by_row = """
+def predict(batch):
+    if len(batch) > 1:
+        return np.concatenate([predict(batch[n : n + 1]) for n in range(len(batch))])"""
     return "\n".join(
         [
             *sorted(imports, key=lambda line: (line.startswith("from"), line)),
             "",
             'session = onnxruntime.InferenceSession(f"{PATH}/model.onnx")',
             *(step.setup for step in steps if step.setup),
-            "\ndef predict(batch):\n    feed = {}",
+            row_by_row if runs_rows_alone else "\ndef predict(batch):",
+            "    feed = {}",
             *(textwrap.indent(step.body, "    ") for step in steps),
-            f'    return session.run(["{output}"], feed)[0]',
+            "    return session.run(None, feed)[0]",
         ]
     )

@@ -8,7 +8,7 @@ import numpy as np
 from cct.core.extras import require
 from cct.data.modalities.table import DAYS_IN_CYCLES, FARTHEST, TableEncoder
 from cct.data.tables.dialect import positions_in
-from cct.model.formats.onnx.spellings import pattern_of
+from cct.model.formats.onnx.spellings import NUMBER, literal, number_of, pattern_of
 
 SECONDS_IN_A_DAY = 86_400
 TRUTHS = ("true", "false", "True", "False", "1", "0")
@@ -17,7 +17,9 @@ TRUTHS = ("true", "false", "True", "False", "1", "0")
 class TableGraph:
     """Numbers are doubles, categories strings, and dates int64 seconds since 1970."""
 
-    def __init__(self, encoder: TableEncoder, output: str) -> None:
+    def __init__(self, encoder: TableEncoder, output: str, prefix: str) -> None:
+        """No column's name starts with `prefix`, which the names of the values in between do."""
+        self._prefix = prefix
         self._onnx, self._dialect = require("onnx"), encoder.dialect
         self._types = self._onnx.TensorProto
         self.inputs, self.nodes, self.constants = list[Any](), list[Any](), list[Any]()
@@ -39,10 +41,10 @@ class TableGraph:
         """Each of `given` is a value's name, or else a constant."""
         names = []
         for each in given:
-            names.append(each if isinstance(each, str) else f"table/c{len(self.constants)}")
+            names.append(each if isinstance(each, str) else f"{self._prefix}c{len(self.constants)}")
             if not isinstance(each, str):
                 self.constants.append(self._onnx.numpy_helper.from_array(np.array(each), names[-1]))
-        output = f"table/{len(self.nodes)}"
+        output = f"{self._prefix}{len(self.nodes)}"
         self.nodes.append(self._onnx.helper.make_node(operator, names, [output], **attributes))
         return output
 
@@ -67,23 +69,42 @@ class TableGraph:
         days = self._node(
             "Div", self._node("Cast", seconds, to=self._types.DOUBLE), float(SECONDS_IN_A_DAY)
         )
-        # Older runtimes have no cosine for doubles.
+        # Older runtimes have no cosine for doubles. The angle is rounded as the encoder rounds it,
+        # because a tree may split on what is left of a sine that should be zero.
+        turns = self._node("Mul", days, math.tau)
         waves = [
-            self._node("Sin", self._node("Add", self._node("Mul", days, math.tau / cycle), phase))
+            self._node("Sin", self._node("Add", self._node("Div", turns, float(cycle)), phase))
             for cycle in DAYS_IN_CYCLES
             for phase in (0.0, math.pi / 2)
         ]
         return self._zero_where(is_missing, [self._standardised(days, column), *waves])
 
+    def _matches(self, cells: str, pattern: str) -> str:
+        return self._node("RegexFullMatch", cells, pattern=pattern)
+
     def _category(self, cells: str, column: dict[str, Any]) -> tuple[list[str], str]:
-        known, exact = column["categories"], self._dialect.exact_labels
+        known, dialect = column["categories"], self._dialect
         meant = dict(zip(TRUTHS, positions_in(known, TRUTHS, -1), strict=True))
-        missing = pattern_of(
-            sorted(self._dialect.missing_words), exact=False, may_end_in_dots=False
+        is_missing = self._matches(
+            cells, pattern_of(sorted(dialect.missing_labels), exact=False, may_end_in_dots=False)
         )
+        has_numbers = not dialect.as_typed and any(number_of(key) is not None for key in known)
+        numbers = self._as_numbers(cells) if has_numbers else None
         blocks = []
         for place, key in enumerate(known):
             keys = [key, *(truth for truth in TRUTHS if meant[truth] == place)]
-            pattern = pattern_of(keys, exact=exact, may_end_in_dots=not exact)
-            blocks.append(self._node("RegexFullMatch", cells, pattern=pattern))
-        return blocks, self._node("RegexFullMatch", cells, pattern=missing)
+            if dialect.as_typed:
+                blocks.append(self._matches(cells, "|".join(map(literal, keys))))
+                continue
+            exact = dialect.exact_labels
+            block = self._matches(cells, pattern_of(keys, exact=exact, may_end_in_dots=not exact))
+            if (number := number_of(key)) is not None:
+                block = self._node("Or", block, self._node("Equal", numbers, number))
+            blocks.append(block)
+        return blocks, is_missing
+
+    def _as_numbers(self, cells: str) -> str:
+        """The cells' values, so that 1e3 is the category 1000. NaN where a cell is no number."""
+        is_number = self._matches(cells, NUMBER[self._dialect.exact_labels])
+        texts = self._node("Where", is_number, cells, np.array("nan", object))
+        return self._node("Cast", texts, to=self._types.DOUBLE)
