@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cct.api import export, sweep
-    from cct.core.errors import InputError, SweepError
+    from cct.core.errors import InputError, InputWarning, SweepError
     from cct.estimators.eraser import ConceptEraser
     from cct.estimators.predictors import ConceptClassifier, ConceptRegressor
     from cct.methods.iin.flow import IIN
@@ -29,6 +29,7 @@ __all__ = [
     "EditedModel",
     "Factorisation",
     "InputError",
+    "InputWarning",
     "Model",
     "Results",
     "Suppressor",
@@ -45,7 +46,7 @@ _HOMES = {
     "estimators.eraser": ("ConceptEraser",),
     "estimators.predictors": ("ConceptClassifier", "ConceptRegressor"),
     "nn.context": ("Context",),
-    "core.errors": ("InputError", "SweepError"),
+    "core.errors": ("InputError", "InputWarning", "SweepError"),
     "model.edited": ("EditedModel",),
     "model.exported": ("Model",),
     "model.load": ("load_model",),

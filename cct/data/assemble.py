@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cct.core.errors import InputError, listing
 from cct.core.labels import MISSING, Codes
+from cct.data.ambiguous_codes import check_codes_stay_apart
 from cct.data.auto_concepts import expand_auto_concepts
 from cct.data.codes import read_units
 from cct.data.dataset import Codebook, Dataset, SourceRows, Split
@@ -23,6 +24,9 @@ from cct.data.splits import TEST, TRAIN, VALIDATION
 from cct.data.tables.dialect import ColumnType, place
 from cct.data.variants.paired_rows import with_variants
 from cct.spec.schema import SPLITS, ConceptSpec, DataSpec, Spec
+
+FEWEST_DISTINCT = 0.25
+"""The share of distinct inputs from which equal ones count as copies: up to four of each."""
 
 
 def load_dataset(spec: Spec) -> Dataset:
@@ -54,7 +58,8 @@ def _with_label_columns(
     for_source, rows = set_source_rows_aside(spec, rows)
     layout, modality = rows.layout, kind_of(spec.data.kind).modality
     concepts, left_out = expand_auto_concepts(spec, rows)
-    labelled = label_rows(spec.data, concepts, rows, pair_columns.values())
+    pairs = {concept: read_units(rows.frame, column) for concept, column in pair_columns.items()}
+    labelled = label_rows(spec.data, concepts, rows, list(pairs.values()))
     types = {}
     if modality.reads_every_column:
         columns = input_columns(spec, rows, concepts)
@@ -66,6 +71,13 @@ def _with_label_columns(
 
     used = labelled.split != MISSING
     inputs, hashes = read(rows.take(used).frame)
+    # A table's rows are often equal by chance. Equal texts, images and vectors are copies.
+    copies = None if modality.reads_every_column else _copies(rows, labelled.split, hashes)
+    if copies is not None:
+        labelled = label_rows(spec.data, concepts, rows, [*pairs.values(), copies])
+        if not np.array_equal(used, labelled.split != MISSING):
+            used = labelled.split != MISSING
+            inputs, hashes = read(rows.take(used).frame)
     whole = Split(inputs, labelled.labels.take(used), hashes, rows.places[used])
     codebook = Codebook(
         layout=layout,
@@ -76,8 +88,7 @@ def _with_label_columns(
     )
     pair_ids = {
         concept: {str(name): codes[labelled.split == part] for part, name in enumerate(SPLITS)}
-        for concept, column in pair_columns.items()
-        for codes in [read_units(rows.frame, column)]
+        for concept, codes in pairs.items()
     }
     dataset = Dataset(
         codebook,
@@ -97,6 +108,27 @@ def _with_label_columns(
         tuple(name for part, name in enumerate(SPLITS) if not (rows.given_split == part).any()),
     )
     return dataset, pair_ids
+
+
+def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | None:
+    """A code that equal inputs share, if carving put a copy of a scored row in another split.
+
+    `hashes` are those of the rows that are in a split.
+    """
+    used = np.flatnonzero(split != MISSING)
+    is_carved = rows.given_split[used] == TRAIN
+    carved = used[is_carved]
+    distinct, content = np.unique(hashes[is_carved], return_inverse=True)
+    leaks = any(
+        np.isin(content[split[carved] == part], content[split[carved] != part]).any()
+        for part in (VALIDATION, TEST)
+    )
+    # A few inputs that recur throughout, such as stock phrases, will recur in new rows too.
+    if rows.data.rules == 1 or not leaks or len(distinct) < FEWEST_DISTINCT * len(carved):
+        return None
+    codes = np.arange(len(split)) + len(distinct)
+    codes[carved] = content
+    return codes
 
 
 def _without_unlabelled_splits(rows: RawRows) -> tuple[RawRows, list[str]]:
@@ -148,6 +180,8 @@ def _column_types(train: pd.DataFrame, data: DataSpec, layout: Layout) -> dict[s
         if column.count()
     }
     for name, kind in types.items():
+        if kind == "category":
+            check_codes_stay_apart(train[name], layout)
         may_identify = kind == "category" and name not in categorical and data.rules > 1
         if may_identify and holds_identifiers(train[name], layout.dialect):
             types[name] = "identifier"

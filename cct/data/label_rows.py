@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cct.core import limits
 from cct.core.errors import InputError, listing, not_one_of
 from cct.core.labels import MISSING, TARGET, Codes, Concept, Labels, Schema
+from cct.data.ambiguous_codes import check_codes_stay_apart, check_na_is_a_gap
 from cct.data.codes import (
     CodedColumn,
     Coding,
@@ -47,10 +48,10 @@ def _outside_test(split: Codes) -> NDArray[np.bool_]:
 
 
 def label_rows(
-    data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows, pairs: Collection[str]
+    data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows, ties: list[Codes]
 ) -> Labelled:
-    """`pairs` are columns whose equal values mark variants, which must share a split."""
-    return _Labeller(data, concepts, rows, pairs).finish()
+    """Rows with the same code in any of `ties`, such as variants or copies, share a split."""
+    return _Labeller(data, concepts, rows, ties).finish()
 
 
 @dataclass
@@ -58,7 +59,7 @@ class _Labeller:
     data: DataSpec
     concepts: dict[str, ConceptSpec]
     rows: RawRows
-    pairs: Collection[str]
+    ties: list[Codes]
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -79,8 +80,8 @@ class _Labeller:
             for name, given in self.concepts.items()
         }
         units = read_units(frame, self.rows.layout.group)
-        if self.pairs and data.rules > 1:
-            joined = joined_units([units, *(read_units(frame, name) for name in self.pairs)])
+        if self.ties and data.rules > 1:
+            joined = joined_units([units, *self.ties])
             units = pd.Series(units).groupby(joined).transform("min").to_numpy()
         strata = [reading.codes for reading in readings.values()]
         split = fill_splits(
@@ -166,6 +167,9 @@ class _Labeller:
     def _read(
         self, key: str, columns: dict[str, list[float] | None], most: int, *, one_of: bool = False
     ) -> CodedColumn:
+        for name in (name for name, edges in columns.items() if edges is None and not one_of):
+            check_na_is_a_gap(self.rows.frame[name], self.rows.layout)
+            check_codes_stay_apart(self.rows.frame[name], self.rows.layout)
         names = self.rows.layout.class_names
         reading = read_columns(
             self.rows.frame, columns, self.dialect, one_of=one_of, class_names=names

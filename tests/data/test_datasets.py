@@ -241,3 +241,32 @@ def test_one_of_several_columns_is_the_value_and_none_or_two_is_no_label(tmp_pat
     train = loans_with(tmp_path, {"which": {"columns": ["x0", "x1"], "one_of": True}})["train"]
     first, second = (train.inputs[name].to_numpy() > 0 for name in ("x0", "x1"))
     assert np.array_equal(train.labels.concepts["which"], np.where(first == second, -1, second))
+
+
+def test_copies_of_a_text_share_a_split(plan, frame):
+    frame = frame.assign(note=[f"note number {row % 500}" for row in range(len(frame))])
+    problem = plan(frame, kind="text", input="note")
+    texts = [set(split.inputs) for split in problem.dataset.splits.values()]
+    assert sum(map(len, texts)) == len(set().union(*texts)) == 500
+    assert sizes(problem) == pytest.approx([500, 200, 150, 150], abs=4)
+    earlier = plan(frame, kind="text", input="note", rules=1).dataset.splits
+    assert set(earlier["train"].inputs) & set(earlier["test"].inputs)
+
+
+def test_na_among_codes_in_a_text_file_is_asked_about(plan, frame):
+    frame = frame.assign(region=np.resize(["NA", "EU", "APAC"], len(frame)))
+    with pytest.raises(InputError, match=r"'NA' may be a code like 'APAC'.*data.not_missing"):
+        plan(frame, {"region": "search"})
+    for setting, values in [("not_missing", ("APAC", "EU", "NA")), ("missing", ("APAC", "EU"))]:
+        schema = plan(frame, {"region": "search"}, **{setting: ["NA"]}).dataset.schema
+        assert schema.concepts[0].values == values
+    answers = frame.assign(region=np.resize(["NA", "YES", "NO"], len(frame)))
+    assert plan(answers, {"region": "search"}).dataset.schema.concepts[0].values == ("NO", "YES")
+
+
+def test_codes_that_a_text_file_would_merge_are_refused(plan, frame):
+    frame = frame.assign(diagnosis=np.resize(["250.1", "250.10", "V45"], len(frame)))
+    with pytest.raises(InputError, match=r"'250.1' and '250.10' may be two codes"):
+        plan(frame)
+    train = plan(frame, suffix="parquet").dataset.splits["train"].inputs
+    assert train["diagnosis"].nunique() == 3
