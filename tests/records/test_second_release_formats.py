@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import cli
-from second_release import FIXTURES, MASKED_TEXTS, TEXTS, customers, far_vectors, specs
+from scipy.special import expit
+from second_release import FIXTURES, LONG_TEXT, MASKED_TEXTS, TEXTS, customers, far_vectors, specs
 from sweep_copies import editing
 
 import cct
@@ -59,3 +60,30 @@ def test_an_edit_in_place_is_fitted_again_to_the_model_that_was_scored(tmp_path)
     cct.export(out, tmp_path / "again", trial="t00002")
     again = cct.load_model(tmp_path / "again")(TEXTS)
     np.testing.assert_allclose(again, LOGITS["in_place t00002"], atol=5e-3)
+
+
+def test_a_multi_label_model_gives_the_probabilities_of_its_library():
+    found = cct.load_model(FIXTURES / "models/multi_label").predict_proba(TEXTS)
+    np.testing.assert_allclose(found, expit(LOGITS["models/multi_label"]), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["sweeps/in_place/model", "models/causal"])
+def test_a_saved_model_reads_a_long_text_to_its_end(name):
+    model = cct.load_model(FIXTURES / name)
+    tokens = model.network.preprocessor([LONG_TEXT], return_tensors="pt")
+    expected = model.module(**tokens).logits
+    expected = expected if expected.ndim == 2 else expected[:, -1]
+    assert tokens["input_ids"].shape[1] > 128
+    np.testing.assert_allclose(model([LONG_TEXT]), expected, atol=1e-5)
+
+
+def test_fine_tuning_by_the_clock_is_not_exported_as_another_model(tmp_path):
+    out, _ = moved("in_place", tmp_path)
+    with pytest.raises(cct.InputError, match="trained this fine_tuning for a set time"):
+        cct.export(out, tmp_path / "tuned", trial="fine_tuning")
+
+
+def test_an_old_trial_is_checked_on_its_own_rows_before_it_wins_again(tmp_path):
+    out, spec = moved("frame", tmp_path)
+    (out / "summary.json").unlink()
+    assert 0 <= cct.sweep(spec, out).summary["winner"]["own_rows"]["dp_gap"] <= 0.3

@@ -134,3 +134,15 @@ def test_among_the_close_one_that_will_keep_its_bound_wins():
     safe = with_error(candidate([0.89, 0.89], 0.15), 0.03)
     assert rule.choose([risky, safe]) is safe
     assert rule.choose([certain := with_error(risky, 0.001), safe]) is certain
+
+
+def test_a_finalist_wins_only_by_a_run_whose_exported_model_meets_the_bound():
+    rule = WinnerRule(objectives=("accuracy",), constraints={"accuracy": Bound(min=0.8)})
+
+    def with_own_rows(*figures):
+        runs = zip(candidate([0.9, 0.9]).runs, figures, strict=True)
+        return Candidate(tuple(replace(run, own_rows={"accuracy": each}) for run, each in runs))
+
+    assert not rule.is_feasible(with_own_rows(0.7, 0.79))
+    assert rule.is_feasible(mixed := with_own_rows(0.7, 0.81))
+    assert rule.most_within(mixed.runs) is mixed.runs[1]

@@ -86,3 +86,12 @@ def test_another_sweep_extracts_only_the_rows_that_none_has_seen(folder, monkeyp
     count, fresh = stored("damaged", data={"seed": 5})
     assert count == 120
     torch.testing.assert_close(mixed, fresh)
+
+
+def test_nothing_is_kept_outside_the_store_unless_a_cache_is_named(folder, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(folder / "home"))
+    monkeypatch.setattr("cct.sources.feature_cache.LEAST_SECONDS", 0)
+    Bench(folder, SPEC, "alone")
+    assert list(folder.glob("home/**/*.safetensors")) == []
+    assert list(folder.glob("alone/features/*.safetensors"))

@@ -8,14 +8,20 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from architectures import built, edit_json, saved
 from huggingface_hub import snapshot_download
 from pretrained import FILES, MINILM
 from safetensors.torch import save_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 
+from cct.core.errors import InputError
 from cct.sources.hugging_face import TextBackbone
+from cct.sources.sentence_embedding import SentenceEmbedding
 from cct.storage.storable import pack, unpack
 
 TEXTS = ["A short one.", "A sentence that is a good deal longer than the first one."]
+MODULES, TANH = "sentence_transformers.models", "torch.nn.modules.activation.Tanh"
 
 
 @pytest.fixture(scope="module")
@@ -43,10 +49,18 @@ def test_minilm_is_the_normalised_mean_also_of_a_pair(folder):
 def test_other_poolings_and_a_dense_layer(folder, tmp_path):
     shutil.copytree(folder, own := tmp_path / "model")
     steps = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
-    dense = {"in_features": 768, "out_features": 5, "bias": True, "activation_function": "nn.Tanh"}
+    dense = {"in_features": 768, "out_features": 5, "bias": True, "activation_function": TANH}
     files = {
-        "modules.json": [{"type": f"models.{kind}", "path": path} for kind, path in steps.items()],
-        "1_Pooling/config.json": {"pooling_mode_max_tokens": True, "pooling_mode_cls_token": True},
+        "modules.json": [
+            {"type": f"{MODULES}.{kind}", "name": kind, "path": path}
+            for kind, path in steps.items()
+        ],
+        "1_Pooling/config.json": {
+            "word_embedding_dimension": 384,
+            "pooling_mode_max_tokens": True,
+            "pooling_mode_cls_token": True,
+            "pooling_mode_mean_tokens": False,
+        },
         "2_Dense/config.json": dense,
     }
     (own / "2_Dense").mkdir()
@@ -60,3 +74,45 @@ def test_other_poolings_and_a_dense_layer(folder, tmp_path):
 
     (own / "modules.json").unlink()
     assert "sentence_embedding" not in TextBackbone.load(str(own), None, "mean").named_layers()
+
+
+PROMPTS = {"prompts": {"query": "a story said "}, "default_prompt_name": "query"}
+WORDS = ["The Film was good", "set in land3 and Dull and bad"]
+
+
+def tiny_embedder(folder, pooling=None, dense=(), lower_case=False, **settings):
+    tokens = modules.Transformer(str(saved(folder / "bert", built("AutoModel", "bert"))))
+    steps = [tokens, modules.Pooling(32, **pooling or {}), *dense, modules.Normalize()]
+    SentenceTransformer(modules=steps, **settings).save(
+        str(folder / "embedder"), create_model_card=False
+    )
+    edit_json(folder / "embedder/sentence_bert_config.json", do_lower_case=lower_case)
+    return folder / "embedder"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        PROMPTS,
+        *(
+            PROMPTS | {"pooling": {"pooling_mode": mode, "include_prompt": False}}
+            for mode in ("mean", "cls", "max", "weightedmean")
+        ),
+        {"lower_case": True},
+        {"truncate_dim": 8},
+        {"dense": [modules.Dense(32, width, use_residual=True) for width in (32, 12)]},
+    ],
+    ids=" ".join,
+)
+def test_each_setting_gives_the_library_s_embedding(tmp_path, settings):
+    own = tiny_embedder(tmp_path, **settings)
+    expected = SentenceTransformer(str(own)).encode(WORDS, convert_to_tensor=True)
+    torch.testing.assert_close(embedded(own, WORDS), expected, atol=1e-5, rtol=0)
+    plain = embedded(tiny_embedder(tmp_path / "plain"), WORDS)
+    assert plain.shape != expected.shape or (plain - expected).abs().max() > 1e-2
+
+
+def test_a_step_that_is_misread_is_caught_as_the_model_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(SentenceEmbedding, "forward", lambda _, tokens, __: tokens[:, 0])
+    with pytest.raises(InputError, match="as sentence-transformers does"):
+        TextBackbone.load(str(tiny_embedder(tmp_path)), None, "mean")

@@ -114,7 +114,9 @@ def test_a_sweep_on_s3_survives_its_driver_and_its_machine(uri, tmp_path, loans_
     )
 
 
-def test_a_matrix_on_s3_has_each_answer_and_its_figure(uri, tmp_path):
+def test_a_matrix_on_s3_has_each_answer_and_its_figure(uri, tmp_path, monkeypatch):
+    monkeypatch.delenv("CCT_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     write_loans(tmp_path)
     spec = changed(LOANS_SPEC, search={"trials": 1, "reruns": 0, "baselines": []})
     spec = write_spec(tmp_path, spec | {"matrix": {"space.epochs": [2, 3]}})
@@ -123,6 +125,7 @@ def test_a_matrix_on_s3_has_each_answer_and_its_figure(uri, tmp_path):
     sweeps = cct.load_results(uri).summary["sweeps"]
     assert [sweep["winner"]["params"]["epochs"] for sweep in sweeps] == [2, 3]
     assert Remote(uri).read("figures/by_setting.png").startswith(b"\x89PNG")
+    assert list(tmp_path.rglob("*.safetensors")) == []
     exported = cli(
         "export", inside(uri, "epochs=3"), "--trial", "winner", "--to", tmp_path / "model"
     )

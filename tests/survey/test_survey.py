@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -258,6 +259,7 @@ def test_a_shortcut_in_pictures_is_shown_as_a_grid(tmp_path):
     sweep_here(tmp_path, spec)
     labels = pd.read_parquet(tmp_path / "out/discovered/labels.parquet")
     assert abs(np.corrcoef(labels["model_labelled/found_1"], frame["tint"] == "red")[0, 1]) > 0.95
+    assert [Path(each).name for each in labels["image"]] == [Path(p).name for p in frame["photo"]]
     assert "Typical examples of each value of found_1" in (tmp_path / "out/report.html").read_text()
 
 
