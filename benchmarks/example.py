@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from measuring import SWEEP, measure
 
 import cct
-from cct.report.terminal import describe_edit, with_interval
+from cct.report.terminal import with_interval
+from cct.workflows.new_head.report.outcome import describe_edit
 
 
 def main() -> None:

@@ -19,9 +19,9 @@ import torch
 import transformers
 from PIL import Image, ImageDraw, ImageFont
 
-from cct.model.export import export_trial
-from cct.planning.in_place.problem import plan_in_place
+from cct.run.export import export_trial
 from cct.spec.loader import load_spec
+from cct.workflows.in_place.planning.problem import plan_in_place
 
 DATA = Path("data")
 MARK = "捷径捷径捷径"

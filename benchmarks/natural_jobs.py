@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from cct.planning.draft import draft_spec
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.planning.draft import draft_spec
 
 Spec = dict[str, Any]
 STYLE_OF = {"dog": "art_painting", "elephant": "cartoon", "person": "photo", "horse": "sketch"}

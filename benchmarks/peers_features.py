@@ -23,8 +23,8 @@ from cct.heads.head import Examples, HeadSetup
 from cct.heads.mlp import MlpHead
 from cct.heads.predictor import Rows
 from cct.methods import METHODS
-from cct.model.export import export_trial
-from cct.report.terminal import describe_edit
+from cct.run.export import export_trial
+from cct.workflows.new_head.report.outcome import describe_edit
 
 HEAD = {"learning_rate": 5e-3, "weight_decay": 1e-3, "class_weight": "none", "batch_size": 128}
 PENALTIES = (1e-4, 1e-3, 0.01, 0.1, 1.0)

@@ -13,12 +13,12 @@ import cct
 from cct.core.labels import Labels
 from cct.executors.local import LocalExecutor
 from cct.metrics.probes.suite import ProbeSettings, score_leakage
-from cct.planning.inputs import source_key, store_inputs
-from cct.planning.problem import GATE_SPLIT, plan_problem
 from cct.run.sweep import run_sweep
 from cct.spec.loader import SpecLike, load_matrix, load_spec
 from cct.storage.store import Store
 from cct.targets import target_of
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import GATE_SPLIT, plan_problem
 
 ALL_PROBES = ProbeSettings(resamples=0, probed_rows=20_000, within_class=False, all_probes=True)
 FITTED = ("train", "representative")

@@ -14,16 +14,16 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from cct.nn.context import Context, threads
-from cct.pipeline.stages import Trial, train_model, trained_suppressor
-from cct.pipeline.trial import run_trial
-from cct.planning.inputs import source_key, store_inputs
-from cct.planning.problem import Problem, plan_problem
-from cct.planning.survey_result import Survey, survey, surveyed
 from cct.records.record import Job, Record
 from cct.search.sampler import Sampler
 from cct.search.winner import WinnerRule
 from cct.spec.loader import load_spec
 from cct.storage.store import Store
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import Problem, plan_problem
+from cct.workflows.new_head.planning.survey_result import Survey, survey, surveyed
+from cct.workflows.new_head.trial.stages import Trial, train_model, trained_suppressor
+from cct.workflows.new_head.trial.trial import run_trial
 
 SPACE = {
     "method": ["transport", "leace", "iin"],

@@ -7,15 +7,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cct.nn.context import Context, threads
-from cct.pipeline.recipe import Recipe
-from cct.pipeline.stages import Trial
-from cct.pipeline.task import Task
-from cct.pipeline.trial import run_trial
-from cct.planning.inputs import source_key, store_inputs
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_spec
 from cct.storage.store import Artifact, Key, Store
 from cct.storage.upkeep import INPUT_STAGES
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.trial.recipe import HeadRecipe
+from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.task import Task
+from cct.workflows.new_head.trial.trial import run_trial
 
 _COMMON = {
     "space.selection": "mask",
@@ -53,7 +53,7 @@ LISTS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Prepared:
     task: Task
-    configs: list[Recipe]
+    configs: list[HeadRecipe]
     fits: list[Any]
     features: Path
 
@@ -63,7 +63,7 @@ def prepare(name: str, folder: Path) -> Prepared:
     problem = plan_problem(load_spec("digits", LISTS[name]))
     task = store_inputs(problem, source_key(problem), Store(folder), Context()).task
     configs = [problem.space.draw(draws.get) for draws in problem.space.walk()]
-    return Prepared(task, configs, list(map(Recipe.fit, configs)), folder)
+    return Prepared(task, configs, list(map(HeadRecipe.fit, configs)), folder)
 
 
 class _OwnStore(Store):

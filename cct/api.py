@@ -38,10 +38,13 @@ def sweep(
         loaded = load_matrix(*given)
         from cct.executors.ray.ray_executor import RayExecutor
         from cct.run.sweep import default_folder, run_sweep
+        from cct.workflows import workflow_for
 
         folder = default_folder(loaded) if out is None else os.fspath(out)
         with collecting_warnings() as said:
-            results = run_sweep(loaded, folder, RayExecutor(address))
+            results = run_sweep(
+                loaded, workflow_for(loaded.shared.space)(), folder, RayExecutor(address)
+            )
     assert results.summary is not None
     answers = results.summary.get("sweeps", [results.summary])
     as_python_warnings([*said, *(text for each in answers for text in each["warnings"])], 2)
@@ -62,6 +65,8 @@ def export(
     True
     """
     with process_state_kept():
-        from cct.model.export import export_trial
+        from cct.run.export import export_trial
+        from cct.workflows import workflow_at
 
-        export_trial(os.fspath(folder), trial, Path(to), format)
+        location = os.fspath(folder)
+        export_trial(location, trial, Path(to), format, workflow_at(location)())

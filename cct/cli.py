@@ -108,23 +108,24 @@ def sweep(
         "Interrupted. Finished trials are kept: run the same command to go on."
     ) as results:
         loaded = load_matrix(spec, parse_overrides(assignments or []) | fixed_budget(trials))
-        if dry_run:
-            from cct.planning.preview import show_previews
-            from cct.run.estimate import estimate_seconds
+        from cct.workflows import workflow_for
 
-            show_previews(loaded, results, estimate_seconds)
+        workflow = workflow_for(loaded.shared.space)()
+        if dry_run:
+            from cct.run.planned import show_preview
+
+            show_preview(loaded, workflow, results)
             return
         from cct.executors.ray.ray_executor import RayExecutor
-        from cct.report.answer import show_summary
+        from cct.report.terminal import show_answer
         from cct.run.sweep import default_folder, run_sweep
         from cct.storage.remote import shown
 
         garbage.freeze()
         folder = out or default_folder(loaded)
-        summary = run_sweep(loaded, folder, RayExecutor(address)).summary
-        assert summary is not None
-        show_summary(summary, shown(folder), results)
-    if not summary["feasible"]:
+        answer = run_sweep(loaded, workflow, folder, RayExecutor(address))
+        show_answer(answer, workflow.report, shown(folder), results)
+    if not (answer.summary and answer.summary["feasible"]):
         raise typer.Exit(INFEASIBLE)
 
 
@@ -158,8 +159,8 @@ def init(
 ) -> None:
     """Look at a file, and print a commented spec that runs."""
     with _command():
-        from cct.planning.draft import draft_spec
-        from cct.planning.in_place.draft import draft_in_place
+        from cct.workflows.in_place.planning.draft import draft_in_place
+        from cct.workflows.new_head.planning.draft import draft_spec
 
         overrides = parse_overrides(assignments or [])
         if source is None and (words or template or transform):
@@ -254,11 +255,13 @@ def report(folder: SweepFolder) -> None:
     """Write report.html again from the records, also while the sweep runs."""
     with _command() as results:
         from cct.records.folder import REPORT
+        from cct.records.results import load_results
         from cct.report.write import write_report
         from cct.storage.remote import inside, shown
+        from cct.workflows import workflow_of
 
         try:
-            write_report(folder)
+            write_report(folder, workflow_of(load_results(folder)).report)
         except OSError as error:
             raise SweepError(
                 f"The report cannot be written in {shown(folder)}: {error.strerror or error}. "
@@ -278,9 +281,11 @@ def export(
 ) -> None:
     """Export any trial as a model."""
     with _command() as results:
-        from cct.model.export import export_trial
+        from cct.run.export import export_trial
+        from cct.workflows import workflow_at
 
-        results.print(f"Exported {export_trial(folder, trial, to, format).job.trial_id} to {to}")
+        run = export_trial(folder, trial, to, format, workflow_at(folder)())
+        results.print(f"Exported {run.job.trial_id} to {to}")
 
 
 @app.command()

@@ -32,14 +32,15 @@ from cct.estimators.inputs import (
 from cct.executors.executor import Executor
 from cct.executors.local import LocalExecutor
 from cct.metrics import METRICS, family, metric_of
-from cct.model.export import check_export, trial_model
 from cct.model.files import write_files
 from cct.model.formats import converted
 from cct.model.load import load_files
 from cct.records.results import Results
-from cct.report.outcome import breaches, only_by_collapsing
+from cct.report.no_winner import breaches, only_by_collapsing
+from cct.run.export import check_export, trial_model
 from cct.run.sweep import run_sweep
 from cct.spec.loader import load_matrix
+from cct.workflows.new_head.workflow import NewHead
 
 
 class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
@@ -161,9 +162,10 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             said = stack.enter_context(collecting_warnings())
             for settings in budgets(load_matrix(spec, given), given, len(data["path"])):
                 matrix = load_matrix(spec, settings | given)
-                results = run_sweep(matrix, out, self._executor(), is_brief=not self.folder)
+                workflow = NewHead(is_brief=not self.folder)
+                results = run_sweep(matrix, workflow, out, self._executor())
                 if (summary := results.summary) and summary["winner"]:
-                    self._files, self._about = trial_model(out, "winner")
+                    self._files, self._about = trial_model(out, "winner", workflow)
                     break
         assert summary is not None
         as_python_warnings([*said, *summary["warnings"]], stacklevel=4)

@@ -7,8 +7,9 @@ from cct.core.errors import InputError
 from cct.data.kinds import kind_of
 from cct.metrics import METRICS, family, metric_of
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
-from cct.pipeline.adjusting import MOST_LEAVES, leaves_for
 from cct.spec.matrix import Matrix
+from cct.workflows.new_head.trial.adjusting import MOST_LEAVES, leaves_for
+from cct.workflows.new_head.workflow import NewHead
 
 SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
 HEADLINES = {"classification": "accuracy", "regression": "r2"}
@@ -26,7 +27,8 @@ def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[s
 
 def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
     """Dotted keys, for what the spec leaves open."""
-    if not matrix.is_single or (spec := matrix.shared).is_in_place:
+    spec = matrix.shared
+    if not (matrix.is_single and NewHead.takes(spec.space)):
         raise InputError("An estimator runs one sweep with a new head. Use `cct.sweep` for this.")
     searches = spec.discover or any(each.role == "search" for each in spec.concepts.values())
     settings: dict[str, Any] = {

@@ -11,10 +11,8 @@ import numpy as np
 import torch
 
 from cct.core.errors import first_line
-from cct.editing.task import EditTask
-from cct.editing.trial import score_recipe
-from cct.editing.workspace import workspace_for
-from cct.executors.executor import AnyTask, Assignment, Kind, Report
+from cct.executors.executor import Assignment, Kind, Report
+from cct.executors.runner import RUNGS, Outcome, Runner
 from cct.nn.context import Context, stage_seed, threads
 from cct.nn.devices import (
     best_device,
@@ -23,71 +21,39 @@ from cct.nn.devices import (
     is_out_of_memory,
     memory_fraction,
 )
-from cct.pipeline.stages import Trial, train_model
-from cct.pipeline.task import Task
-from cct.pipeline.trial import Outcome, final_probes, run_trial
 from cct.records.record import Record
 from cct.storage.store import MissingStageError, Store
-
-RUNGS = (1 / 9, 1 / 3)
-"""The shares of the head's epochs at which early stopping may end a trial."""
 
 
 class AbandonedError(BaseException):
     """Raised inside a fit that is no longer wanted. Users' `except Exception` lets it pass."""
 
 
-def _scored(outcome: Outcome, task: Task, *, is_rerun: bool) -> dict[str, Any]:
-    metrics = {
-        name: float(draws[0]) for name, draws in outcome.scores.items() if math.isfinite(draws[0])
-    }
-    if lacking := [name for name in task.judged_on if name not in metrics]:
+def _record_fields(outcome: Outcome, judged_on: tuple[str, ...]) -> dict[str, Any]:
+    scores = {name: draws for name, draws in outcome.scores.items() if math.isfinite(draws[0])}
+    lacking = [name for name in judged_on if name not in scores]
+    if lacking:
         raise ArithmeticError(f"{lacking[0]} could not be scored on validation")
     resampled = {
-        name: draws
-        for name in (*task.judged_on, task.target.objective)
-        if name in metrics and len(draws := outcome.scores[name]) > 1
+        name: scores[name] for name in outcome.with_errors if len(scores.get(name, ())) > 1
     }
-    return {
-        "suppress": list(outcome.suppress),
-        "gates": outcome.gates and outcome.gates.probabilities,
-        "suppression_rates": outcome.gates and outcome.gates.rates,
-        "calibration": outcome.calibration,
-        "collapsed": outcome.collapsed,
-        "metrics": metrics,
-        "resampled": {
-            name: [
-                round(value, 6) if math.isfinite(value) else None for value in draws[1:].tolist()
-            ]
-            for name, draws in resampled.items()
-            if is_rerun
-        },
-        "errors": {
-            name: float(np.nanstd(draws)) for name, draws in resampled.items() if task.has_bounds
-        },
-        "own_rows": outcome.own_rows,
-        "stages": outcome.stages,
-    }
-
-
-def _edited(
-    task: EditTask, assignment: Assignment, store: Store, context: Context
-) -> dict[str, Any]:
-    space, recipe = workspace_for(task, store, context.device), assignment.job.recipe
-    outcome = score_recipe(space, recipe, task.validation, context, assignment.to_beat)
-    if lacking := [name for name in task.judged_on if name not in outcome.scores]:
-        raise ArithmeticError(f"{lacking[0]} could not be scored on validation")
-    return {
+    fields: dict[str, Any] = {
         "status": "ok" if outcome.is_complete else "pruned",
-        "metrics": {name: float(draws[0]) for name, draws in outcome.scores.items()},
-        "errors": {name: float(np.nanstd(outcome.scores[name])) for name in task.judged_on},
+        "metrics": {name: float(draws[0]) for name, draws in scores.items()},
+        "errors": {name: float(np.nanstd(draws)) for name, draws in resampled.items()},
     }
+    if outcome.is_compared_in_pairs:
+        fields["resampled"] = {
+            name: [round(each, 6) if math.isfinite(each) else None for each in draws[1:].tolist()]
+            for name, draws in resampled.items()
+        }
+    return fields | outcome.details
 
 
 class Attempt:
-    def __init__(self, assignment: Assignment, task: AnyTask, node: str) -> None:
+    def __init__(self, assignment: Assignment, runner: Runner, node: str) -> None:
         self._assignment = assignment
-        self._task = task
+        self._runner = runner
         self._node = node
         self._device = best_device() if assignment.gpu else torch.device("cpu")
         self._curves: list[tuple[str, int, float]] = []
@@ -98,12 +64,12 @@ class Attempt:
         job = self._assignment.job
         common: dict[str, Any] = {
             "job": job,
-            "seed": stage_seed("target", self._task.seed, job.replicate),
+            "seed": stage_seed("target", self._runner.seed, job.replicate),
             "seconds": time.monotonic() - self._started,
             "node": self._node,
             "device": self._device.type,
             "gpu_share": self._assignment.gpu,
-            "suppress": None if job.recipe.needs_gates else list(job.recipe.suppress),
+            "suppress": None if job.recipe.chooses_concepts else list(job.recipe.suppress),
         }
         return Record(**(common | fields))
 
@@ -116,35 +82,33 @@ class Attempt:
         return Report("finished", self.record(status="failed", error=error), list(self._curves))
 
     def _rung_report(self, stage: str, epoch: int, figures: Mapping[str, float]) -> Report | None:
-        if not self._assignment.may_stop_early or stage != "target":
+        if not self._assignment.may_stop_early:
             return None
-        assert isinstance(self._task, Task)
-        epochs = self._assignment.job.recipe.params["epochs"]
-        rung = sum(epoch >= share * epochs - 1e-9 for share in RUNGS)
-        if rung <= self._rungs_passed or epoch >= epochs:
+        progress = self._runner.progress(self._assignment.job, stage, epoch, figures)
+        if progress is None:
             return None
-        self._rungs_passed, record = rung, self.record(status="pruned")
-        return Report(
-            "rung", record, list(self._curves), rung, figures[self._task.target.watched_figure]
-        )
+        done, score = progress
+        rung = sum(done >= share - 1e-9 for share in RUNGS)
+        if rung <= self._rungs_passed or done >= 1:
+            return None
+        self._rungs_passed = rung
+        return Report("rung", self.record(status="pruned"), list(self._curves), rung, score)
 
     def _work(self, store: Store, context: Context) -> dict[str, Any]:
         """Run the trial, and return its record's fields."""
-        task, assignment, job = self._task, self._assignment, self._assignment.job
-        if isinstance(task, EditTask):
-            return _edited(task, assignment, store, context)
-        trial = Trial(task.on_sample(job.on_sample), job.recipe, job.replicate, store, context)
-        if assignment.audit is None:
-            return _scored(run_trial(trial), task, is_rerun=job.replicate > 0)
-        final_probes(trial.final(), train_model(trial.final()), assignment.audit)
-        return {}
+        runner, assignment = self._runner, self._assignment
+        if assignment.test_rows is not None:
+            runner.prepare_test(assignment.job, assignment.test_rows, store, context)
+            return {"status": "ok"}
+        outcome = runner.score(assignment.job, store, context, assignment.to_beat)
+        return _record_fields(outcome, runner.judged_on)
 
     def run(self, store: Store, at_epoch: Callable[[Report | None], None]) -> Report:
-        """`at_epoch` is given a report at each rung, and may raise `AbandonedError`."""
+        """Run the trial. `at_epoch` gets any early-stopping report, and may abandon the trial."""
         assignment, seen = self._assignment, set[object]()
 
         def on_epoch(stage: str, epoch: int, figures: Mapping[str, float]) -> None:
-            if (stage, epoch, *figures) not in seen:  # Of a head's folds, the first is drawn.
+            if (stage, epoch, *figures) not in seen:  # Only the first fold gets a curve.
                 seen.add((stage, epoch, *figures))
                 self._curves += [(f"{stage}/{n}", epoch, float(v)) for n, v in figures.items()]
             at_epoch(self._rung_report(stage, epoch, figures))
@@ -158,7 +122,7 @@ class Attempt:
                 fraction = memory_fraction(assignment.gpu, size)
                 torch.cuda.set_per_process_memory_fraction(fraction, self._device)
             with threads(assignment.cpu), full_precision(self._device):
-                fields = {"status": "ok"} | self._work(store, context)
+                fields = self._work(store, context)
             return Report("finished", self.record(**fields), self._curves)
         except (Exception, SystemExit) as error:
             failed = self.record(

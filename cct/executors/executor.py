@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from cct.editing.task import EditTask
-from cct.pipeline.task import StoredSplit, Task
+from cct.executors.runner import Runner
 from cct.records.record import Job, Record
 from cct.sources.source import Extract, Source
 from cct.spec.schema import ResourceSpec
 from cct.storage.store import Key, Store
 
-AnyTask = Task | EditTask
 Kind = Literal["finished", "rung", "out_of_memory", "broken_card", "store_trouble"]
 
 
@@ -23,13 +21,13 @@ class Assignment:
     job: Job
     time_limit: float | None = None
     may_stop_early: bool = False
-    audit: StoredSplit | None = None
-    """If set, the job's finished model is only probed on these rows, for the answer."""
+    test_rows: Any = None
+    """If set, the job is a chosen model, and the worker only prepares its scores on these rows."""
     to_beat: float | None = None
-    """In place: the best sensitivity so far. A trial that is far behind it stops early."""
+    """The best score so far. A runner may stop a trial that is far behind it."""
     cpu: float = 1
     gpu: float = 0.0
-    """These two are set by the executor."""
+    """The trial's share of a GPU. The executor sets this and `cpu`."""
 
     @property
     def identity(self) -> tuple[int, str]:
@@ -40,7 +38,7 @@ class Assignment:
 class Report:
     kind: Kind
     record: Record
-    """At a rung, what to record if the trial is stopped there."""
+    """The trial's record. At an early-stopping rung, it is kept only if the trial is stopped."""
     curves: list[tuple[str, int, float]] = field(default_factory=list)
     rung: int = 0
     rung_score: float = 0.0
@@ -50,16 +48,16 @@ class Work(Protocol):
     """The trials of one sweep or matrix."""
 
     @property
-    def tasks(self) -> Sequence[AnyTask]: ...
+    def runners(self) -> Sequence[Runner]: ...
 
     @property
     def finished(self) -> bool: ...
 
     def prepare(self) -> None:
-        """Called once, before all else. It may take long, and workers can start meanwhile."""
+        """Store the trials' inputs. This is called once and first, while workers may start."""
 
     def next_assignment(self, slots: int) -> Assignment | None:
-        """None while all that is left waits for results. `slots` trials can run at once."""
+        """Return a trial for one of `slots` workers, or None if the rest must wait for results."""
 
     def finish(self, assignment: Assignment, report: Report) -> None: ...
 
@@ -71,11 +69,11 @@ class Executor:
     def started(
         self, resources: ResourceSpec, store: Store, name: str
     ) -> AbstractContextManager[object]:
-        """The other methods are used inside this. `name` is the same for each run of a sweep."""
+        """Start the executor for a `with` block. `name` stays the same when a sweep is resumed."""
         raise NotImplementedError
 
     def extractor(self, source: Source, key: Key) -> AbstractContextManager[Extract | None]:
-        """A faster way than the driver's own to extract features, if there is one."""
+        """Provide a function that extracts features on the cluster, or None to use the driver."""
         return nullcontext()
 
     def run(self, work: Work) -> None:

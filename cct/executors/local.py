@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from cct.core.errors import SweepError
 from cct.executors.attempt import AbandonedError, Attempt
-from cct.executors.executor import AnyTask, Assignment, Executor, Report, Work
+from cct.executors.executor import Assignment, Executor, Report, Work
+from cct.executors.runner import Runner
 from cct.nn.devices import usable_cards
 from cct.spec.schema import ResourceSpec
 from cct.storage.store import Store
@@ -25,7 +26,7 @@ class LocalExecutor(Executor):
         while not work.finished:
             if assignment := work.next_assignment(1):
                 assignment = replace(assignment, cpu=self._resources.cpu, gpu=gpu)
-                report = self._attempt(assignment, work.tasks[assignment.sweep])
+                report = self._attempt(assignment, work.runners[assignment.sweep])
                 if report.kind == "broken_card":
                     raise SweepError(
                         f"The GPU failed ({report.record.error}), and this process cannot use it "
@@ -34,8 +35,8 @@ class LocalExecutor(Executor):
                 work.finish(assignment, report)
             work.tick()
 
-    def _attempt(self, assignment: Assignment, task: AnyTask) -> Report:
-        attempt = Attempt(assignment, task, socket.gethostname())
+    def _attempt(self, assignment: Assignment, runner: Runner) -> Report:
+        attempt = Attempt(assignment, runner, socket.gethostname())
 
         def at_epoch(_rung: Report | None) -> None:
             if attempt.seconds_left() == 0:

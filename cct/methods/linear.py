@@ -2,9 +2,6 @@
 
 `leace` (Belrose et al. 2023, arXiv:2306.03819) moves the features as little as that allows.
 `splince` (Holstege et al. 2025, arXiv:2506.10703) also keeps their covariance with what is kept.
-With W = Σxx^(-1/2), A and Q orthonormal bases of W Σxz and W Σxy, and B = A - Q Qᵀ A, it is
-
-    P = I - W⁺ A (Bᵀ A)⁻¹ Bᵀ W
 """
 
 import warnings
@@ -16,14 +13,13 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from cct.methods.closed_forms import oblique_projection
 from cct.methods.moments import RANK_TOLERANCE, basis, contrasts, labelled_sample, power
 from cct.methods.suppressor import BuiltInSuppressor, FitInputs
 from cct.nn.pca import Whitening
 from cct.nn.standardiser import ROWS_FOR_STATISTICS
 from cct.storage.storable import Storable
 
-ENTANGLED = 0.01
-"""The squared sine of the angle below which a concept's direction counts as a kept one's."""
 NARROW = 64
 ROWS_AT_ONCE = 4096
 
@@ -107,11 +103,5 @@ class SPLINCE(LEACE):
     def _projection(self, erased: Any, kept: Any) -> tuple[Tensor, Tensor]:
         whiten = power(erased.sigma_xx, -0.5)
         concept, task = basis(whiten @ erased.sigma_xz), basis(whiten @ kept.sigma_xz)
-        # In this basis Bᵀ A is diagonal: each direction's share outside what is kept.
-        overlap = task.T @ concept
-        inside, turn = torch.linalg.eigh(overlap.T @ overlap)
-        concept, outside = concept @ turn, 1 - inside
-        oblique = (concept - task @ (task.T @ concept)) / outside.clamp_min(ENTANGLED)
-        # A direction that both need cannot be erased and kept. It is erased.
-        read = oblique.where(outside >= ENTANGLED, concept)
-        return power(erased.sigma_xx, 0.5) @ concept, read.T @ whiten
+        read, write = oblique_projection(concept, task)
+        return power(erased.sigma_xx, 0.5) @ write, read.T @ whiten

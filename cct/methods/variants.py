@@ -11,12 +11,12 @@ label column, the differences are those between its values' means.
 from dataclasses import dataclass
 from typing import ClassVar
 
-import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from cct.core.labels import MISSING, pair_key
 from cct.core.parameters import Parameter
+from cct.methods.closed_forms import difference_spectrum, removed_shares
 from cct.methods.linear import LinearErasure
 from cct.methods.suppressor import BuiltInSuppressor, FitInputs
 from cct.nn.pca import Whitening
@@ -52,11 +52,8 @@ class FromVariants(BuiltInSuppressor[LinearErasure]):
         whitening = Whitening.fit(given.features, most=self.components, least=1)
         whitened = whitening(given.features)
         differences = (_differences(whitened, name, given).double() for name in given.concepts)
-        moments = [each.T @ each for each in differences]
-        # Each concept counts alike, whatever the size of its differences.
-        summed = torch.stack([each / each.norm().clamp_min(1e-30) for each in moments]).sum(0)
-        sizes, directions = torch.linalg.eigh(summed)
-        removed = 1 - 1 / (1 + self.strength * sizes.clamp_min(0))
+        sizes, directions = difference_spectrum(each.T @ each for each in differences)
+        removed = removed_shares(sizes, self.strength)
         removed[removed > ALL_BUT_GONE] = 1  # A new head would scale the rest up again.
         width, spread = len(sizes), whitening.spread[:, None]
         module = LinearErasure(given.features.shape[1], width, width).to(whitened.device)

@@ -1,10 +1,11 @@
 """The metrics, by name. One that is about a concept is written `name/concept`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from cct.core.labels import Schema
+from cct.core.labels import Role
 from cct.metrics.accuracy import (
     Accuracy,
     BalancedAccuracy,
@@ -12,14 +13,14 @@ from cct.metrics.accuracy import (
     WorstGroupAccuracy,
 )
 from cct.metrics.bootstrap import Draws
+from cct.metrics.drift import Agreement, Drift, Perplexity, VariantDrift
 from cct.metrics.fairness import (
     PARITY_GAP,
     TRUE_NEGATIVE_GAP,
     TRUE_POSITIVE_GAP,
     MaximalCorrelation,
 )
-from cct.metrics.metric import Metric
-from cct.metrics.predictions import Predictions
+from cct.metrics.metric import AnySchema, Metric, Observations, Scope
 from cct.metrics.readability import INFORMATION, LEAKAGE, LEAKAGE_WITHIN_CLASS, TARGET_INFORMATION
 from cct.metrics.regression import (
     ExplainedVariance,
@@ -29,9 +30,9 @@ from cct.metrics.regression import (
     WorstGroupError,
 )
 from cct.metrics.retention import MOVEMENT, NEIGHBOURS_KEPT
-from cct.metrics.variants import SENSITIVITY, FlipRate
+from cct.metrics.variants import FlipRate, Sensitivity, Spread
 
-METRICS: dict[str, Metric] = {
+METRICS: dict[str, Metric[Any]] = {
     "accuracy": Accuracy(),
     "balanced_accuracy": BalancedAccuracy(),
     "group_balanced_accuracy": GroupBalancedAccuracy(),
@@ -51,8 +52,18 @@ METRICS: dict[str, Metric] = {
     "leakage": LEAKAGE,
     "leakage_within_class": LEAKAGE_WITHIN_CLASS,
     "mi": INFORMATION,
-    "sensitivity": SENSITIVITY,
+    "sensitivity": Sensitivity(),
+    "spread": Spread(),
     "flip_rate": FlipRate(),
+    "drift": Drift(),
+    "variant_drift": VariantDrift(),
+    "agreement": Agreement(),
+    "perplexity": Perplexity(),
+}
+_ROLES: dict[Scope, tuple[Role, ...]] = {
+    "every concept": ("suppress", "search", "keep"),
+    "unkept concepts": ("suppress", "search"),
+    "suppressed concepts": ("suppress",),
 }
 
 
@@ -64,62 +75,54 @@ def concept_of(name: str) -> str:
     return name.partition("/")[2]
 
 
-def metric_of(name: str) -> Metric:
+def metric_of(name: str) -> Metric[Any]:
     return METRICS[family(name)]
 
 
 def sign(name: str) -> int:
-    """+1 where higher is better, -1 where lower is."""
+    """Return +1 for a metric of which higher values are better, and otherwise -1."""
     return 1 if metric_of(name).higher_is_better else -1
 
 
 def task_metric(objectives: Sequence[str]) -> str:
-    """The first objective that says how good the model is. Only classes can do without one."""
+    """Return the first objective that says how good the model is, or else the usual one."""
     measures = (name for name in objectives if metric_of(name).measures_the_task)
     return next(measures, "group_balanced_accuracy")
 
 
-def _concepts_for(metric: Metric, schema: Schema) -> tuple[str, ...]:
-    return tuple(
-        each.name for each in schema.concepts if each.has_variants or not metric.needs_variants
-    )
-
-
-def concepts_behind(name: str, schema: Schema) -> tuple[str, ...]:
-    """The concept that a metric names, or else those that its bare name combines."""
+def concepts_behind(name: str, schema: AnySchema) -> tuple[str, ...]:
+    """Return the concept that a metric's name gives, or else those that its bare name combines."""
     if concept_of(name):
         return (concept_of(name),)
-    every = _concepts_for(metric_of(name), schema)
-    by_scope = {"every concept": every, "suppressed concepts": schema.names("suppress")}
-    return by_scope.get(metric_of(name).scope, ())
+    metric = metric_of(name)
+    if metric.scope not in _ROLES:
+        return ()
+    return tuple(c for c in schema.names(*_ROLES[metric.scope]) if metric.applies(schema, c))
 
 
-def _metrics_for(schema: Schema) -> dict[str, Metric]:
-    return {
-        name: metric
+def all_metrics(schema: AnySchema) -> list[str]:
+    """List the metrics that apply: first the bare names, and then those with a concept."""
+    bare = [n for n, m in METRICS.items() if m.applies(schema, "") or concepts_behind(n, schema)]
+    return bare + [
+        f"{name}/{concept}"
         for name, metric in METRICS.items()
-        if schema.task in metric.tasks
-        and (not metric.needs_variants or _concepts_for(metric, schema))
-    }
+        for concept in schema.names()
+        if metric.applies(schema, concept)
+    ]
 
 
-def all_metrics(schema: Schema) -> list[str]:
-    metrics, any_must_go = _metrics_for(schema).items(), bool(schema.names("suppress"))
-    bare = [n for n, m in metrics if any_must_go or m.scope != "suppressed concepts"]
-    by_concept = [(name, metric) for name, metric in metrics if metric.scope != "overall"]
-    return bare + [f"{n}/{c}" for n, m in by_concept for c in _concepts_for(m, schema)]
-
-
-def all_scores(predictions: Predictions) -> dict[str, Draws]:
-    """Every name in `all_metrics`, with NaN for what cannot be scored."""
-    schema, metrics = predictions.schema, _metrics_for(predictions.schema)
+def all_scores(observed: Observations) -> dict[str, Draws]:
+    """Score every name in `all_metrics`, with NaN for what these rows do not allow."""
+    schema = observed.schema
+    # Going concept by concept lets the metrics share each concept's counts.
     scores = {
-        f"{name}/{concept}".removesuffix("/"): metric.score(predictions, concept)
+        f"{name}/{concept}".removesuffix("/"): metric.score(observed, concept)
         for concept in ("", *schema.names())
-        for name, metric in metrics.items()
-        if bool(concept) == (metric.scope != "overall")
+        for name, metric in METRICS.items()
+        if metric.applies(schema, concept)
     }
-    for name, metric in metrics.items():
-        if concepts := concepts_behind(name, schema):
-            scores[name] = metric.combine(np.stack([scores[f"{name}/{c}"] for c in concepts]))
+    for name, metric in METRICS.items():
+        parts = [scores[f"{name}/{concept}"] for concept in concepts_behind(name, schema)]
+        if parts:
+            scores[name] = metric.combine(np.stack(np.broadcast_arrays(*parts)))
     return {name: scores[name] for name in all_metrics(schema)}

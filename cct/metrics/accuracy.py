@@ -1,57 +1,77 @@
 """The kinds of accuracy."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from cct.core.labels import SMALLEST_SCORED_GROUP, Codes, Labels
+from cct.core.labels import MISSING, SMALLEST_SCORED_GROUP, Codes, Labels
 from cct.metrics.bootstrap import Draws, cells_of, mean_of_known, ratio
+from cct.metrics.comparison import ComparedConcept, ComparedRows, ComparisonSchema
 from cct.metrics.intervals.bounds import Estimate
 from cct.metrics.intervals.extremes import WorstGroup, negated_groups
 from cct.metrics.intervals.means import MeanAccuracy
-from cct.metrics.metric import Metric
-from cct.metrics.predictions import Predictions
+from cct.metrics.metric import Metric, Observations
 
 
-class Accuracy(Metric):
-    title = "Accuracy"
+class Accuracy(Metric[Any]):
+    title, preposition = "Accuracy", "under"
     meaning = "The share of rows that the model gets right."
     higher_is_better, worst, measures_the_task = True, 0.0, True
 
-    def _by_class(self, predictions: Predictions) -> tuple[Draws, Draws]:
-        count, shape = predictions.resampler.counts, (predictions.classes,)
-        return count(predictions.target_if_right, shape), count(predictions.labels.target, shape)
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        has_labels = concept is None or concept.definition.keeps_original
+        return has_labels and schema.label_metric == "accuracy"
 
-    def score(self, predictions: Predictions, concept: str) -> Draws:
-        right, rows = self._by_class(predictions)
-        return ratio(right.sum(1), rows.sum(1))
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        counts = rows.labels != MISSING
+        if rows.groups is not None:  # For a concept, only the changed inputs count.
+            counts &= ~rows.starts_a_group()
+        return torch.where(counts, rows.output.decide(rows.edited) == rows.labels, torch.nan)
+
+    def score(self, observed: Observations, concept: str) -> Draws:
+        return observed.rows(self, concept).mean()
+
+    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+        return observed.rows(self, next(iter(concepts), "")).as_share()
 
     def groupings(self, labels: Labels, concepts: Sequence[str]) -> list[Codes]:
-        """Groupings of the rows whose mean group accuracy is this metric, or approximates it."""
+        """Group the rows so that the groups' mean accuracy is this metric, or comes near it."""
         return [labels.target.clip(max=0)]
 
-    def estimate(self, predictions: Predictions, concepts: list[str], draws: Draws) -> Estimate:
-        labels = predictions.labels
-        return MeanAccuracy(predictions.right, self.groupings(labels, concepts), labels.units)
+
+class _MeanOverGroups(Accuracy):
+    preposition = "by"
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return False
+
+    def estimate(self, observed: Any, concepts: list[str], draws: Draws) -> Estimate:
+        labels = observed.labels
+        return MeanAccuracy(observed.right, self.groupings(labels, concepts), labels.units)
 
 
-class BalancedAccuracy(Accuracy):
+class BalancedAccuracy(_MeanOverGroups):
     title = "Balanced accuracy"
     meaning = "Accuracy with every class counting equally."
 
-    def score(self, predictions: Predictions, concept: str) -> Draws:
-        return mean_of_known(ratio(*self._by_class(predictions)), 1)
+    def score(self, predictions: Any, concept: str) -> Draws:
+        count, shape = predictions.resampler.counts, (predictions.classes,)
+        right = count(predictions.target_if_right, shape)
+        return mean_of_known(ratio(right, count(predictions.labels.target, shape)), 1)
 
     def groupings(self, labels: Labels, concepts: Sequence[str]) -> list[Codes]:
         return [labels.target]
 
 
-class GroupBalancedAccuracy(Accuracy):
+class GroupBalancedAccuracy(_MeanOverGroups):
     title = "Group-balanced accuracy"
     meaning = "Accuracy with every group counting equally, so that a shortcut does not pay."
     scope = "every concept"
 
-    def score(self, predictions: Predictions, concept: str) -> Draws:
+    def score(self, predictions: Any, concept: str) -> Draws:
         counts = predictions.counts(concept)
         return mean_of_known(ratio(counts.right, counts.rows), (1, 2))
 
@@ -68,10 +88,10 @@ class WorstGroupAccuracy(GroupBalancedAccuracy):
     meaning = "Accuracy in the group that fares worst, among those of ten rows or more."
     combine = Metric.combine
 
-    def score(self, predictions: Predictions, concept: str) -> Draws:
+    def score(self, predictions: Any, concept: str) -> Draws:
         rows, right, _ = predictions.counts(concept)
         scored = np.where(rows[0] >= SMALLEST_SCORED_GROUP, ratio(right, rows), np.nan)
         return np.fmin.reduce(scored, axis=(1, 2))
 
-    def estimate(self, predictions: Predictions, concepts: list[str], draws: Draws) -> Estimate:
+    def estimate(self, predictions: Any, concepts: list[str], draws: Draws) -> Estimate:
         return WorstGroup([negated_groups(predictions.rates(c)["tpr_gap"]) for c in concepts])

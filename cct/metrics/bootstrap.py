@@ -17,16 +17,20 @@ DRAWS_AT_ONCE = 64
 class Resampler:
     """The same units give the same resamples, so that two models' draws are paired."""
 
-    def __init__(self, units: Codes, resamples: int) -> None:
+    def __init__(self, units: Codes, resamples: int, seed: int = 0) -> None:
         distinct, self._unit_of_row = np.unique(units, return_inverse=True)
         count = len(distinct)
-        generator = np.random.default_rng(0)
+        generator = np.random.default_rng(seed)
         self._copies = np.ones((1 + resamples, count), dtype=np.uint8)
         for draw in self._copies[1:]:
             draw[:] = np.bincount(generator.integers(count, size=count), minlength=count)
 
     def __len__(self) -> int:
         return len(self._copies)
+
+    def weights(self) -> Draws:
+        """Return how often each row is in each draw, as (draws, rows)."""
+        return self._copies[:, self._unit_of_row].astype(np.float64)
 
     def of_rows(self, rows: NDArray[np.bool_]) -> "Resampler":
         """The same resamples, restricted to some of the rows."""

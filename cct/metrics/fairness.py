@@ -25,7 +25,7 @@ def _range(by_value: Draws) -> Draws:
 
 
 @dataclass(frozen=True)
-class GapMetric(Metric):
+class GapMetric(Metric[Predictions]):
     """The range of a rate. Each class is taken against the rest; of two, only the positive one."""
 
     name: str
@@ -84,7 +84,7 @@ TRUE_NEGATIVE_GAP = GapMetric(
 )
 
 
-class MaximalCorrelation(Metric):
+class MaximalCorrelation(Metric[Predictions]):
     title = "Dependence"
     meaning = "How closely predictions follow the concept, from 0 to 1."
     preposition = "on"

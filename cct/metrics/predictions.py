@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cct.core.labels import MISSING, Codes, Labels, Schema
+from cct.core.labels import MISSING, Codes, Labels, Schema, pair_key
 from cct.metrics.bootstrap import Draws, Resampler, cells_of, ratio
 from cct.metrics.intervals.rates import Rates, rates_by_value
+from cct.metrics.row_values import RowValues
+from cct.metrics.variant_groups import Reaction, VariantGroups
 from cct.targets.kinds import Predicted
 
 RESAMPLED_GROUPS, FEWEST_FOR_GROUPS = 4_000_000, 50
@@ -34,8 +36,9 @@ class Predictions:
         schema: Schema,
         resamples: int,
         judged_on: Sequence[str] = (),
+        reaction: Reaction | None = None,
     ) -> None:
-        """`probed` holds the probes' scores, and is empty if none ran."""
+        """`probed` holds the probes' scores, if any ran. `reaction` is needed for sensitivity."""
         groups = len(schema.classes) * max((len(c.values) for c in schema.concepts), default=1)
         if not any(name.partition("/")[0] == "hgr" for name in judged_on):
             by_groups = max(FEWEST_FOR_GROUPS, RESAMPLED_GROUPS // max(1, groups))
@@ -50,6 +53,28 @@ class Predictions:
         self.right = predicted == labels.target
         self.target_if_right = np.where(self.right, labels.target, MISSING)
         self.counts, self.rates = lru_cache(1)(self._counts), cache(self._rates)
+        self.variants, self._reaction = cache(self._variants), reaction
+
+    def decides_like(self, other: object) -> bool:
+        return isinstance(other, Predictions) and np.array_equal(self.predicted, other.predicted)
+
+    def rows(self, metric: object, concept: str) -> RowValues:
+        """Return whether each row is predicted rightly, the only value that is kept by row."""
+        right = np.where(self.labels.target == MISSING, np.nan, self.right)
+        return RowValues(right, self.labels.units, self.resampler)
+
+    def _variants(self, concept: str) -> VariantGroups | None:
+        groups = self.labels.measurements.get(pair_key(concept), np.zeros((0, 1)))[:, 0]
+        rows, reaction = np.flatnonzero(~np.isnan(groups)), self._reaction
+        if not len(rows):
+            return None
+        return VariantGroups(
+            groups[rows].astype(np.int64),
+            self.predicted[rows],
+            reaction and Reaction(reaction.before[rows], reaction.after[rows]),
+            len(self.resampler) - 1,
+            group_units=self.labels.units[rows],
+        )
 
     def _shape(self, concept: str) -> tuple[int, int]:
         return self.classes, len(self.schema.concept(concept).values)

@@ -35,12 +35,13 @@ def unit_step(probed: dict[str, Draws], family: str, concept: str) -> float:
 
 
 @dataclass(frozen=True)
-class ProbedMetric(Metric):
+class ProbedMetric(Metric[Predictions]):
     name: str
     title: str
     meaning: str
 
     tasks: ClassVar[tuple[TaskKind, ...]] = ("classification", "regression", "none")
+    follows_from_decisions = False
 
     def score(self, predictions: Predictions, concept: str) -> Draws:
         unscored = np.full(len(predictions.resampler), np.nan)

@@ -21,7 +21,7 @@ def _variance(predictions: Predictions) -> Draws:
     return (predictions.means(centred**2) - predictions.means(centred) ** 2)[:, 0]
 
 
-class RootMeanSquaredError(Metric):
+class RootMeanSquaredError(Metric[Predictions]):
     title = "Error (RMSE)"
     meaning = "The root of the mean squared error, in the target's unit."
     tasks, worst = ("regression",), math.inf
@@ -54,7 +54,7 @@ class WorstGroupError(RootMeanSquaredError):
         return Resampled(draws, normal_bounds(draws, least=0))
 
 
-class ExplainedVariance(Metric):
+class ExplainedVariance(Metric[Predictions]):
     title = "Explained variance (R²)"
     meaning = "The share of the target's variance that the model explains."
     tasks, worst = ("regression",), -math.inf

@@ -1,75 +1,69 @@
 """How much a model reacts to variants of one input."""
 
-from typing import ClassVar
+import math
 
 import numpy as np
-from torch import Tensor
 
-from cct.core.labels import MISSING, Codes, Labels, Schema, TaskKind, pair_key
-from cct.metrics.bootstrap import Draws, Resampler, ratio
-from cct.metrics.metric import Metric
-from cct.metrics.predictions import Predictions
-from cct.metrics.readability import ProbedMetric
+from cct.metrics.bootstrap import Draws, mean_of_known, ratio
+from cct.metrics.comparison import ComparedConcept, ComparisonSchema
+from cct.metrics.intervals.bounds import TAIL, Bounds, Estimate
+from cct.metrics.intervals.resampled import Resampled, percentile_bounds
+from cct.metrics.metric import Metric, Observations, Scope
 
-
-def _pairs(labels: Labels, concept: str) -> tuple[Codes, Codes]:
-    """Each variant's row, and that of the first variant of the same input."""
-    ids = labels.measurements.get(pair_key(concept), np.full((len(labels), 1), np.nan))[:, 0]
-    rows = np.flatnonzero(~np.isnan(ids))
-    _, first, inverse = np.unique(ids[rows], return_index=True, return_inverse=True)
-    firsts = rows[first[inverse]]
-    return rows[rows != firsts], firsts[rows != firsts]
+UNSCORED = np.full(1, np.nan)
 
 
-def _summed(resampler: Resampler, count: int, rows: Codes, values: np.ndarray) -> Draws:
-    cells, weights = np.full(count, MISSING), np.zeros(count)
-    cells[rows], weights[rows] = 0, values
-    return resampler.counts(cells, (1,), weights)[:, 0]
+class _OfVariants(Metric[Observations]):
+    scope: Scope = "unkept concepts"
+    needs_variants = True
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is not None
 
 
-class FlipRate(Metric):
+class Spread(_OfVariants):
+    title, preposition, scope, tasks = "Spread", "over", "one concept", ()
+    meaning = "The standard deviation of the log-odds between variants, or along a word's score."
+    worst, follows_from_decisions = math.inf, False
+
+    def score(self, observed: Observations, concept: str) -> Draws:
+        groups = observed.variants(concept)
+        return groups.spread(groups.reaction.after) if groups and groups.reaction else UNSCORED
+
+
+class Sensitivity(_OfVariants):
+    title, preposition, tasks = "Sensitivity", "to", ("classification", "regression")
+    meaning = (
+        "How much the log-odds differ between variants of one input, as a share of what they do "
+        "without the edit."
+    )
+    worst, follows_from_decisions = 10.0, False
+
+    def score(self, observed: Observations, concept: str) -> Draws:
+        groups = observed.variants(concept)
+        if groups is None or groups.reaction is None:
+            return UNSCORED
+        before, after = groups.spread(groups.reaction.before), groups.spread(groups.reaction.after)
+        return np.where(before > 0, ratio(after, before), 1)
+
+    def combine(self, by_concept: Draws) -> Draws:
+        """Take the mean, so that the search gains from every concept that it can improve."""
+        return mean_of_known(by_concept, 0)
+
+
+class FlipRate(_OfVariants):
     title, preposition = "Flip rate", "for"
     meaning = "The share of pairs of variants whose predictions differ."
-    scope, needs_variants = "every concept", True
 
-    def score(self, predictions: Predictions, concept: str) -> Draws:
-        (rows, firsts), predicted = _pairs(predictions.labels, concept), predictions.predicted
-        flips, pairs = (
-            _summed(predictions.resampler, len(predicted), rows, each)
-            for each in (predicted[rows] != predicted[firsts], np.ones(len(rows)))
-        )
-        return ratio(flips, pairs)
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is not None and concept.definition.has_variants
 
+    def score(self, observed: Observations, concept: str) -> Draws:
+        groups = observed.variants(concept)
+        return UNSCORED if groups is None else groups.flip_rate()
 
-class _Sensitivity(ProbedMetric):
-    preposition, worst = "to", 10.0
-    scope, needs_variants = "every concept", True
-    tasks: ClassVar[tuple[TaskKind, ...]] = ("classification", "regression")
-
-
-SENSITIVITY = _Sensitivity(
-    "sensitivity",
-    "Sensitivity",
-    "How much the log-odds differ between variants of one input, as a share of what they do for "
-    "the same head trained plainly, without the edit.",
-)
-
-
-def sensitivities(
-    outputs: Tensor, untouched: Tensor, labels: Labels, schema: Schema, resamples: int
-) -> dict[str, Draws]:
-    resampler = Resampler(labels.units, resamples)
-
-    def reaction(logits: Tensor, concept: str) -> Draws:
-        rows, firsts = _pairs(labels, concept)
-        moved = (logits[rows] - logits[firsts]).cpu().double()
-        moved = moved - moved.mean(1, keepdim=True) * (moved.shape[1] > 1)
-        return _summed(resampler, len(labels), rows, moved.norm(dim=1).numpy())
-
-    return {
-        f"{SENSITIVITY.name}/{each.name}": ratio(
-            reaction(outputs, each.name), reaction(untouched, each.name)
-        )
-        for each in schema.concepts
-        if each.has_variants
-    }
+    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+        size = min(each.sample_size for each in map(observed.variants, concepts) if each)
+        # A sample of this size may well show no flip at all, if the true rate is up to `unseen`.
+        unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)
+        return Resampled(draws, Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen)))

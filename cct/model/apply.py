@@ -108,7 +108,7 @@ def _from_new_head(
 
 @torch.no_grad()
 def _from_own_head(model: EditedModel, inputs: Inputs, advance: Advance) -> Columns:
-    is_classifier, parts = model.network.head == "classifier", []
+    is_classifier, parts = model.network.per_token is None, []
     for start in range(0, len(inputs), ROWS_AT_ONCE):
         logits = model(inputs[start : start + ROWS_AT_ONCE]).cpu()
         parts.append(logits if is_classifier else logits.argmax(1))

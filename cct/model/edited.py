@@ -1,7 +1,6 @@
 """A model that was edited in place, in cct's own format."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -19,16 +18,11 @@ from cct.data.modalities.images import ImageEncoder
 from cct.data.modalities.modality import Encoder
 from cct.data.modalities.text import TextEncoder
 from cct.data.modalities.vectors import VectorEncoder
-from cct.model.files import model_files
 from cct.model.tensor_module import OwnHeadModule
 from cct.nn.tracing import finite
-from cct.planning.in_place.problem import EditProblem
-from cct.records.manifest import library_versions
-from cct.records.record import Record
 from cct.sources.backbone import Tensors
 from cct.sources.whole.network import Network
 from cct.storage.storable import Storable
-from cct.storage.store import Artifact
 
 
 class EditedModel(Storable, kind="edited_model"):
@@ -93,7 +87,10 @@ class EditedModel(Storable, kind="edited_model"):
 
     @torch.no_grad()
     def predict(self, inputs: Any) -> list[Value]:
-        return [self.network.output_name(code) for code in self(inputs).argmax(1).tolist()]
+        return [
+            self.network.output_name(code)
+            for code in self.network.output.decide(self(inputs)).tolist()
+        ]
 
     @torch.no_grad()
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
@@ -106,7 +103,7 @@ class EditedModel(Storable, kind="edited_model"):
 
     def to_module(self) -> torch.nn.Module:
         """The rest of the model, which `torch.export` can record."""
-        if self.network.head != "classifier" or getattr(self.network, "takes_text", False):
+        if self.network.per_token or getattr(self.network, "takes_text", False):
             raise InputError(
                 "Only a classifier that reads tensors has this form. Use its `module` instead."
             )
@@ -116,22 +113,3 @@ class EditedModel(Storable, kind="edited_model"):
                 "on one text at a time."
             )
         return OwnHeadModule(self.network).eval()
-
-
-def edited_files(
-    network: Network, weights: Tensors, run: Record, problem: EditProblem
-) -> dict[str, bytes]:
-    """The files of the network with `weights` in place of its own."""
-    state = network.packed().tensors | {f"model.{name}": each for name, each in weights.items()}
-    tensors = {f"network.{name}": each.cpu().contiguous() for name, each in state.items()}
-    about = {
-        "trial_id": run.job.trial_id,
-        "params": {name: value for name, value in run.params().items() if value is not None},
-        "suppress": run.suppress,
-        "versions": library_versions(),
-    }
-    inputs = problem.rows.splits["train"].inputs
-    row_shape = list(inputs.shape[1:]) if problem.spec.data.kind == "features" else None
-    pixel_range = getattr(problem.encoder, "pixel_range", None)
-    model = EditedModel(network, asdict(problem.rows.layout), row_shape, pixel_range)
-    return model_files(Artifact(tensors, {"module": model.describe()}), about)

@@ -4,13 +4,15 @@ Files rather than lines, because object stores cannot append.
 """
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from cct.core.errors import InputError, check_format
-from cct.records import shapes
+from cct.records.damage import damaged, reading, require_keys
 from cct.records.folder import JOURNAL, SPEC, TRIALS, Folder, default_store
 from cct.records.migrations import upgraded_manifest
+from cct.records.recipe import Recipe
 from cct.records.record import Record
 from cct.spec.yaml_text import parse_yaml
 from cct.storage.atomic import json_bytes
@@ -23,20 +25,22 @@ SURVEY = "survey"
 OUTPUTS = "outputs"
 
 
-def parse_versioned(content: bytes, newest: int, shape: Any, path: object) -> dict[str, Any]:
-    """A stored JSON file without its `format`, checked against one of `shapes`."""
+def parse_versioned(
+    content: bytes, newest: int, keys: Iterable[str], path: object
+) -> dict[str, Any]:
+    """Parse a stored JSON file that must have `keys`, and check and remove its `format`."""
     try:
         stored = json.loads(content)
         version = stored.pop("format")
     except (ValueError, AttributeError, TypeError, KeyError):
-        raise shapes.damaged(path, "it is not JSON with a `format`") from None
+        raise damaged(path, "it is not JSON with a `format`") from None
     check_format(version, newest, path)
-    shapes.check_shape(stored, shape, path)
+    require_keys(stored, keys, path)
     return dict(stored)
 
 
-def read_versioned(path: Path, newest: int, shape: Any) -> dict[str, Any]:
-    return parse_versioned(path.read_bytes(), newest, shape, path)
+def read_versioned(path: Path, newest: int, *keys: str) -> dict[str, Any]:
+    return parse_versioned(path.read_bytes(), newest, keys, path)
 
 
 class Journal:
@@ -48,20 +52,21 @@ class Journal:
         content = json_bytes({"format": JOURNAL_FORMAT, **event}, indent=None)
         self._folder.write(f"{JOURNAL}/{name}.json", content)
 
-    def _read(self, name: str, shape: Any) -> dict[str, Any] | None:
+    def _read(self, name: str, *keys: str) -> dict[str, Any] | None:
         if (content := self._folder.read(f"{JOURNAL}/{name}.json")) is None:
             return None
-        return parse_versioned(content, JOURNAL_FORMAT, shape, self.place_of(name))
+        return parse_versioned(content, JOURNAL_FORMAT, keys, self.place_of(name))
 
     def place_of(self, name: str) -> str:
         return inside(self._folder.shown, f"{JOURNAL}/{name}.json")
 
     def manifest(self) -> dict[str, Any] | None:
-        stored = self._read(MANIFEST, shapes.MANIFEST)
-        return stored and upgraded_manifest(stored)
+        stored = self._read(MANIFEST, "spec", "hashes", "source")
+        with reading(self.place_of(MANIFEST)):
+            return stored and upgraded_manifest(stored)
 
     def manifest_to_resume(self) -> dict[str, Any] | None:
-        """None if no trial is recorded. A lost manifest is made again from `spec.yaml`."""
+        """Return the manifest if any trial is recorded. A lost one is rebuilt from `spec.yaml`."""
         if not any(name.startswith(f"{JOURNAL}/trial-") for name in self._folder.files(JOURNAL)):
             return None
         if (manifest := self.manifest()) is not None:
@@ -102,26 +107,21 @@ class Journal:
 
     def survey(self) -> dict[str, Any] | None:
         """The results of screening and discovery, written before the first trial."""
-        return self._read(SURVEY, shapes.SURVEY)
-
-    def require_survey(self) -> dict[str, Any]:
-        if (survey := self.survey()) is None:
-            raise self._missing(SURVEY)
-        return survey
+        return self._read(SURVEY, "concepts", "discovered")
 
     def write_survey(self, survey: dict[str, Any]) -> None:
         self._write(SURVEY, survey)
 
     def cells(self) -> list[dict[str, Any]] | None:
-        """For a matrix's own folder: each sweep's `folder` and `settings`."""
+        """Return each sweep's `folder` and `settings`, or None unless the folder holds a matrix."""
         matrix = self.matrix()
         return None if matrix is None else matrix["cells"]
 
     def matrix(self) -> dict[str, Any] | None:
-        return self._read(MATRIX, shapes.MATRIX)
+        return self._read(MATRIX, "cells", "store")
 
     def outputs(self) -> dict[str, str] | None:
-        stored = self._read(OUTPUTS, shapes.OUTPUTS)
+        stored = self._read(OUTPUTS, "outputs")
         return stored and stored["outputs"]
 
     def write_outputs(self, hashes: dict[str, str]) -> None:
@@ -130,19 +130,19 @@ class Journal:
     def write_cells(self, cells: list[dict[str, Any]], store: Path | None) -> None:
         self._write(MATRIX, {"cells": cells, "store": store and str(store)})
 
-    def records(self) -> list[Record]:
-        paths = sorted(
-            self._path.glob("trial-t*.json"), key=lambda path: (len(path.name), path.name)
-        )
-        return [
-            Record.from_json(read_versioned(path, JOURNAL_FORMAT, shapes.RECORD)) for path in paths
-        ]
+    def records(self, recipe_type: type[Recipe]) -> list[Record]:
+        paths = self._path.glob("trial-t*.json")
+        records = []
+        for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
+            with reading(path):
+                records.append(Record.from_json(read_versioned(path, JOURNAL_FORMAT), recipe_type))
+        return records
 
     def add(self, record: Record) -> None:
         self._write(f"trial-{record.job.trial_id}", record.to_json())
 
     def count_test_read(self, records: int) -> int:
-        """Call before test is read. Returns how often it has been read, this time included."""
+        """Record that the test split is about to be scored, and return how often that makes."""
         reads = len(list(self._path.glob("test-read-*.json"))) + 1
         self._write(f"test-read-{reads}", {"records": records})
         return reads

@@ -4,11 +4,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cct.core.parameters import AUTO
-from cct.pipeline.recipe import Calibration, Recipe
+from cct.records.manifest import library_versions
+from cct.records.recipe import Recipe
 
 Phase = Literal["search", "baseline", "finalist", "confirm"]
 Status = Literal["ok", "failed", "pruned"]
 STATUSES: tuple[Status, ...] = ("ok", "failed", "pruned")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The size that `zb: auto` chose, and the sizes that it tried."""
+
+    zb: int
+    steps: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +26,12 @@ class Job:
     phase: Phase
     baseline: str | None
     replicate: int
-    """0 while tuning; 1 and up for reruns on fresh seeds."""
+    """The rerun's number, which picks its seed. It is 0 for a trial that is no rerun."""
     recipe: Recipe
     draws: dict[str, Any] = field(default_factory=dict)
-    """The sampler's choices, from which it is rebuilt."""
+    """The sampler's choices. A resumed sweep rebuilds the sampler's history from them."""
     on_sample: bool = False
-    """Whether it learns from a sample of a large set's rows, as a race's first round does."""
+    """Whether the trial learns from only a sample of a large data set, to save time."""
 
     @property
     def number(self) -> int:
@@ -48,9 +57,9 @@ class Record:
     metrics: dict[str, float] = field(default_factory=dict)
     """Validation metrics, without those that could not be scored."""
     resampled: dict[str, list[float | None]] = field(default_factory=dict)
-    """For reruns: the objectives on each bootstrap resample, the same resamples for all."""
+    """The objectives on each bootstrap resample, for runs that are compared in pairs."""
     errors: dict[str, float] = field(default_factory=dict)
-    """In a sweep with bounds: the standard errors of the metrics that decide the winner."""
+    """The standard errors of the metrics that decide the winner, where a rule needs them."""
     own_rows: dict[str, float] = field(default_factory=dict)
     """The constrained metrics of the model that the trial would export, on its own rows."""
     stages: dict[str, str] = field(default_factory=dict)
@@ -63,9 +72,18 @@ class Record:
     def params(self, recipe: Recipe | None = None) -> dict[str, Any]:
         """The parameters of `recipe`, by default the job's, with `zb` as the size that was used."""
         params = (recipe or self.job.recipe).params
-        if params["zb"] == AUTO:
+        if params.get("zb") == AUTO:
             params["zb"] = self.calibration and self.calibration.zb
         return params
+
+    def provenance(self) -> dict[str, Any]:
+        """Return what an exported model records about the trial that made it."""
+        return {
+            "trial_id": self.job.trial_id,
+            "params": self.params(self.final_recipe),
+            "suppress": self.suppress,
+            "versions": library_versions(),
+        }
 
     def to_json(self) -> dict[str, Any]:
         job = vars(self.job) | {"recipe": self.job.recipe.to_json()}
@@ -77,8 +95,8 @@ class Record:
         return own | {"job": job, "calibration": self.calibration and vars(self.calibration)}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Record":
+    def from_json(cls, stored: dict[str, Any], recipe_type: type[Recipe]) -> "Record":
         job = dict(stored["job"])
-        recipe = Recipe.from_json(job.pop("config"))
+        recipe = recipe_type.from_json(job.pop("config"))
         calibration = stored["calibration"] and Calibration(**stored["calibration"])
         return cls(**{**stored, "job": Job(**job, recipe=recipe), "calibration": calibration})

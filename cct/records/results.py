@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cct.core.errors import InputError, check_format
-from cct.records import shapes
+from cct.records.damage import damaged, require_keys
 from cct.records.folder import JOURNAL, SPEC, SUMMARY, TRIALS, Folder
 from cct.records.journal import MATRIX, Journal, read_versioned
 from cct.records.trial_table import TABLE_FORMAT
@@ -19,25 +19,42 @@ from cct.spec.yaml_text import parse_yaml
 from cct.storage.remote import inside, local_copy, shown
 
 SUMMARY_FORMAT = 1
+SUMMARY_KEYS = (
+    *("trials", "records", "feasible", "test_reads", "objectives", "constraints", "winner"),
+    *("baselines", "better_baselines", "concepts", "front", "nearest", "warnings", "data_warnings"),
+)
+"""The keys that every release has written into every summary."""
 DISCOVERED_FORMAT = 1
 DISCOVERED_INDEX = "concepts.json"
 
 
 @dataclass(frozen=True)
 class Results:
-    """What a sweep has recorded so far."""
+    """What a sweep has recorded so far. `cct.sweep` and `cct.load_results` return it.
+
+    Attributes:
+        trials: `trials.parquet`, with one row for each finished trial.
+        summary: `summary.json`, or None until the sweep has an answer.
+        spec: `spec.yaml`, which has every default filled in.
+
+    >>> results = load_results(sweep_folder)
+    >>> results.summary["winner"]["suppress"], len(results.trials)
+    (['branch'], 2)
+    """
 
     trials: pd.DataFrame
-    """`trials.parquet`."""
     summary: dict[str, Any] | None
-    """`summary.json`; None until the sweep has an answer."""
     spec: dict[str, Any]
-    """`spec.yaml`."""
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        from cct.report.answer import answer_bundle
+        from cct.workflows import notebook_answer
 
-        return answer_bundle(self.summary, len(self.trials))
+        return notebook_answer(self)
+
+
+def sweep_specs(results: Results) -> list[dict[str, Any]]:
+    """Return the spec of a single sweep, or those of all sweeps of a matrix."""
+    return list(results.spec["sweeps"].values()) if "sweeps" in results.spec else [results.spec]
 
 
 def _joined(cells: list[dict[str, Any]], parts: list[Results]) -> Results:
@@ -65,7 +82,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     """The summary of a single sweep, or None."""
     if not (folder / SUMMARY).exists():
         return None
-    stored = read_versioned(folder / SUMMARY, SUMMARY_FORMAT, shapes.SUMMARY)
+    stored = read_versioned(folder / SUMMARY, SUMMARY_FORMAT, *SUMMARY_KEYS)
     return {"format": SUMMARY_FORMAT, **stored}
 
 
@@ -88,9 +105,9 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
             )
         spec = parse_yaml((path / SPEC).read_bytes(), SPEC)
         if not isinstance(spec, dict) or "format" not in spec:
-            raise shapes.damaged(path / SPEC, "it is not YAML with a `format`")
+            raise damaged(path / SPEC, "it is not YAML with a `format`")
         check_format(spec["format"], SPEC_FORMAT, path / SPEC)
-        shapes.check_shape(spec, shapes.SPEC, path / SPEC)
+        require_keys(spec, ("name", "space", "objectives", "provenance"), path / SPEC)
         try:
             table = pq.read_table(pa.BufferReader((path / TRIALS).read_bytes()))
         except (pa.ArrowException, OSError):

@@ -1,6 +1,7 @@
 """The records as one Parquet table with a fixed schema."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
@@ -14,9 +15,19 @@ TABLE_FORMAT = 1
 _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
-def table_schema(
-    parameters: Iterable[Parameter], metrics: Iterable[str], gated: Sequence[str] = ()
-) -> pa.Schema:
+@dataclass(frozen=True)
+class TrialColumns:
+    """What a sweep's trial table and TensorBoard show, beside what every sweep has."""
+
+    parameters: Sequence[Parameter]
+    metrics: Sequence[str]
+    main_metrics: Sequence[str]
+    """The metrics that TensorBoard's table of trials lists."""
+    gated: Sequence[str] = ()
+    """The concepts that may have a learned gate."""
+
+
+def table_schema(shown: TrialColumns) -> pa.Schema:
     columns = {
         **dict.fromkeys(("trial_id", "phase", "baseline", "status", "error"), pa.string()),
         "seed": pa.int64(),
@@ -26,13 +37,13 @@ def table_schema(
         "node": pa.string(),
         "device": pa.string(),
         "gpu_share": pa.float64(),
-        **{parameter.name: _ARROW_TYPES[parameter.kind] for parameter in parameters},
+        **{parameter.name: _ARROW_TYPES[parameter.kind] for parameter in shown.parameters},
         "zb_auto": pa.bool_(),
         "suppress": pa.list_(pa.string()),
         "collapsed": pa.bool_(),
-        **{f"gate/{name}": pa.float64() for name in gated},
-        **{f"suppression_rate/{name}": pa.float64() for name in gated},
-        **{f"val_{name}": pa.float64() for name in metrics},
+        **{f"gate/{name}": pa.float64() for name in shown.gated},
+        **{f"suppression_rate/{name}": pa.float64() for name in shown.gated},
+        **{f"val_{name}": pa.float64() for name in shown.metrics},
     }
     return pa.schema(columns, metadata={"cct_format": str(TABLE_FORMAT)})
 
@@ -42,7 +53,7 @@ def _row(record: Record) -> dict[str, Any]:
         **vars(record.job),
         **vars(record),
         **record.params(),
-        "zb_auto": record.job.recipe.params["zb"] == AUTO,
+        "zb_auto": record.job.recipe.params.get("zb") == AUTO,
         **{
             f"suppression_rate/{name}": rate
             for name, rate in (record.suppression_rates or {}).items()

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from cct.records.folder import MODEL, SPEC
-from cct.report.sweep_data import SweepData
+from cct.report.sweep_report import SweepReport
 from cct.storage.remote import inside, is_uri
 
 # A URI that was stored as a path has lost one of its slashes.
@@ -16,15 +16,15 @@ def without_credentials(text: str) -> str:
     return _URI.sub(r"\1\2", text)
 
 
-def sweep_command(sweep: SweepData) -> str:
+def sweep_command(sweep: SweepReport) -> str:
     spec = SPEC if is_uri(sweep.location) else inside(sweep.location, SPEC)
     return shlex.join(["cct", "sweep", spec, "--out", f"runs/{sweep.spec['name']}-again"])
 
 
-def apply_command(sweep: SweepData) -> str:
+def apply_command(sweep: SweepReport) -> str:
     model = inside(sweep.location, MODEL)
     return shlex.join(["cct", "apply", model, "NEW_ROWS", "--to", "predictions.parquet"])
 
 
-def export_command(sweep: SweepData, trial: str) -> str:
-    return shlex.join(["cct", "export", sweep.location, "--trial", trial, "--to", trial])
+def export_command(sweep: SweepReport, trial: str, *options: str) -> str:
+    return shlex.join(["cct", "export", sweep.location, "--trial", trial, "--to", trial, *options])

@@ -4,19 +4,19 @@ from typing import Any
 
 import pandas as pd
 
-from cct.report.outcome import headline
+from cct.report.sweep_report import SweepReport
 from cct.spec.matrix import SEED_AXES, shown
 
 SETTING = "matrix/"
 
 
-def compared_metrics(summary: dict[str, Any]) -> list[str]:
+def compared_metrics(summary: dict[str, Any], report: type[SweepReport]) -> list[str]:
     named = (
         name
         for sweep in summary["sweeps"]
         for name in (*sweep["objectives"], *sweep["constraints"])
     )
-    return list(dict.fromkeys([*map(headline, summary["sweeps"]), *named]))
+    return list(dict.fromkeys([*map(report.headline_of, summary["sweeps"]), *named]))
 
 
 def setting_columns(frame: pd.DataFrame) -> list[str]:

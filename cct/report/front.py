@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cct.metrics import sign
+from cct.metrics import metric_of, sign
 from cct.report.scales import Scale
-from cct.report.sweep_data import SweepData
+from cct.report.sweep_report import SweepReport
 
 MOST_PLOTS = 4
 
@@ -30,13 +30,9 @@ class Plot:
     """For `across` and `up`: each `min` or `max`, with its value."""
 
 
-def front_metrics(sweep: SweepData) -> list[str]:
-    return sweep.objectives if len(sweep.objectives) > 1 else sweep.traded
-
-
 def _undominated(trials: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     columns = [f"val_{metric}" for metric in metrics]
-    trials = trials[~trials["collapsed"].astype(bool)].dropna(subset=columns)
+    trials = trials[~trials["collapsed"].eq(True)].dropna(subset=columns)
     scores = trials[columns].to_numpy(float) * [sign(metric) for metric in metrics]
     kept: list[int] = []
     # In this order, no trial is dominated by a later one.
@@ -46,13 +42,13 @@ def _undominated(trials: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
     return trials.iloc[kept]
 
 
-def _is_from_summary(sweep: SweepData) -> bool:
+def _is_from_summary(sweep: SweepReport) -> bool:
     return bool(sweep.summary and sweep.summary["front"] and not sweep.trials_since_answer)
 
 
-def front_trials(sweep: SweepData) -> pd.DataFrame:
+def front_trials(sweep: SweepReport) -> pd.DataFrame:
     """The summary's front, unless it has none or the search has gone on since. Best first."""
-    trials, metrics = sweep.scored, front_metrics(sweep)
+    trials, metrics = sweep.scored, sweep.front_metrics
     if not all(map(sweep.is_scored, metrics)):
         return trials.iloc[:0]
     if sweep.summary and _is_from_summary(sweep):
@@ -65,7 +61,7 @@ def _points(trials: pd.DataFrame, across: str, up: str) -> list[Point]:
     return [(x, y) for x, y in trials[[f"val_{across}", f"val_{up}"]].dropna().to_numpy().tolist()]
 
 
-def _plot(sweep: SweepData, front: pd.DataFrame, across: str, up: str) -> Plot:
+def _plot(sweep: SweepReport, front: pd.DataFrame, across: str, up: str) -> Plot:
     trials = _points(sweep.scored, across, up)
     models = {
         name: (figures[across], figures[up])
@@ -76,23 +72,24 @@ def _plot(sweep: SweepData, front: pd.DataFrame, across: str, up: str) -> Plot:
         metric: [(k, v) for k, v in sweep.constraints.get(metric, {}).items() if v is not None]
         for metric in (across, up)
     }
-    x, y = (
-        Scale.around(
-            [*(point[axis] for point in (*trials, *models.values())), *dict(bounds[name]).values()]
-        )
-        for axis, name in enumerate((across, up))
-    )
-    is_traded = across in front_metrics(sweep)
+
+    def scale(axis: int, metric: str) -> Scale:
+        values = [point[axis] for point in (*trials, *models.values())]
+        values += [end for _, end in bounds[metric]]
+        return Scale.of_decades(values) if metric_of(metric).spans_decades else Scale.around(values)
+
+    x, y = scale(0, across), scale(1, up)
+    is_traded = across in sweep.front_metrics
     line = _points(_undominated(front, [up, across]), across, up) if is_traded else []
     return Plot(across, up, x, y, trials, _points(front, across, up), line, models, bounds)
 
 
-def trade_off(sweep: SweepData) -> dict[str, Any]:
+def trade_off(sweep: SweepReport) -> dict[str, Any]:
     front, (first, *others) = front_trials(sweep), sweep.traded
     drawn = [m for m in others if sweep.is_scored(m) and sweep.is_scored(first)]
     return {
         "plots": [_plot(sweep, front, metric, first) for metric in drawn[:MOST_PLOTS]],
-        "metrics": front_metrics(sweep),
+        "metrics": sweep.front_metrics,
         "has_feasible_front": _is_from_summary(sweep) and bool(sweep.constraints),
         "rows": front.astype(object).where(front.notna(), None).to_dict("records"),
     }

@@ -1,15 +1,15 @@
 """Filling the templates. Whatever goes into one is escaped."""
 
-from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cct.metrics import family
-from cct.report import commands, findings, groups, outcome, overview, vocabulary
-from cct.report.effects import effects
+from cct.records.folder import FIGURES
+from cct.report import commands, no_winner, overview, vocabulary
 from cct.report.front import trade_off
-from cct.report.pictures import Picture
+from cct.report.pictures import read_pictures
 from cct.report.scales import Scale
-from cct.report.sweep_data import SweepData
+from cct.report.sweep_report import PageSection, SweepReport
 from cct.spec.matrix import describe
 from cct.spec.yaml_text import to_yaml
 
@@ -31,21 +31,19 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-@cache
-def environment() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+def _environment(report: type[SweepReport]) -> "Environment":
+    from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     made = Environment(
-        loader=PackageLoader("cct.report"),
+        loader=ChoiceLoader([PackageLoader(report.templates), PackageLoader("cct.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     made.globals |= {
-        "findings": findings,
-        "groups": groups,
-        "outcome": outcome,
+        "report": report,
+        "no_winner": no_winner,
         "overview": overview,
         "commands": commands,
         "words": vocabulary,
@@ -57,7 +55,7 @@ def environment() -> "Environment":
         "counted": counted,
         "family": family,
         "metric": vocabulary.metric_name,
-        "model": vocabulary.model_name,
+        "model": report.model_name,
         "settings": describe,
         "without_credentials": commands.without_credentials,
         "yaml": to_yaml,
@@ -65,26 +63,44 @@ def environment() -> "Environment":
     return made
 
 
-def sweep_page(sweep: SweepData, pictures: list[Picture], discovered: dict[str, Any]) -> str:
-    template = environment().get_template("sweep.html")
+def _sections(sweep: SweepReport, *, has_plots: bool) -> list[PageSection]:
+    sections = [
+        PageSection("trade-off", "The trade-off", has_plots),
+        PageSection(
+            "baselines",
+            "Against the baselines" if sweep.winner else "The baselines",
+            sweep.baselines,
+        ),
+        *sweep.sections(),
+        PageSection("pictures", "Pictures", sweep.pictures),
+        PageSection("warnings", "Warnings", sweep.other_warnings()),
+        PageSection("reproduce", "How to reproduce it"),
+        PageSection("glossary", "Glossary"),
+    ]
+    return [section for section in sections if section.is_shown]
+
+
+def sweep_page(sweep: SweepReport) -> str:
+    traded = trade_off(sweep)
+    template = _environment(type(sweep)).get_template("sweep.html")
     return template.render(
         sweep=sweep,
         summary=sweep.summary,
         winner=sweep.winner,
-        no_edit=sweep.no_edit,
-        trade_off=trade_off(sweep),
-        effects=effects(sweep),
-        pictures=pictures,
-        discovered=discovered,
+        untouched=sweep.untouched,
+        trade_off=traded,
+        sections=_sections(sweep, has_plots=bool(traded["plots"])),
     )
 
 
-def matrix_page(
-    cells: list[dict[str, Any]], sweeps_data: list[SweepData], pictures: list[Picture]
-) -> str:
-    sweeps = list(zip(cells, sweeps_data, strict=True))
+def matrix_page(cells: list[dict[str, Any]], reports: list[SweepReport], folder: Path) -> str:
+    report, sweeps = type(reports[0]), list(zip(cells, reports, strict=True))
     answers = [cell | sweep.summary for cell, sweep in sweeps if sweep.summary]
-    template = environment().get_template("matrix.html")
+    captions = {"by_setting": "Each model's test figures under each setting."} | report.captions([])
+    template = _environment(report).get_template("matrix.html")
     return template.render(
-        sweeps=sweeps, answers=answers, tables=overview.by_setting(answers), pictures=pictures
+        sweeps=sweeps,
+        answers=answers,
+        tables=overview.by_setting(answers, report),
+        pictures=read_pictures(folder / FIGURES, captions),
     )

@@ -1,25 +1,22 @@
-"""The answer in a few lines, for the terminal."""
+"""The answer in a few lines, for the terminal or a notebook."""
 
+import io
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 
+from cct.core.console import TextConsole
 from cct.core.errors import listing
-from cct.pipeline.recipe import ADJUST
+from cct.records.results import Results
 from cct.report.comparison import SETTING, compared_metrics, over_seeds, setting_columns
-from cct.report.outcome import (
-    breaches,
-    constant_name,
-    headline,
-    only_by_collapsing,
-    other_cure,
-    sentences,
-)
-from cct.report.vocabulary import model_input
+from cct.report.no_winner import breaches, only_by_collapsing
+from cct.report.sweep_report import SweepReport
 
-MOST_LEAKAGES = 3
-REACTIONS = ("sensitivity", "flip_rate")
+NOTEBOOK_WIDTH = 160
+MOST_METRIC_COLUMNS = 5
+"""More intervals side by side would not fit, so the table then has a row for each metric."""
+_HTML = '<pre style="white-space: pre-wrap">{code}</pre>'
 
 
 def with_interval(figure: dict[str, float] | None, form: str = ".3f") -> str:
@@ -30,122 +27,103 @@ def with_interval(figure: dict[str, float] | None, form: str = ".3f") -> str:
     )
 
 
-def describe_edit(suppress: list[str], params: dict[str, Any]) -> str:
-    if not suppress:
-        return f"nothing. The model reads {model_input(params)}"
-    if params["method"] == ADJUST:
-        return f"{listing(suppress)} in the predictions"
-    details = [
-        f"{name} {params[name]}"
-        for name in ("zb", "tolerance", "strength", "prototype", "transfer")
-        if params.get(name) is not None
-    ]
-    how = listing([params["method"], *details])
-    where = "in the input" if params["layer"] == "input" else f"at layer {params['layer']}"
-    return f"{listing(suppress)} {where} ({how})"
+def _table(*header: str) -> Table:
+    return Table(*header, box=None, pad_edge=False)
 
 
-def _test_table(summary: dict[str, Any]) -> Table:
-    models = {"winner": summary["winner"], **summary["baselines"]}
-    models = {name: model for name, model in models.items() if model}
-    leakages = [f"leakage/{name}" for name in (summary["winner"] or {}).get("suppress", [])]
-    if summary["winner"] and summary["winner"]["params"]["method"] == ADJUST:
-        leakages = []
-    if summary.get("constant"):
-        models[constant_name(summary)] = summary["constant"]
-    metrics = dict.fromkeys(
-        [
-            headline(summary),
-            *summary["objectives"],
-            *summary["constraints"],
-            *leakages[:MOST_LEAKAGES],
-            *(name for name in REACTIONS if any(name in each["test"] for each in models.values())),
-        ]
-    )
-    if leakages:
-        metrics.pop("leakage", None)
-    table = Table("On test, 95% intervals", *metrics, box=None, pad_edge=False)
+def _test_table(sweep: SweepReport) -> Table:
+    models, metrics = sweep.models | sweep.other_rows(), sweep.brief_metrics()
+    rows = [["On test, 95% intervals", *metrics]]
     for name, model in models.items():
-        table.add_row(name, *(with_interval(model["test"].get(metric)) for metric in metrics))
+        rows.append([name, *(with_interval(model["test"].get(metric)) for metric in metrics)])
+    if len(metrics) > MOST_METRIC_COLUMNS:
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    table = _table(*rows[0])
+    for row in rows[1:]:
+        table.add_row(*row)
     return table
 
 
-def show_answer(summary: dict[str, Any], folder: str | None, console: Console) -> None:
-    winner = summary["winner"]
-    if winner is not None:
-        edit = describe_edit(winner["suppress"], winner["params"])
-        cure = f"{cure}, and suppress" if (cure := other_cure(winner)) else "Suppress"
-        console.print(f"\n{cure} {edit}.", style="bold")
-        console.print(*sentences(summary), "", sep="\n")
-    elif summary.get("collapsed"):
+def _verdict_table(summary: dict[str, Any]) -> Table:
+    has_effects = any("effect" in concept for concept in summary["concepts"].values())
+    gain = f"gain in {summary['objectives'][0]} from suppressing it"
+    table = _table("Concept", "verdict", gain if has_effects else "")
+    for name, concept in summary["concepts"].items():
+        evidence = concept.get("reason") or with_interval(concept["effect"], "+.3f")
+        table.add_row(name, concept["verdict"], evidence)
+    return table
+
+
+def _show_no_winner(summary: dict[str, Any], console: Console) -> None:
+    if summary.get("collapsed"):
         console.print("\nThis search found no useful model within the constraints.", style="bold")
-        console.print(only_by_collapsing(summary), "", sep="\n")
+        console.print(only_by_collapsing(summary))
     elif summary["nearest"]:
         console.print("\nThis search found no model that meets the constraints.", style="bold")
-        for names in summary["conflicts"]:
-            console.print(f"None met {' together with '.join(names)}.")
-        console.print("The nearest, on validation:")
-        for near in summary["nearest"]:
-            shown = {name: f"{value:.3f}" for name, value in near["validation"].items()}
-            shown |= {name: with_interval(each) for name, each in near.get("intervals", {}).items()}
-            figures = listing(f"{name} {text}" for name, text in shown.items())
-            console.print(f"  {near['trial_id']}: {figures}; breaks {listing(near['broken'])}")
-            if near.get("own_rows"):
-                console.print(f"    {breaches(summary, near)}")
-        console.print(
-            "Loosen a constraint, run more trials, or take one of these with `cct export`.\n"
-        )
     else:
         console.print(
             "\nThere is no winner: every model failed, or gives all rows one label.", style="bold"
         )
         console.print(
             "Check that the inputs can tell the target. If a class is rare, make "
-            "`balanced_accuracy` the objective.\n"
+            "`balanced_accuracy` the objective."
         )
-    console.print(_test_table(summary))
-    table = Table(
-        "Concept",
-        "verdict",
-        f"gain in {summary['objectives'][0]} from suppressing it",
-        box=None,
-        pad_edge=False,
-    )
-    for name, concept in summary["concepts"].items():
-        table.add_row(
-            name,
-            concept["verdict"],
-            concept.get("reason") or with_interval(concept["effect"], "+.3f"),
-        )
-    console.print()
-    console.print(table)
-    show_ending(summary, folder, console)
 
 
-def show_ending(summary: dict[str, Any], folder: str | None, console: Console) -> None:
-    """Without a `folder` nothing was shown before, so the data's warnings are shown too."""
+def _show_nearest(sweep: SweepReport, summary: dict[str, Any], console: Console) -> None:
+    for names in summary.get("conflicts", ()):
+        console.print(f"None met {' together with '.join(names)}.")
+    console.print("The nearest, on validation:")
+    for near in summary["nearest"]:
+        values, intervals = near["validation"], near.get("intervals", {})
+        figures = listing(
+            f"{name} {with_interval(intervals[name])}"
+            if name in intervals
+            else f"{name} {values[name]:.3f}"
+            for name in dict.fromkeys([*sweep.objectives, *sweep.constraints])
+        )
+        why = f"breaks {listing(near['broken'])}" if near["broken"] else "gains too little"
+        console.print(f"  {near['trial_id']}: {figures}; {why}")
+        if near.get("own_rows"):
+            console.print(f"    {breaches(summary, near)}")
+    console.print("Loosen a constraint, run more trials, or take one of these with `cct export`.")
+
+
+def _show_sweep(sweep: SweepReport, console: Console) -> None:
+    summary = sweep.summary
+    assert summary is not None
+    if sweep.winner is None:
+        _show_no_winner(summary, console)
+    else:
+        console.print(f"\n{sweep.heading()}.", style="bold")
+        console.print(*sweep.sentences(), sep="\n")
+    if summary["nearest"] and not summary.get("collapsed"):
+        _show_nearest(sweep, summary, console)
+    console.print("", _test_table(sweep), "", _verdict_table(summary), sep="\n")
     for warning in summary["warnings"]:
-        if folder is None or warning not in summary["data_warnings"]:
+        # A command has shown the data's warnings at its start, and a notebook has not.
+        if not sweep.location or warning not in summary["data_warnings"]:
             console.print(f"\nWarning: {warning}", style="yellow")
     counts = listing(f"{count} {status}" for status, count in summary["trials"].items() if count)
-    console.print(f"\nSearch trials: {counts}." + f" Everything is in {folder}" * bool(folder))
+    where = f" Everything is in {sweep.location}" if sweep.location else ""
+    console.print(f"\nSearch trials: {counts}.{where}")
 
 
 def _spread(row: Any) -> str:
     if not row["count"]:
         return "-"
-    return f"{row['mean']:.3f}" + f" ({row['min']:.3f} to {row['max']:.3f})" * bool(
-        row["count"] > 1
-    )
+    extremes = f" ({row['min']:.3f} to {row['max']:.3f})" if row["count"] > 1 else ""
+    return f"{row['mean']:.3f}{extremes}"
 
 
-def show_answers(summary: dict[str, Any], folder: str | None, console: Console) -> None:
-    """For a matrix."""
-    for metric in compared_metrics(summary):
+def _show_matrix(
+    summary: dict[str, Any], report: type[SweepReport], folder: str, console: Console
+) -> None:
+    for metric in compared_metrics(summary, report):
         figures = over_seeds(summary, metric)
         axes, models = setting_columns(figures), list(figures["model"].unique())
         names = [axis.removeprefix(SETTING) for axis in axes]
-        table = Table(*names, *models, box=None, pad_edge=False)
+        table = _table(*names, *models)
         cells: dict[tuple[str, ...], dict[str, str]] = {}
         for row in figures.to_dict("records"):
             cells.setdefault(tuple(str(row[axis]) for axis in axes), {})[row["model"]] = _spread(
@@ -166,3 +144,25 @@ def show_answers(summary: dict[str, Any], folder: str | None, console: Console) 
         )
     if folder:
         console.print(f"\nEach sweep has its own folder in {folder}")
+
+
+def show_answer(results: Results, report: type[SweepReport], folder: str, console: Console) -> None:
+    """Print the answer of a sweep or a matrix. `folder` is empty for a notebook."""
+    if results.summary is None:
+        console.print(f"No answer yet, after {len(results.trials):,} trials.")
+    elif "sweeps" in results.summary:
+        _show_matrix(results.summary, report, folder, console)
+    else:
+        _show_sweep(report(results, folder), console)
+
+
+def answer_bundle(results: Results, report: type[SweepReport]) -> dict[str, str]:
+    """Return the answer as HTML and as plain text, by media type."""
+    console = TextConsole(
+        file=io.StringIO(), record=True, width=NOTEBOOK_WIDTH, force_jupyter=False
+    )
+    show_answer(results, report, "", console)
+    return {
+        "text/html": console.export_html(clear=False, inline_styles=True, code_format=_HTML),
+        "text/plain": console.export_text().strip(),
+    }

@@ -5,50 +5,38 @@ from pathlib import Path
 
 from jinja2 import UndefinedError
 
-from cct.core.parameters import IN_PLACE
+from cct.records.damage import damaged, reading
 from cct.records.folder import DISCOVERED, FIGURES, JOURNAL, REPORT, SUMMARY, Folder
 from cct.records.journal import MATRIX, Journal
-from cct.records.results import Results, load_results
-from cct.records.shapes import damaged
-from cct.report.in_place_page import in_place_page
+from cct.records.results import load_results
 from cct.report.pages import matrix_page, sweep_page
-from cct.report.pictures import read_discoveries, read_pictures
-from cct.report.sweep_data import SweepData
+from cct.report.sweep_report import SweepReport
 from cct.storage.remote import inside, is_uri, local_copy, shown
 
 
-def write_report(location: str) -> None:
-    """For a sweep, or for a matrix and each of its sweeps."""
+def write_report(location: str, report: type[SweepReport]) -> None:
+    """Write the page of a sweep, or those of a matrix and each of its sweeps."""
     with local_copy(location, f"{JOURNAL}/{MATRIX}.json", FIGURES, DISCOVERED) as path:
-        if (cells := Journal(Folder(path, shown(location))).cells()) is None:
-            _write_one(location, path)
+        cells = Journal(Folder(path, shown(location))).cells()
+        if cells is None:
+            _write_sweep(location, path, report)
             return
-        sweeps_data = []
+        sweeps = []
         for place in (inside(location, cell["folder"]) for cell in cells):
-            with local_copy(place, FIGURES, DISCOVERED) as own:
-                sweeps_data.append(_write_sweep(load_results(place), place, own))
-        _save(matrix_page(cells, sweeps_data, read_pictures(path / FIGURES, [])), location, path)
+            with local_copy(place, FIGURES, DISCOVERED) as folder:
+                sweeps.append(_write_sweep(place, folder, report))
+        _save(matrix_page(cells, sweeps, path), location, path)
 
 
-def _write_one(location: str, path: Path) -> None:
-    results = load_results(location)
-    if IN_PLACE in results.spec["space"].get("transfer", ()):
-        _save(in_place_page(results, _shown(location, path), path), location, path)
-    else:
-        _write_sweep(results, location, path)
-
-
-def _shown(location: str, path: Path) -> str:
-    return shown(location) if is_uri(location) else str(path.absolute())
-
-
-def _write_sweep(results: Results, location: str, path: Path) -> SweepData:
-    sweep = SweepData(results, _shown(location, path))
-    pictures = read_pictures(path / FIGURES, sweep.concepts)
+def _write_sweep(location: str, path: Path, report: type[SweepReport]) -> SweepReport:
+    place = shown(location) if is_uri(location) else str(path.absolute())
+    sweep = report(load_results(location), place, path)
+    summary_file = inside(shown(location), SUMMARY)
     try:
-        page = sweep_page(sweep, pictures, read_discoveries(path / DISCOVERED))
-    except UndefinedError as error:  # Which metrics it must have depends on the spec.
-        raise damaged(inside(shown(location), SUMMARY), str(error)) from None
+        with reading(summary_file):
+            page = sweep_page(sweep)
+    except UndefinedError as error:  # A template reports a missing key in this way.
+        raise damaged(summary_file, str(error)) from None
     _save(page, location, path)
     return sweep
 

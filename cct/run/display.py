@@ -10,24 +10,26 @@ from rich.text import Text
 
 from cct.core.console import console, duration, new_progress, printable
 from cct.core.notebook_bars import NotebookBars
-from cct.report.terminal import describe_edit
+from cct.report.sweep_report import SweepReport
+from cct.run.time_left import TimeLeft
 from cct.search.trial_queue import TrialQueue
 
 SECONDS_BETWEEN_LINES = 15.0
+"""Without a terminal each update is a new line, and a log should stay readable."""
 SECONDS_BETWEEN_UPDATES = 0.5
-SIMILAR_TRIALS = 200
+"""An update ranks all trials, so doing it more often would slow the driver down."""
 
 Counts = dict[str, tuple[int, int]]
 """Finished and expected trials, by phase."""
 
 
-def _best_so_far(queue: TrialQueue) -> str:
-    rule = queue.leaderboard.rule
-    best = next(iter(queue.leaderboard.shortlist(None)), None)
+def _best_so_far(queue: TrialQueue, report: type[SweepReport]) -> str:
+    best = next(iter(queue.board.shortlist(None)), None)
     if best is None:
         return "Best so far: none yet"
-    figures = ", ".join(f"{metric} {best.value(metric):.3f}" for metric in rule.objectives)
-    edit = describe_edit(list(best.suppress), best.recipe.params)
+    metrics = queue.policy.front_metrics
+    figures = ", ".join(f"{metric} {best.value(metric):.3f}" for metric in metrics)
+    edit = report.describe_edit(list(best.suppress), best.recipe.params)
     return printable(f"Best so far: validation {figures}, suppressing {edit}")
 
 
@@ -39,25 +41,18 @@ def _progress(queues: list[TrialQueue]) -> Counts:
     return sums
 
 
-def _time_left(queues: list[TrialQueue], elapsed: float) -> str:
-    similar = [record for queue in queues for record in queue.records][-SIMILAR_TRIALS:]
-    work = [queue.seconds_of_work(similar) for queue in queues]
-    spent, needed = map(sum, zip(*work, strict=True))
-    return f"About {duration(elapsed * needed / spent)} left. " if spent else ""
-
-
-def state_of(queues: list[TrialQueue], started: float) -> tuple[Counts, str]:
-    """`started` is when the first trial was sent, by `time.monotonic`."""
-    best = _best_so_far(queues[0]) if len(queues) == 1 else f"Over {len(queues)} sweeps"
-    counts = _progress(queues)
-    # Scoring on test reports no progress, so an estimate would only grow while it runs.
-    has_trials = any(done < total for done, total in counts.values())
-    return counts, (_time_left(queues, time.monotonic() - started) if has_trials else "") + best
+def state_of(
+    queues: list[TrialQueue], report: type[SweepReport], clock: TimeLeft
+) -> tuple[Counts, str]:
+    """Return the progress of each phase, and a line on the time left and the best model."""
+    best = _best_so_far(queues[0], report) if len(queues) == 1 else f"Over {len(queues)} sweeps"
+    seconds = clock.seconds()
+    return _progress(queues), best if seconds is None else f"About {duration(seconds)} left. {best}"
 
 
 @contextmanager
 def live_display(state: Callable[[], tuple[Counts, str]]) -> Iterator[Callable[[], None]]:
-    """Yields a function that brings the display up to date, and is cheap to call often."""
+    """Yield a function that brings the display up to date, and is cheap to call often."""
     bars, best = new_progress(), Text(no_wrap=False, overflow="fold")
     rows = {name: bars.add_task(name) for name in state()[0]}
     in_cell = NotebookBars() if console.is_jupyter and not console.quiet else None

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from cct.metrics import sign
-from cct.pipeline.recipe import Recipe
+from cct.records.recipe import Recipe
 from cct.records.record import Record
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     runs: tuple[Record, ...]
-    """Only successful runs. Reruns are in the order of their seeds."""
+    """The recipe's successful runs, in the order of their seeds."""
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -28,15 +29,26 @@ class Candidate:
     def collapsed(self) -> bool:
         return any(run.collapsed for run in self.runs)
 
+    def describe(self, run: Record | None = None) -> dict[str, Any]:
+        """Describe the candidate for `summary.json`, under the id of `run` or of its first run."""
+        run = run or self.runs[0]
+        scored = [name for name in run.metrics if all(name in each.metrics for each in self.runs)]
+        return {
+            "trial_id": run.job.trial_id,
+            "params": run.params(run.final_recipe),
+            "suppress": list(self.suppress),
+            "validation": {name: self.value(name) for name in scored},
+        }
+
     def value(self, metric: str) -> float:
         return sum(run.metrics[metric] for run in self.runs) / len(self.runs)
 
     def error(self, metric: str) -> float:
-        """The standard error that comes from the validation rows; 0 if it is not known."""
+        """Return the standard error due to the validation rows, or 0 if it was not recorded."""
         return sum(run.errors.get(metric, 0.0) for run in self.runs) / len(self.runs)
 
     def score(self, metric: str) -> float:
-        """Signed, so that higher is better."""
+        """Return the metric's value, negated if need be so that higher is better."""
         return sign(metric) * self.value(metric)
 
 
@@ -49,24 +61,22 @@ class Difference:
     degrees_of_freedom: float
 
     def interval(self, tested: int = 1) -> tuple[float, float]:
-        """The intervals of `tested` differences all hold with a chance of 95% (Bonferroni)."""
+        """Return a 95% interval, with Bonferroni's correction for `tested` differences."""
         half = float(stdtrit(self.degrees_of_freedom, 1 - 0.025 / tested)) * self.standard_error
         return self.mean - half, self.mean + half
 
 
 def paired_difference(first: Candidate, second: Candidate, metric: str) -> Difference:
-    """Paired by seed and by bootstrap resample. The standard error includes both sources."""
+    """Compare two candidates seed by seed and resample by resample, with the error of both."""
     pairs = list(zip(first.runs, second.runs, strict=True))
     by_seed = np.array([a.metrics[metric] - b.metrics[metric] for a, b in pairs])
     from_seeds = float(by_seed.var(ddof=1)) / len(pairs) if len(pairs) > 1 else 0.0
-    by_resample = np.mean(
-        [
-            np.array(a.resampled.get(metric, []), float)
-            - np.array(b.resampled.get(metric, []), float)
-            for a, b in pairs
-        ],
-        axis=0,
-    )
+    resampled = [
+        np.array(a.resampled[metric], float) - np.array(b.resampled[metric], float)
+        for a, b in pairs
+        if metric in a.resampled and metric in b.resampled
+    ]
+    by_resample = np.mean(resampled, axis=0) if resampled else np.zeros(0)
     by_resample = by_resample[~np.isnan(by_resample)]
     variance = from_seeds + (float(by_resample.var(ddof=1)) if len(by_resample) > 1 else 0.0)
     # Welch and Satterthwaite: only the seeds' part is estimated from few values.

@@ -1,69 +1,66 @@
-"""The race: when a family's tuning stops, and which results are clearly beaten.
+"""The race: when tuning stops, and which results are clearly beaten.
 
 Every answer depends on the records alone, so a resumed sweep stops where it would have.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from cct.metrics import metric_of
-from cct.pipeline.space import Space
 from cct.records.record import Record
 from cct.search.candidates import Candidate
+from cct.search.space import Space
 from cct.search.winner import WinnerRule
 
-SEARCH_PATIENCE, BASELINE_PATIENCE, BEATEN_PATIENCE = 10, 5, 2
-"""A family stops after so many trials without a gain."""
-USUAL_DEVIATION = 0.4
-"""That of one row's score, at an accuracy of 0.8."""
-LEAST_GAIN, LEAST_LEAD = 0.005, 0.03
-CHEAP_CHOICES = {"transfer": "source", "selection": "mask"}
-"""The others train a second network, or the head twice."""
-COSTLY_TRIES = 2
+SEARCH_PATIENCE = 10
+"""The search stops after this many trials without a gain. TPE needs about ten to find anything."""
+BASELINE_PATIENCE = 5
+"""A baseline has no edit to search, so it stops after fewer trials without a gain."""
+BEATEN_PATIENCE = 2
+"""A baseline that is clearly behind the search gets only this many more chances to catch up."""
+GAIN_ERRORS, LEAST_GAIN = 0.5, 0.005
+"""A gain beats earlier trials by half a standard error, and by enough for a user to care."""
+LEAD_ERRORS, LEAST_LEAD = 3, 0.03
+"""A trial is clearly behind at three standard errors, and more than a new seed could make up."""
 
 
 @dataclass(frozen=True)
 class Race:
-    space: Space
+    unit: float = 1.0
+    """The spread of a numeric target, which scales the least margins of metrics in its unit."""
+    assumed_error: float | None = None
+    """The standard error that releases up to 0.2 took for every metric. Their sweeps keep it."""
 
-    def _margin(self, metric: str, errors: float, least: float) -> float:
-        error = USUAL_DEVIATION / self.space.validation_rows**0.5
-        return max(least, errors * error) * (self.space.unit if metric_of(metric).has_units else 1)
+    def _margin(self, trial: Candidate, metric: str, errors: float, least: float) -> float:
+        unit = self.unit if metric_of(metric).has_units else 1
+        error = trial.error(metric) if self.assumed_error is None else self.assumed_error * unit
+        return max(least * unit, errors * error)
 
     def is_behind(self, trial: Candidate, leader: Candidate, metric: str) -> bool:
-        return leader.score(metric) - trial.score(metric) > self._margin(metric, 3, LEAST_LEAD)
+        margin = self._margin(leader, metric, LEAD_ERRORS, LEAST_LEAD)
+        return leader.score(metric) - trial.score(metric) > margin
 
-    def last_gain(self, records: Sequence[Record], rule: WinnerRule) -> int | None:
-        """How many trials had started when one last beat all before it by half an error.
+    def _gains_on(self, trial: Candidate, earlier: Candidate, metrics: Sequence[str]) -> bool:
+        return any(
+            trial.score(name) - earlier.score(name)
+            > self._margin(earlier, name, GAIN_ERRORS, LEAST_GAIN)
+            for name in metrics
+        )
 
-        None while no trial is acceptable. Plain heads are compared apart: verdicts rest on them.
+    def last_gain(self, records: Sequence[Record], rule: WinnerRule, space: Space) -> int | None:
+        """Return the position, from 1, of the last trial that beat all before it in its bracket.
+
+        The result is None while no trial is within the bounds.
         """
-        fronts: dict[bool, list[Candidate]] = {True: [], False: []}
-        margins = {name: self._margin(name, 0.5, LEAST_GAIN) for name in rule.objectives}
+        fronts: dict[Hashable, list[Candidate]] = defaultdict(list)
         last = None
         for count, record in enumerate(sorted(records, key=lambda each: each.job.number), 1):
             trial = Candidate((record,))
-            if record.status != "ok" or not rule.is_feasible(trial) or rule.too_readable(trial):
+            if record.status != "ok" or not rule.is_feasible(trial) or rule.missed_aims(trial):
                 continue
-            front = fronts[trial.recipe.training == self.space.plain]
-            if all(
-                any(trial.score(name) > earlier.score(name) + by for name, by in margins.items())
-                for earlier in front
-            ):
+            front = fronts[space.bracket(trial.recipe)]
+            if all(self._gains_on(trial, earlier, rule.objectives) for earlier in front):
                 front.append(trial)
                 last = count
         return last
-
-
-def settled_choices(records: Sequence[Record], metric: str, space: Space) -> dict[str, str]:
-    """The cheap choice of each parameter whose costly ones have had their turns and do not lead."""
-    trials = [Candidate((each,)) for each in records if each.status == "ok"]
-    # With one concept there are two masks, and gates have nothing to find.
-    settled = {"selection": "mask"} if len(space.searched) == 1 else {}
-    for name, cheap in CHEAP_CHOICES.items():
-        costly = [each for each in trials if each.recipe.params[name] not in (cheap, None)]
-        if len(costly) >= COSTLY_TRIES:
-            alike = [each for each in trials if each.recipe.training == costly[0].recipe.training]
-            if max(alike, key=lambda each: (each.score(metric), each not in costly)) not in costly:
-                settled[name] = cheap
-    return settled

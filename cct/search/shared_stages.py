@@ -1,33 +1,26 @@
 """Holding back a job while a running one computes a stage that both need."""
 
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from cct.records.record import Job
 
-Stage = tuple[Any, ...]
+Stage = Hashable
 
 
 class SharedStages:
-    def __init__(self, screened_out: tuple[str, ...]) -> None:
-        self._screened_out = screened_out
+    def __init__(self, stages: Callable[[Job], list[Stage]]) -> None:
+        """`stages` names the results that a job may share with others."""
+        self._stages = stages
         self._done: set[Stage] = set()
         self._claimed: dict[Stage, str] = {}
         self._held: dict[Stage | None, list[Job]] = {None: []}
-        """Jobs by the stage that they wait for. Those under None are ready."""
-
-    def _stages(self, job: Job) -> list[Stage]:
-        """The stages that a job may share: its suppressor, and the probes of its features."""
-        recipe, fit = job.recipe, job.recipe.fit(self._screened_out)
-        stages: list[Stage] = [] if fit is None else [(job.replicate, fit)]
-        if not (recipe.needs_gates or recipe.has_own_network):
-            stages.append((job.replicate, "probes", recipe.features()))
-        return stages
+        """The held jobs, by the stage that they wait for. Those under None are ready to start."""
 
     def __len__(self) -> int:
         return sum(map(len, self._held.values()))
 
     def admit(self, job: Job) -> bool:
-        """Whether it can start without waiting. If not, it is held."""
+        """Return whether the job can start without waiting for another. If not, hold it back."""
         needed = [stage for stage in self._stages(job) if stage not in self._done]
         if busy := next((stage for stage in needed if stage in self._claimed), None):
             self._held.setdefault(busy, []).append(job)
@@ -42,7 +35,7 @@ class SharedStages:
         return None
 
     def any_held(self) -> Job | None:
-        """A held job for a worker that is otherwise idle. It will wait on the stage's lock."""
+        """Give a held job to a worker that would be idle. The job will wait on the stage's lock."""
         return next((jobs.pop(0) for jobs in self._held.values() if jobs), None)
 
     def finish(self, job: Job, *, is_ok: bool) -> None:

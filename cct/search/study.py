@@ -13,8 +13,12 @@ from optuna.trial import Trial
 
 from cct.core.parameters import Domain, Range
 
-RANDOM_START, RANDOM_START_AFTER_WARM_START = 10, 5
+RANDOM_START = 10
+"""The trials before TPE takes over from random sampling. This is Optuna's default."""
+GUIDED_START = 5
+"""Guided first trials cover the space better than random ones, so TPE takes over sooner."""
 POPULATION = 16
+"""NSGA-II's default of 50 would leave a sweep of 40 trials without a second generation."""
 
 
 def distribution_of(domain: Domain) -> BaseDistribution:
@@ -33,9 +37,9 @@ def suggest(trial: Trial, name: str, domain: Domain) -> Any:
     return trial.suggest_float(name, domain.low, domain.high, log=domain.log)
 
 
-def optuna_sampler(name: str, seed: int, warm_start: int) -> optuna.samplers.BaseSampler:
+def optuna_sampler(name: str, seed: int, *, is_guided: bool) -> optuna.samplers.BaseSampler:
     if name == "tpe":
-        at_random = RANDOM_START_AFTER_WARM_START if warm_start else RANDOM_START
+        at_random = GUIDED_START if is_guided else RANDOM_START
         return optuna.samplers.TPESampler(seed=seed, multivariate=False, n_startup_trials=at_random)
     if name == "nsga2":
         return optuna.samplers.NSGAIISampler(seed=seed, population_size=POPULATION)

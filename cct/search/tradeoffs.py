@@ -1,79 +1,52 @@
-"""The Pareto front and, when there is no winner, the conflicting constraints and nearest models."""
+"""The Pareto front and, when no edit wins, the conflicting constraints and the nearest models."""
 
 import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 from cct.metrics.intervals.bounds import Bounds, Z
 from cct.search.candidates import Candidate
-from cct.search.leaderboard import Leaderboard
-from cct.search.winner import WinnerRule, pareto_front
+from cct.search.selection import Selection
+from cct.search.winner import pareto_front
 
-NEAREST = 3
+MOST_NEAREST = 3
+"""More alternatives than this would not fit side by side on the page."""
 LARGEST_CONFLICT = 4
+"""The search for conflicts tries every subset of the constraints, so their size is limited."""
 
 
-def _described(candidate: Candidate, rule: WinnerRule) -> dict[str, Any]:
-    run = candidate.runs[0]
-    return {
-        "trial_id": run.job.trial_id,
-        "params": run.params(run.final_recipe),
-        "suppress": list(candidate.suppress),
-        "validation": {
-            name: candidate.value(name) for name in (*rule.objectives, *rule.constraints)
-        },
-    }
-
-
-def _broken(candidate: Candidate, rule: WinnerRule) -> list[str]:
-    return [name for name, excess in rule.excesses(candidate).items() if excess > 0]
-
-
-def front(leaderboard: Leaderboard) -> list[dict[str, Any]]:
-    """The front of all search trials, joined with the front of those that meet the constraints."""
-    rule = leaderboard.rule
-    trials = [trial for trial in leaderboard.tuned(None) if not trial.collapsed]
-    if len(rule.objectives) < 2:
+def front(selection: Selection, metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """Describe the front of all search trials, joined with the front of the feasible ones."""
+    if len(metrics) < 2:
         return []
+    rule = selection.rule
+    trials = [trial for trial in selection.board.tuned(None) if not trial.collapsed]
     best = {
-        tuple(trial.score(metric) for metric in rule.objectives): trial
+        tuple(map(trial.score, metrics)): trial
         for pool in (trials, list(filter(rule.is_feasible, trials)))
-        for trial in pareto_front(pool, rule.objectives)
+        for trial in pareto_front(pool, metrics)
     }
     return [
-        {**_described(trial, rule), "feasible": rule.is_feasible(trial)}
-        for _, trial in sorted(best.items(), key=lambda each: each[0], reverse=True)
+        best[scores].describe() | {"feasible": rule.is_feasible(best[scores])}
+        for scores in sorted(best, reverse=True)
     ]
 
 
-def _judged(leaderboard: Leaderboard) -> list[Candidate]:
-    """The search's models. One that was rerun is judged by its reruns."""
-    by_model = {
-        candidate.recipe.model(): candidate
-        for candidate in (*leaderboard.tuned(None), *leaderboard.finalists(None).value)
-    }
-    return list(by_model.values())
+def collapsed_within_bounds(selection: Selection) -> list[str]:
+    """Without a winner, list the trials that meet the bounds by predicting nearly one value."""
+    rule = selection.rule
+    if not rule.constraints or selection.winner() is not None:
+        return []
+    collapsed = (each for each in selection.judged() if each.collapsed)
+    return [each.runs[0].job.trial_id for each in collapsed if not rule.broken(each)]
 
 
-def _fallen_short(leaderboard: Leaderboard) -> list[Candidate]:
-    return [c for c in _judged(leaderboard) if not c.collapsed and _broken(c, leaderboard.rule)]
-
-
-def collapsed_within_bounds(leaderboard: Leaderboard) -> list[str]:
-    """The trials that meet the constraints only by predicting nearly one value."""
-    rule = leaderboard.rule
-    return [
-        each.runs[0].job.trial_id
-        for each in _judged(leaderboard)
-        if rule.constraints and each.collapsed and not _broken(each, rule)
-    ]
-
-
-def conflicts(leaderboard: Leaderboard) -> list[list[str]]:
-    """The smallest sets of constraints that no model met together."""
-    names = list(leaderboard.rule.constraints)
-    broken = [set(_broken(candidate, leaderboard.rule)) for candidate in _fallen_short(leaderboard)]
-    if not broken or collapsed_within_bounds(leaderboard):
+def conflicts(selection: Selection) -> list[list[str]]:
+    """List the smallest sets of constraints that no model met together."""
+    names = list(selection.rule.constraints)
+    broken = [set(selection.rule.broken(each)) for each in selection.runners_up()]
+    if not broken or not all(broken) or collapsed_within_bounds(selection):
         return []
     found: list[list[str]] = []
     for size in range(1, LARGEST_CONFLICT + 1):
@@ -86,26 +59,24 @@ def conflicts(leaderboard: Leaderboard) -> list[list[str]]:
     return found or [names]
 
 
-def nearest(leaderboard: Leaderboard) -> list[dict[str, Any]]:
-    """The model nearest to feasible, and for each constraint the nearest that breaks only it."""
-    rule = leaderboard.rule
-    ordered = sorted(
-        _fallen_short(leaderboard),
-        key=lambda c: sum(max(0.0, excess) for excess in rule.excesses(c).values()),
-    )
-    giving_up: dict[str, Candidate] = {}
+def nearest(selection: Selection) -> list[dict[str, Any]]:
+    """Describe the runner-up nearest to the bounds, and for each bound one that breaks only it."""
+    rule = selection.rule
+    ordered = sorted(selection.runners_up(), key=rule.distance)
+    breaking_one: dict[str, Candidate] = {}
     for candidate in ordered:
-        if len(broken := _broken(candidate, rule)) == 1:
-            giving_up.setdefault(broken[0], candidate)
-    chosen = list(dict.fromkeys([*ordered[:1], *giving_up.values()]))
+        broken = rule.broken(candidate)
+        if len(broken) == 1:
+            breaking_one.setdefault(broken[0], candidate)
+    chosen = list(dict.fromkeys([*ordered[:1], *breaking_one.values()]))
     metrics = list(dict.fromkeys([*rule.objectives, *rule.constraints]))
     for candidate in ordered:
-        if len(chosen) < NEAREST and all(_gains(candidate, other, metrics) for other in chosen):
+        if len(chosen) < MOST_NEAREST and all(_gains(candidate, each, metrics) for each in chosen):
             chosen.append(candidate)
     return [
         {
-            **_described(each, rule),
-            "broken": _broken(each, rule),
+            **each.describe(),
+            "broken": rule.broken(each),
             "own_rows": rule.most_within(each.runs).own_rows,
             "intervals": {name: _interval(each, name) for name in metrics},
         }
@@ -114,7 +85,7 @@ def nearest(leaderboard: Leaderboard) -> list[dict[str, Any]]:
 
 
 def _gains(candidate: Candidate, other: Candidate, metrics: list[str]) -> bool:
-    """Whether it is another trade-off: better on some metric by more than the error."""
+    """Whether `candidate` beats `other` on some metric by more than a standard error."""
     return any(candidate.score(m) - other.score(m) > candidate.error(m) for m in metrics)
 
 

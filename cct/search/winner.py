@@ -6,17 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from cct.metrics import task_metric
 from cct.records.record import Record
 from cct.search.candidates import Candidate, paired_difference
-from cct.spec.schema import Bound, Spec
+from cct.spec.schema import Bound
 
 SAFE = 1.28
-"""A value so many standard errors inside a bound stays inside on new rows nine times of ten."""
+"""A value this many standard errors inside a bound stays inside on new rows nine times in ten."""
 
 
 def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> list[Candidate]:
-    """Those that no other dominates, in falling order of the first metric."""
+    """Return the candidates that no other dominates, the best on the first metric first."""
     front: list[tuple[list[float], Candidate]] = []
     scored = [
         ([candidate.score(metric) for metric in metrics], candidate) for candidate in candidates
@@ -33,47 +32,44 @@ def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> lis
 class WinnerRule:
     objectives: tuple[str, ...]
     constraints: dict[str, Bound] = field(default_factory=dict)
-    max_leakage: dict[str, float] = field(default_factory=dict)
-    """The leakage allowed for each concept with the role `suppress`."""
-    candidates: int = 1
-    """How many concepts the sweep decides on."""
-
-    @classmethod
-    def of(cls, spec: Spec, candidates: int = 1) -> "WinnerRule":
-        def is_bound_by_constraint(name: str) -> bool:
-            bounds = (spec.constraints.get(metric) for metric in ("leakage", f"leakage/{name}"))
-            return any(bound is not None and bound.max is not None for bound in bounds)
-
-        return cls(
-            objectives=tuple(spec.objectives or ()),
-            constraints=spec.constraints,
-            candidates=candidates,
-            max_leakage={
-                name: concept.max_leakage
-                for name, concept in spec.concepts.items()
-                if concept.role == "suppress"
-                and concept.max_leakage < 1
-                and not is_bound_by_constraint(name)
-            },
-        )
-
-    def for_baselines(self) -> "WinnerRule":
-        """The rule for tuning a baseline: the task's accuracy alone, without constraints."""
-        return WinnerRule(objectives=(task_metric(self.objectives),))
+    margins: dict[str, float] = field(default_factory=dict)
+    """For some upper bounds, the standard errors by which a model must stay below them."""
+    aims: dict[str, Bound] = field(default_factory=dict)
+    """Soft bounds. A model that misses one wins only if every model misses one."""
+    compromise: tuple[str, ...] = ()
+    """The two metrics that are traded against each other if every model misses an aim."""
+    searched_concepts: int = 1
+    """The number of concepts that the sweep decides on. More of them widen the margin for ties."""
 
     def excesses(self, candidate: Candidate) -> dict[str, float]:
-        """By how much each constraint is broken; zero or less where it holds.
+        """Return by how much each constraint is broken, which is zero or less where it holds.
 
-        It must hold on validation, and on the own rows of the run that would be exported.
+        A constraint must hold on validation, and on the rows that the exported model learned from.
         """
         own_rows = self.most_within(candidate.runs).own_rows
-        excesses = {n: bound.excess(candidate.value(n)) for n, bound in self.constraints.items()}
+        excesses = {
+            name: bound.excess(
+                candidate.value(name) + self.margins.get(name, 0) * candidate.error(name)
+            )
+            for name, bound in self.constraints.items()
+        }
         for name in own_rows.keys() & excesses.keys():
             excesses[name] = max(excesses[name], self.constraints[name].excess(own_rows[name]))
         return excesses
 
+    def broken(self, candidate: Candidate) -> list[str]:
+        return [name for name, excess in self.excesses(candidate).items() if excess > 0]
+
+    def distance(self, candidate: Candidate) -> tuple[float, float]:
+        """Return a sort key: feasible models come first, the best leading, and then the nearest."""
+        relative = (
+            max(0, excess) / abs(self.constraints[name].max or self.constraints[name].min or 1)
+            for name, excess in self.excesses(candidate).items()
+        )
+        return sum(relative), -candidate.score(self.objectives[0])
+
     def most_within(self, runs: Sequence[Record]) -> Record:
-        """The first run whose exported model meets the bounds, or else the nearest to that."""
+        """Return the first run whose exported model meets the bounds, or else the nearest run."""
 
         def breach(run: Record) -> float:
             bounded = self.constraints.keys() & run.own_rows.keys()
@@ -82,36 +78,29 @@ class WinnerRule:
         return min(runs, key=breach)
 
     def _is_within(self, candidate: Candidate, errors: float) -> bool:
-        """Whether it meets every bound, if each is moved out by so many standard errors."""
-        bounds = {f"leakage/{n}": Bound(max=most) for n, most in self.max_leakage.items()}
+        """Whether a model meets every bound, once each is loosened by `errors` standard errors."""
         return not candidate.collapsed and all(
             bound.excess(candidate.value(name)) <= errors * candidate.error(name)
-            for name, bound in (bounds | self.constraints).items()
+            for name, bound in (self.aims | self.constraints).items()
         )
 
     def at_the_edge(self, trials: Sequence[Candidate]) -> Candidate | None:
-        """The best trial that misses a bound by at most its error, if it beats all within it."""
+        """Return the best trial within a standard error of the bounds, if it lies outside them."""
         near = [trial for trial in trials if self._is_within(trial, 1)]
         best = max(near, key=lambda trial: trial.score(self.objectives[0]), default=None)
         return None if best is None or self._is_within(best, 0) else best
 
     def is_feasible(self, candidate: Candidate) -> bool:
-        return not candidate.collapsed and all(
-            excess <= 0 for excess in self.excesses(candidate).values()
-        )
+        return not candidate.collapsed and not self.broken(candidate)
 
-    def too_readable(self, candidate: Candidate) -> list[str]:
-        return [
-            name
-            for name, most in self.max_leakage.items()
-            if Bound(max=most).excess(candidate.value(f"leakage/{name}")) > 0
-        ]
+    def missed_aims(self, candidate: Candidate) -> list[str]:
+        return [name for name, aim in self.aims.items() if aim.excess(candidate.value(name)) > 0]
 
     def _knee_score(
         self, reference: Sequence[Candidate]
     ) -> Callable[[Candidate], tuple[float, float]]:
-        """Highest at the knee: the point farthest beyond the line between the front's ends."""
-        axes = (task_metric(self.objectives), "leakage")
+        """Return a score that is highest at the knee of the Pareto front of `reference`."""
+        axes = self.compromise
         front = np.array([[c.score(axis) for axis in axes] for c in pareto_front(reference, axes)])
         spans = np.maximum(np.ptp(front, axis=0), 1e-9)
 
@@ -122,9 +111,9 @@ class WinnerRule:
         return score
 
     def ranked(self, trials: Sequence[Candidate], most: int) -> list[Candidate]:
-        """The trials most worth a rerun. Each edit's best head comes before any edit's second."""
+        """Return the trials most worth a rerun. The best of each approach comes before the rest."""
         feasible = [trial for trial in trials if self.is_feasible(trial)]
-        clean = [trial for trial in feasible if not self.too_readable(trial)]
+        clean = [trial for trial in feasible if not self.missed_aims(trial)]
         if clean or not feasible:
             order = sorted(clean, key=lambda c: (-c.score(self.objectives[0]), len(c.suppress)))
             points: dict[tuple[float, ...], Candidate] = {}
@@ -133,24 +122,22 @@ class WinnerRule:
             order = list(dict.fromkeys([*points.values(), *order]))
         else:
             order = sorted(feasible, key=self._knee_score(feasible), reverse=True)
-        best_of_edit: dict[object, Candidate] = {}
+        best_of_approach: dict[object, Candidate] = {}
         for trial in order:
-            recipe = trial.recipe
-            edit = (recipe.layer, recipe.fit(), recipe.transfer, recipe.suppress, recipe.training)
-            best_of_edit.setdefault(edit, trial)
+            best_of_approach.setdefault(trial.recipe.approach(), trial)
         distinct: dict[object, Candidate] = {}
-        for trial in (*best_of_edit.values(), *order):
+        for trial in (*best_of_approach.values(), *order):
             distinct.setdefault(trial.recipe.model(), trial)
         return list(distinct.values())[:most]
 
     def choose(
         self, finalists: Sequence[Candidate], trials: Sequence[Candidate] = ()
     ) -> Candidate | None:
-        """None if no finalist is feasible. If all leak, `trials` scale the trade-off."""
+        """Pick the best feasible finalist. If all miss an aim, `trials` scale the compromise."""
         feasible = [finalist for finalist in finalists if self.is_feasible(finalist)]
         if not feasible:
             return None
-        clean = [finalist for finalist in feasible if not self.too_readable(finalist)]
+        clean = [finalist for finalist in feasible if not self.missed_aims(finalist)]
         if not clean:
             return max(
                 feasible, key=self._knee_score([*filter(self.is_feasible, trials), *feasible])
@@ -158,8 +145,8 @@ class WinnerRule:
         first, *others = self.objectives
         best = max(clean, key=lambda candidate: candidate.score(first))
         gaps = {candidate: paired_difference(best, candidate, first) for candidate in clean}
-        # The luckiest of many idle concepts gains this many errors as often as one gains one.
-        errors = 1.0 if others else float(ndtri(ndtr(1) ** (1 / max(1, self.candidates))))
+        # Šidák correction of the tie margin.
+        errors = 1.0 if others else float(ndtri(ndtr(1) ** (1 / max(1, self.searched_concepts))))
         close = [c for c, gap in gaps.items() if gap.mean <= errors * gap.standard_error]
         return max(
             close,

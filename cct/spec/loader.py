@@ -64,8 +64,6 @@ def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = Non
         check_format(own.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
         here = f"{where}, with {describe(settings)}" if settings else where
         cells.append(Cell(settings, _validated(Spec, own, here)))
-    if cells[0].settings and any(cell.spec.is_in_place for cell in cells):
-        raise InputError(f"{where}: a matrix cannot edit in place. Run each sweep with --set.")
     return Matrix(cells)
 
 
@@ -138,15 +136,13 @@ def _read(name: str) -> tuple[str, dict[str, Any], Path]:
     path = Path(name).expanduser()
     folder, found = path.absolute().parent, None
     if not path.is_file():
-        # The experiments once lay beside the examples, and such a path still finds one.
-        is_old_path = path.parent.name == "search_spaces" and path.suffix == ".yaml"
-        if (found := built_in_specs().get(path.stem if is_old_path else name)) is None:
+        if (found := built_in_specs().get(name)) is None:
             raise InputError(
                 f"There is no spec file '{name}'. Give the path of a YAML file, or a built-in "
                 f"spec: {listing(built_in_specs())}."
             )
         # As if run from a checkout: their `data` folder is the one in the working folder.
-        path, folder = found, folder if is_old_path else Path.cwd() / "search_spaces"
+        path, folder = found, Path.cwd() / "search_spaces"
         folder /= "" if found.parent.name == "search_spaces" else found.parent.name
     if path.stat().st_size > limits.SPEC_BYTES:
         raise InputError(

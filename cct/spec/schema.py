@@ -22,6 +22,7 @@ from pydantic_core import InitErrorDetails
 from cct.core import limits
 from cct.core.errors import did_you_mean
 from cct.core.parameters import IN_PLACE, PARAMETERS
+from cct.spec.definitions import DEFINITIONS
 
 SPEC_FORMAT = 1
 RULES = 2
@@ -142,6 +143,9 @@ class DataSpec(Section):
 
 
 class ConceptSpec(Section):
+    # A key that is not a field is allowed only if it is in `DEFINITIONS`.
+    model_config = ConfigDict(extra="allow", json_schema_extra={"additionalProperties": False})
+
     role: Literal["suppress", "search", "keep"] = "search"
     columns: Annotated[Texts, Field(min_length=1)] | None = None
     bins: Bins | dict[Text, Bins] | None = None
@@ -160,9 +164,7 @@ class ConceptSpec(Section):
 
     @property
     def defined_by(self) -> str:
-        return next(
-            (key for key in ("words", "transform", "pairs") if getattr(self, key)), "columns"
-        )
+        return next((key for key in DEFINITIONS if getattr(self, key, None)), "columns")
 
     @property
     def has_variants(self) -> bool:
@@ -172,7 +174,16 @@ class ConceptSpec(Section):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, value: Any) -> Any:
-        return {"role": value} if isinstance(value, str) else value or {}
+        given = {"role": value} if isinstance(value, str) else value or {}
+        if isinstance(given, dict):
+            problems = [
+                InitErrorDetails(type="extra_forbidden", loc=(str(key),), input=entry)
+                for key, entry in given.items()
+                if key not in cls.model_fields and key not in DEFINITIONS
+            ]
+            if problems:
+                raise ValidationError.from_exception_data("concept", problems)
+        return given
 
     @model_validator(mode="after")
     def _settings_fit_together(self) -> Self:
@@ -180,9 +191,9 @@ class ConceptSpec(Section):
             raise ValueError("a `suppress` column is never an input. Remove `input: true`.")
         if self.one_of and (len(self.columns or ()) < 2 or self.bins or self.continuous):
             raise ValueError("`one_of` takes two or more `columns`, and no bins.")
-        ways = [key for key in ("words", "transform", "pairs", "columns") if getattr(self, key)]
-        if len(ways) > 1:
-            raise ValueError(f"`{ways[0]}` and `{ways[1]}` both define it. Keep one of them.")
+        keys = [key for key in DEFINITIONS if getattr(self, key, None)]
+        if len(keys) > 1:
+            raise ValueError(f"`{keys[0]}` and `{keys[1]}` both define it. Keep one of them.")
         if self.words is None and (self.templates or self.value):
             raise ValueError("`templates` and `value` go with `words`. Add those.")
         if self.value is not None and not isinstance(self.words, Path):
@@ -422,16 +433,12 @@ class Spec(Section):
 
     @model_validator(mode="after")
     def _one_kind_of_sweep(self) -> Self:
-        if self.is_in_place and len(self.space["transfer"]) > 1:
+        if IN_PLACE in self.space.get("transfer", ()) and len(self.space["transfer"]) > 1:
             raise ValueError(
                 f"space.transfer: {IN_PLACE} keeps the model's own head, so it cannot be searched "
                 "beside new heads. Run two sweeps."
             )
         return self
-
-    @property
-    def is_in_place(self) -> bool:
-        return IN_PLACE in self.space.get("transfer", ())
 
     @property
     def judged_on(self) -> tuple[str, ...]:

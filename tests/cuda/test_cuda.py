@@ -14,12 +14,12 @@ from cct.methods.null_sampling.cflow import CFlow
 from cct.methods.null_sampling.cvae import CVAE
 from cct.methods.suppressor import Hints
 from cct.nn.context import Context
-from cct.pipeline.stages import Trial, train_model
-from cct.pipeline.trial import run_trial
 from cct.sources.autoencoder import train_autoencoder
 from cct.sources.source import Source
 from cct.storage.storable import pack
 from cct.storage.store import Artifact, Key, Store
+from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.trial import run_trial
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 CUDA = Context(device=torch.device("cuda"))

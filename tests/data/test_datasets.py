@@ -13,8 +13,8 @@ from cct.core.errors import InputError
 from cct.data.assemble import load_dataset
 from cct.data.checks import _rank_area
 from cct.data.splits import carve
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.planning.problem import plan_problem
 
 
 @pytest.fixture

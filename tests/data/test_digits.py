@@ -3,8 +3,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.planning.problem import plan_problem
 
 
 @pytest.fixture(scope="module")

@@ -15,9 +15,9 @@ import cct
 from cct.core import limits
 from cct.data.layout import DataFile, Layout
 from cct.data.tables.formats import read_table
-from cct.planning.problem import plan_problem
-from cct.planning.sweeps import plan_sweeps
+from cct.run.planned import plan_sweeps
 from cct.spec.loader import load_matrix, load_spec
+from cct.workflows.new_head.planning.problem import plan_problem
 
 
 @pytest.fixture(scope="module")

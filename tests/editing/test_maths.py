@@ -8,18 +8,17 @@ import pytest
 import torch
 from concept_erasure import LeaceFitter
 
-from cct.editing import closed_forms
-from cct.editing.batch import ORDINARY, Batch, Marked
-from cct.editing.folding import Change, Whitened
-from cct.editing.scores import Tally
-from cct.editing.statistics import SiteStatistics, aligned
-from cct.editing.task import EditedConcept
-from cct.editing.workspace import Workspace
+from cct.metrics.comparison import ORDINARY, ComparedConcept
 from cct.sources.whole.sites import Site
+from cct.workflows.in_place.methods import closed_forms
+from cct.workflows.in_place.trial.batch import Batch, Marked
+from cct.workflows.in_place.trial.folding import Change, Whitened
+from cct.workflows.in_place.trial.statistics import SiteStatistics, aligned
+from cct.workflows.in_place.trial.workspace import Workspace
 
 WIDTH = 6
 SITE = Site("site", 0, "mlp", WIDTH, None, True)
-WORDS = EditedConcept(name="words", role="suppress", way="words")
+WORDS = ComparedConcept(name="words", role="suppress", way="words")
 
 
 def marked(count, groups=None, values=None, units=None):
@@ -79,7 +78,7 @@ def test_leace_equals_concept_erasure_and_splince_keeps_the_other_concept(ordina
     values = torch.randn(4000, 2)
     outputs = ordinary + values @ torch.randn(2, WIDTH)
     concepts = {
-        name: EditedConcept(name=name, role=name, way="columns", width=1)
+        name: ComparedConcept(name=name, role=name, way="columns", width=1)
         for name in ("suppress", "keep")
     }
 
@@ -169,7 +168,7 @@ def test_a_scored_word_s_slope_holds_the_other_score_constant():
     torch.manual_seed(0)
     own = torch.randn(80, 1)
     values = torch.cat([own, own + torch.randn(80, 1)], 1)
-    concept = EditedConcept(name="job", role="suppress", way="words", width=1, contrast=(3, 1))
+    concept = ComparedConcept(name="job", role="suppress", way="words", width=1, contrast=(3, 1))
 
     def logits(*slopes):
         found = torch.randn(80, 5)

@@ -10,14 +10,14 @@ from PIL import Image
 from tiny_models import save, text_model
 from torch import nn
 
-from cct.editing.batch import Batch
-from cct.editing.folding import Change, folded
-from cct.editing.replay import Replay
-from cct.planning.in_place.structure import checked_structure
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
+from cct.workflows.in_place.planning.structure import checked_structure
+from cct.workflows.in_place.trial.batch import Batch
+from cct.workflows.in_place.trial.folding import Change, folded
+from cct.workflows.in_place.trial.replay import Replay
 
 TEXTS = ["the film was good", "a story set in land3 and bad", "he said"]
 

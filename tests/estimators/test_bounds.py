@@ -47,7 +47,7 @@ def test_on_a_small_table_the_model_keeps_its_bound(count, lead, most, seed):
 
 
 def test_a_refit_that_stalls_does_not_ship(monkeypatch):
-    from cct.pipeline import adjusting
+    from cct.workflows.new_head.trial import adjusting
 
     def stalling(outputs, chances, labels, *rest):
         shifts = fit_shifts(outputs, chances, labels, *rest)

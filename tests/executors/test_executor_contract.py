@@ -10,9 +10,9 @@ import cct
 from cct.executors.executor import Assignment
 from cct.executors.local import LocalExecutor
 from cct.executors.ray.ray_executor import RayExecutor
-from cct.pipeline.trial import run_trial
 from cct.records.record import Job
 from cct.spec.schema import ResourceSpec
+from cct.workflows.new_head.trial.trial import run_trial
 
 TROUBLESOME = f"python:{ROOT}/tests/support/user_code/methods.py:Troublesome"
 
@@ -21,7 +21,7 @@ class ListedWork:
     """Hands out one assignment at a time, and keeps the reports."""
 
     def __init__(self, tasks, assignments):
-        self.tasks, self.waiting, self.count = tasks, list(assignments), len(assignments)
+        self.runners, self.waiting, self.count = tasks, list(assignments), len(assignments)
         self.reports, self.ticks = {}, 0
 
     @property

@@ -25,8 +25,8 @@ from samples import run_sweep
 
 import cct
 from cct.model.formats.format import run_lines
-from cct.planning.in_place.problem import plan_in_place
 from cct.spec.loader import load_spec
+from cct.workflows.in_place.planning.problem import plan_in_place
 
 TEXTS = ["the film was good", "set in land3 and a story"]
 CARD = "---\nlicense: mit\n---\n# A tiny model\n"

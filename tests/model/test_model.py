@@ -11,8 +11,8 @@ from recipes import HEAD
 from samples import QUICK_FLOW, Bench, cli, loans, refusal, write_pictures
 
 import cct
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.planning.problem import plan_problem
 
 
 @pytest.fixture

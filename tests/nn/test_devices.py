@@ -13,14 +13,14 @@ from cct.metrics.assessment import Assessment
 from cct.metrics.predictions import Predictions
 from cct.nn.checkpoint import Checkpoint
 from cct.nn.context import Context
-from cct.pipeline.stages import Trial, train_model
-from cct.pipeline.trial import final_probes, run_trial
 from cct.sources.autoencoder import train_autoencoder
 from cct.sources.fine_tune import SourceTraining, train_source
 from cct.sources.six_layer import ActNormAutoencoder, SixLayer
 from cct.sources.source import Source
 from cct.sources.vision import TimmBackbone
 from cct.storage.store import Key, Store
+from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.trial import final_probes, run_trial
 
 
 def test_the_stand_in_refuses_what_a_gpu_would():

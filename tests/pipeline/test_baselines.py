@@ -23,10 +23,10 @@ import cct
 from cct.heads.group_weights import group_weights
 from cct.heads.mlp import head_gradients
 from cct.heads.thresholds import ThresholdGoal, best_cuts
-from cct.pipeline.keys import head_splits
-from cct.pipeline.stages import train_model
 from cct.run.answer import write_answer
 from cct.run.state import SweepState
+from cct.workflows.new_head.trial.keys import head_splits
+from cct.workflows.new_head.trial.stages import train_model
 
 
 @pytest.mark.parametrize("hidden", [0, 5])

@@ -17,8 +17,8 @@ from cct.metrics import all_scores
 from cct.metrics.predictions import Predictions
 from cct.nn.context import Context
 from cct.nn.standardiser import principal_axes
-from cct.pipeline.trial import run_trial
 from cct.targets.kinds import Number
+from cct.workflows.new_head.trial.trial import run_trial
 
 SPEC = {
     "data": {"kind": "features", "path": "rows.npz", "target": "label"},

@@ -6,10 +6,10 @@ import pytest
 from samples import LOANS_SPEC, ROOT, Bench, changed, write_loans
 
 from cct.nn.context import Context
-from cct.pipeline.stages import Trial
-from cct.pipeline.trial import run_trial
 from cct.storage.store import Store
 from cct.storage.upkeep import list_entries
+from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.trial import run_trial
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from cct.data.modalities.modality import Encoder, Modality
 from cct.methods import METHODS
 from cct.metrics import METRICS
 from cct.metrics.metric import Metric
-from cct.pipeline.baselines import BASELINES, Baseline
-from cct.pipeline.recipe import Recipe, Training
+from cct.workflows.new_head.trial.baselines import BASELINES, Baseline
+from cct.workflows.new_head.trial.recipe import HeadRecipe, Training
 
 QUICK = changed(
     LOANS_SPEC,
@@ -89,7 +89,7 @@ class HeldOutOnly(Baseline):
     uses_held_out = True
 
     def recipe(self, draw):
-        return Recipe(head=draw.head(), transfer="source", training=Training(on_held_out=True))
+        return HeadRecipe(head=draw.head(), transfer="source", training=Training(on_held_out=True))
 
 
 def test_a_baseline(folder, monkeypatch):

@@ -23,12 +23,12 @@ from cct.core.parameters import PARAMETERS, Parameter
 from cct.data.kinds import KINDS
 from cct.data.modalities.table import TableEncoder
 from cct.methods import METHODS
-from cct.pipeline.baselines import BASELINES
-from cct.pipeline.keys import edit_keys, head_key
-from cct.planning.training import FIXED
 from cct.records import migrations
 from cct.records.record import Record
 from cct.storage.storable import _KINDS
+from cct.workflows.new_head.planning.training import FIXED
+from cct.workflows.new_head.trial.baselines import BASELINES
+from cct.workflows.new_head.trial.keys import edit_keys, head_key
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
 

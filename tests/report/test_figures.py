@@ -14,9 +14,10 @@ from cct.methods.null_sampling.cflow import CFlow
 from cct.methods.suppressor import Hints
 from cct.records.folder import Folder
 from cct.records.outputs import Outputs
-from cct.report.edit_pictures import CAPTION_WIDTH, GAP, SIDE, edited_pictures
-from cct.report.figures import charts, write_figures
+from cct.report.figures import write_figures
 from cct.sources.source import Source
+from cct.workflows.new_head.report.edit_pictures import CAPTION_WIDTH, GAP, SIDE, edited_pictures
+from cct.workflows.new_head.report.figures import charts
 
 BRIEF = {"epochs": 3, "epoch_steps": 20, "batch_size": 64}
 

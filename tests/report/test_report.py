@@ -18,8 +18,6 @@ import cct
 from cct.records.folder import hold_folder
 from cct.report.charts import Chart
 from cct.report.commands import without_credentials
-from cct.report.findings import outcome
-from cct.report.vocabulary import model_name
 
 GOAL = "group_balanced_accuracy"
 HOSTILE = "_<script>document.title='ran'</script><img src=x.png>\"$x$ 性别 {{7*7}}"

@@ -28,7 +28,6 @@ from tiny_models import (
 
 import cct
 from cct.core.console import TextConsole
-from cct.report.in_place import show_edit
 
 pytestmark = pytest.mark.slow
 

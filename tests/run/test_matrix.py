@@ -8,10 +8,10 @@ import pytest
 from samples import LOANS_SPEC, changed, cli, launch, refusal, write_loans, write_spec
 
 import cct
-from cct.planning.method_options import resolve_methods
 from cct.report.charts import Chart
 from cct.spec.loader import built_in_specs, load_matrix
 from cct.storage.remote import above, inside
+from cct.workflows.new_head.planning.method_options import resolve_methods
 
 pytestmark = pytest.mark.slow
 

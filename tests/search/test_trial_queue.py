@@ -11,14 +11,14 @@ from trial_records import record
 
 from cct.core.errors import SweepError
 from cct.core.parameters import PARAMETERS
-from cct.pipeline.recipe import Recipe
-from cct.pipeline.space import Space
-from cct.planning.training import FIXED
 from cct.records.record import Job
 from cct.run.display import state_of
 from cct.search.trial_queue import TrialQueue
-from cct.search.verdicts import unconfirmed
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.planning.training import FIXED
+from cct.workflows.new_head.search.space import HeadSpace
+from cct.workflows.new_head.search.verdicts import unconfirmed
+from cct.workflows.new_head.trial.recipe import HeadRecipe
 
 SPACE = {
     **HEAD,
@@ -58,7 +58,7 @@ def planned(sampler="tpe", trials=100, records=(), searched=("a", "b"), started=
         layer: {"gated": {"prototype": spec.space["prototype"], "zb": zb}, "per_mask": {}}
         for layer, zb in (("wide", spec.space["zb"]), ("narrow", [1]))
     }
-    space = Space(
+    space = HeadSpace(
         parameters=PARAMETERS,
         domains=spec.space,
         methods=methods,
@@ -70,7 +70,7 @@ def planned(sampler="tpe", trials=100, records=(), searched=("a", "b"), started=
 
 
 def result(job):
-    mask = ("a",) if job.recipe.needs_gates else job.recipe.suppress
+    mask = ("a",) if job.recipe.chooses_concepts else job.recipe.suppress
     noise = 0.001 * (-1) ** job.replicate * len(mask)
     accuracy = (
         0.5
@@ -236,7 +236,7 @@ def test_a_spent_time_budget_ends_tuning_with_the_baselines_level():
 @pytest.mark.parametrize("sampler", ["tpe", "grid"])
 def test_no_job_starts_while_another_fits_its_suppressor(sampler):
     queue = planned(sampler, 30)
-    fit_of, running, fitted, shared = Recipe.fit, deque(), {None}, 0
+    fit_of, running, fitted, shared = HeadRecipe.fit, deque(), {None}, 0
     while True:
         while len(running) < 4 and (job := queue.next_job(4)):
             if not job.replicate and (fit := fit_of(job.recipe)) not in fitted:

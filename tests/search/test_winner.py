@@ -5,10 +5,10 @@ from scipy.stats import ttest_rel
 from trial_records import candidate
 
 from cct.search.candidates import Candidate, Difference, paired_difference
-from cct.search.verdicts import verdict_of
 from cct.search.winner import WinnerRule, pareto_front
 from cct.spec.loader import load_spec
 from cct.spec.schema import Bound
+from cct.workflows.new_head.search.verdicts import verdict_of
 
 ONE = WinnerRule(objectives=("accuracy",))
 TWO = WinnerRule(objectives=("accuracy", "leakage"))

@@ -10,7 +10,7 @@ from samples import Bench, changed
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import cct
-from cct.planning.sweeps import plan_sweeps
+from cct.run.planned import plan_sweeps
 from cct.spec.loader import load_matrix
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": 32, "pad_token_id": 0}

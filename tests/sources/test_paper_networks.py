@@ -13,13 +13,13 @@ from cct.heads.input_networks import InputNetwork
 from cct.heads.ln2l import ENTROPY_WEIGHT, REVERSAL_WEIGHT, Unlearning
 from cct.nn.context import Context
 from cct.nn.convolutions import ChannelActNorm, start_from_batch
-from cct.pipeline.recipe import Recipe
-from cct.pipeline.stages import Trial, trained_suppressor
-from cct.pipeline.trial import run_trial
 from cct.sources.fine_tune import SourceTraining, labels_loss, train_source
 from cct.sources.six_layer import ActNormAutoencoder, SixLayer
 from cct.sources.source import Source
 from cct.storage.storable import unpack
+from cct.workflows.new_head.trial.recipe import HeadRecipe
+from cct.workflows.new_head.trial.stages import Trial, trained_suppressor
+from cct.workflows.new_head.trial.trial import run_trial
 
 SOURCE = {"name": "six_layer", "channels": 4, "width": 16}
 
@@ -129,7 +129,7 @@ def test_a_network_trained_first_is_the_target_only_one_and_stays_frozen(root, t
         network = {"name": "three_layer", "channels": 4, "trained_first": trained_first}
         bench = Bench(tmp_path, spec_for(root, target_network=network))
         config = bench.recipe(("colour",), transfer="concat", epochs=2)
-        models = (bench.predictor(each).target for each in (config, Recipe(head=config.head)))
+        models = (bench.predictor(each).target for each in (config, HeadRecipe(head=config.head)))
         return [model.own.layers[-1].weight for model in models]
 
     assert torch.equal(*weights(True))

@@ -14,11 +14,11 @@ from safetensors.torch import load_file, save_file
 from samples import QUICK_FLOW, Bench, write_pictures
 
 import cct
-from cct.planning.problem import plan_problem
 from cct.sources.hugging_face import ImageBackbone, TextBackbone
 from cct.sources.vision import TimmBackbone
 from cct.spec.loader import load_spec
 from cct.storage.storable import pack, unpack
+from cct.workflows.new_head.planning.problem import plan_problem
 
 JOINED = "layer3+layer4"
 TEXTS = ["Fine.", "The soup was cold, and the waiter never came back to ask about it.", ""]

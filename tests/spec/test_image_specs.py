@@ -4,12 +4,12 @@ import pytest
 from stand_in_images import SPECS, shrunk, write_stand_ins
 
 from cct.nn.context import Context
-from cct.pipeline.stages import Trial
-from cct.pipeline.trial import run_trial
-from cct.planning.inputs import source_key, store_inputs
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_matrix
 from cct.storage.store import Store
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.trial import run_trial
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ from samples import ROOT, cli, refusal, write_spec
 
 from cct.core.errors import InputError
 from cct.core.parameters import Range
-from cct.planning.problem import plan_problem
 from cct.spec.loader import load_matrix, load_spec, parse_overrides
 from cct.spec.yaml_text import parse_yaml, to_yaml
+from cct.workflows.new_head.planning.problem import plan_problem
 
 
 @pytest.fixture(autouse=True)

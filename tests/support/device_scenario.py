@@ -8,8 +8,8 @@ from cct.core.labels import Concept, Labels, Schema
 from cct.heads.gates import GateSettings
 from cct.heads.thresholds import ThresholdGoal
 from cct.methods.method import Method
-from cct.pipeline.task import StoredSplit, Task, pack_labels
 from cct.storage.store import Artifact, Key
+from cct.workflows.new_head.trial.task import StoredSplit, Task, pack_labels
 
 _HEAD = {
     "hidden": 8,

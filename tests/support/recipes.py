@@ -1,7 +1,7 @@
 """Recipes for tests. This needs no more than a trial does."""
 
 from cct.core.parameters import PARAMETERS
-from cct.pipeline.recipe import Recipe
+from cct.workflows.new_head.trial.recipe import HeadRecipe
 
 HEAD = {
     "hidden": 0,
@@ -16,4 +16,6 @@ HEAD = {
 def recipe(**given):
     """From the flat form in which the journal stores one."""
     flat = dict.fromkeys(PARAMETERS) | HEAD | {"suppress": (), "unlearn": (), "remedy": None}
-    return Recipe.from_json(flat | {"transfer": "source" if given.get("layer") else None} | given)
+    return HeadRecipe.from_json(
+        flat | {"transfer": "source" if given.get("layer") else None} | given
+    )

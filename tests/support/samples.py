@@ -14,18 +14,18 @@ from typer.testing import CliRunner
 
 from cct.cli import app
 from cct.executors.local import LocalExecutor
-from cct.model.export import trial_files
 from cct.model.files import write_files
 from cct.nn.context import Context
-from cct.pipeline.stages import Trial, train_model
-from cct.planning.inputs import source_key, store_inputs
-from cct.planning.problem import plan_problem
 from cct.records.record import Job, Record
 from cct.run import sweep as sweep_module
 from cct.sources.source import Source
 from cct.spec.loader import load_matrix, load_spec
 from cct.storage.storable import unpack
 from cct.storage.store import Store
+from cct.workflows.new_head.evaluator import trial_files
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.trial.stages import Trial, train_model
 
 ROOT = Path(__file__).parents[2]
 SPLITS = {"train": 600, "representative": 600, "validation": 400, "test": 400}

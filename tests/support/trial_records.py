@@ -8,7 +8,7 @@ from cct.search.candidates import Candidate
 
 
 def record(job, status="ok", collapsed=False, resampled=None, **metrics):
-    suppress = ["a"] if job.recipe.needs_gates else list(job.recipe.suppress)
+    suppress = ["a"] if job.recipe.chooses_concepts else list(job.recipe.suppress)
     return Record(
         job=job,
         status=status,

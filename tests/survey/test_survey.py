@@ -13,11 +13,11 @@ from samples import Bench, changed, cli, refusal, sweep_here, write_pictures, wr
 from scipy.stats import chi2_contingency
 
 import cct
-from cct.planning.training import FIXED
 from cct.search.candidates import Difference
-from cct.search.verdicts import verdict_of
 from cct.spec.loader import load_spec
 from cct.survey.screen import shift
+from cct.workflows.new_head.planning.training import FIXED
+from cct.workflows.new_head.search.verdicts import verdict_of
 
 pytestmark = pytest.mark.slow
 

@@ -7,9 +7,9 @@ from typing import Any
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
-from cct.executors.attempt import RUNGS
 from cct.executors.executor import Assignment, Report
 from cct.executors.ray.slots import Batch
+from cct.executors.runner import RUNGS
 
 REDUCTION = 3
 IDLE_SECONDS = 20.0

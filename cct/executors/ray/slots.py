@@ -4,8 +4,9 @@ import math
 from collections import Counter, deque
 from dataclasses import dataclass, replace
 
-from cct.executors.executor import AnyTask, Assignment, Report, Work
+from cct.executors.executor import Assignment, Report, Work
 from cct.executors.ray.capacity import Capacity
+from cct.executors.runner import Runner
 from cct.nn.context import stage_seed
 from cct.records.record import Record
 
@@ -20,7 +21,7 @@ class Batch:
     """What one worker runs, one after another, as one Tune trial. An empty one only starts it."""
 
     assignments: tuple[Assignment, ...]
-    tasks: dict[int, AnyTask]
+    runners: dict[int, Runner]
     """By sweep."""
     cpu: float
     gpu: float
@@ -39,7 +40,7 @@ def batch_size(slots: int, trial_seconds: float | None) -> int:
 
 def _goes_alone(assignment: Assignment) -> bool:
     """These report midway, may end their worker, or take long."""
-    return bool(assignment.may_stop_early or assignment.time_limit or assignment.audit)
+    return bool(assignment.may_stop_early or assignment.time_limit or assignment.test_rows)
 
 
 class Slots:
@@ -72,8 +73,8 @@ class Slots:
             return None
         self._running |= {each.identity: each for each in batch}
         self._holding[batch[-1].identity] = batch[-1].gpu
-        tasks = {each.sweep: self.work.tasks[each.sweep] for each in batch}
-        return Batch(batch, tasks, batch[-1].cpu, batch[-1].gpu)
+        runners = {each.sweep: self.work.runners[each.sweep] for each in batch}
+        return Batch(batch, runners, batch[-1].cpu, batch[-1].gpu)
 
     def _fresh(self, slots: int) -> list[Assignment]:
         """When little work is left, it is shared out evenly."""
@@ -99,7 +100,7 @@ class Slots:
         self._release(assignment)
         seconds = report.record.seconds
         self._trial_seconds = 0.9 * (self._trial_seconds or seconds) + 0.1 * seconds
-        if report.kind == "out_of_memory" and 0 < assignment.gpu < 1 and not assignment.audit:
+        if report.kind == "out_of_memory" and 0 < assignment.gpu < 1 and not assignment.test_rows:
             share = 1.0 if assignment.gpu > 0.25 else 2 * assignment.gpu
             self._retries.append(replace(assignment, gpu=share))
         else:
@@ -122,7 +123,7 @@ class Slots:
             return
         job, losses = assignment.job, self._losses[assignment.identity]
         error = f"Its worker was lost {losses} times: {cause}"
-        seed = stage_seed("target", self.work.tasks[assignment.sweep].seed, job.replicate)
+        seed = stage_seed("target", self.work.runners[assignment.sweep].seed, job.replicate)
         record = Record(job=job, status="failed", error=error, seed=seed, seconds=0.0)
         self.finish(assignment, Report("finished", record))
 

@@ -57,7 +57,7 @@ class TrialWorker(tune.Trainable):
 
     def _begin(self, assignment: Assignment) -> None:
         self._attempt = Attempt(
-            assignment, self.config["batch"].tasks[assignment.sweep], self._node
+            assignment, self.config["batch"].runners[assignment.sweep], self._node
         )
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
         self._abandoned = threading.Event()

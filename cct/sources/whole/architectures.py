@@ -4,25 +4,29 @@ from typing import Any
 
 from cct.core.errors import InputError
 from cct.core.extras import require
-from cct.sources.whole.network import HeadKind
+from cct.outputs import OUTPUTS
+from cct.outputs.classes import head_kind
+from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, Output
 
-FOR_IMAGES = "AutoModelForImageClassification"
-LOADERS: dict[str, HeadKind] = {
-    "AutoModelForSequenceClassification": "classifier",
-    FOR_IMAGES: "classifier",
-    "AutoModelForCausalLM": "causal",
-    "AutoModelForMaskedLM": "masked",
-}
 _ENDINGS = {"ForCausalLM": "AutoModelForCausalLM", "ForPreTraining": "AutoModelForMaskedLM"}
 """For checkpoints that name a renamed class, or one with further heads."""
+_HEADS = {
+    "score": "a regression or ranking model, whose outputs are scores",
+    "labels": "a multi-label classifier, whose labels each have a sigmoid",
+}
 
 
 def _refusal(name: str, what: str) -> InputError:
+    supported = "; ".join(each.description for each in OUTPUTS.values())
     return InputError(
-        f"source: {name} is {what}. Editing in place takes a text or image classifier that gives "
-        "each input one class, or a causal or masked language model. To train a new head on its "
-        "features, remove `space.transfer` and give `data.target`."
+        f"source: {name} is {what}. Editing in place takes: {supported}. To train a new head on "
+        "its features, remove `space.transfer` and give `data.target`."
     )
+
+
+def output_of(loader: str, config: Any) -> Output | None:
+    kinds = (each for each in OUTPUTS.values() if loader in each.loaders)
+    return next((each for each in kinds if each.describes(config)), None)
 
 
 def _described(config: Any) -> str:
@@ -38,21 +42,12 @@ def _described(config: Any) -> str:
     return f"a {saved or 'bare encoder'}, so it has no head to keep"
 
 
-def output_kind(config: Any) -> str | None:
-    """`multi_label` or `regression`, if transformers would not read a classifier by a softmax."""
-    if config.problem_type == "regression":
-        return "regression"
-    is_sigmoid = getattr(config, "function_to_apply", None) == "sigmoid"
-    is_multi_label = is_sigmoid or config.problem_type == "multi_label_classification"
-    return "multi_label" if is_multi_label else None
-
-
 def loader_for(name: str, config: Any) -> str:
     """The Auto class that gives the architecture which the checkpoint was saved from."""
     transformers, saved = require("transformers"), config.architectures or []
     offered = {
         loader: found if isinstance(found, tuple) else (found,)
-        for loader in LOADERS
+        for loader in dict.fromkeys(name for each in OUTPUTS.values() for name in each.loaders)
         if (found := getattr(transformers, loader)._model_mapping.get(type(config), ()))
     }
     loaders = [n for n, classes in offered.items() if any(c.__name__ in saved for c in classes)]
@@ -61,11 +56,8 @@ def loader_for(name: str, config: Any) -> str:
         for ending, loader in _ENDINGS.items()
         if loader in offered and any(each.endswith(ending) for each in saved)
     ]
-    if not loaders or (config.is_encoder_decoder and LOADERS[loaders[0]] != "classifier"):
-        raise _refusal(name, _described(config))
-    if LOADERS[loaders[0]] == "classifier":
-        if output_kind(config) == "regression" or config.num_labels == 1:
-            raise _refusal(name, "a regression or ranking model, whose outputs are scores")
-        if output_kind(config) == "multi_label":
-            raise _refusal(name, "a multi-label classifier, whose labels each have a sigmoid")
-    return loaders[0]
+    if loaders and output_of(loaders[0], config):
+        return loaders[0]
+    if loaders and loaders[0] in (FOR_TEXTS, FOR_IMAGES):
+        raise _refusal(name, _HEADS[head_kind(config)])
+    raise _refusal(name, _described(config))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,16 +13,17 @@ from torch import Tensor, nn
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.half_precision import HALF
+from cct.outputs.classes import head_kind
+from cct.outputs.output import FOR_IMAGES
+from cct.outputs.tokens import MASK
 from cct.sources.backbone import PIXELS, TOKEN_MASK, Tensors
 from cct.sources.hub import settings_digest
 from cct.sources.hugging_face import config_from, follow_renames, without_progress_bars
 from cct.sources.tokens import NO_LIMIT, check_tokenizer, probe_texts, token_limit
-from cct.sources.whole.architectures import FOR_IMAGES, LOADERS, loader_for, output_kind
+from cct.sources.whole.architectures import loader_for, output_of
 from cct.sources.whole.library_check import check_is_read_alike
 from cct.sources.whole.network import Network
 
-MASK = "[MASK]"
-"""In a template, it stands for any model's mask token."""
 _LOSSLESS = "latin_1"
 """It turns any bytes into text and back, so that binary files fit in JSON."""
 
@@ -61,7 +63,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         `settings_digest` of the source, which the second release did not store.
         """
         super().__init__()
-        self.loader, self.head = loader, LOADERS[loader]
+        self.loader = loader
         self.files, self.settings = files, settings
         with require("transformers.initialization").no_init_weights():
             self.model = getattr(require("transformers"), loader).from_config(
@@ -69,7 +71,9 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             )
         self.model.tie_weights()
         self.model.register_load_state_dict_pre_hook(follow_renames)
-        labels = self.model.config.id2label if self.head == "classifier" else {}
+        # The second release also stored heads that no kind of output reads yet.
+        self.output = output_of(loader, self.model.config) or self.output
+        labels = {} if self.per_token else self.model.config.id2label
         self.classes = [str(labels[code]) for code in sorted(labels)]
         with TemporaryDirectory() as folder:
             self.write_files(Path(folder))
@@ -77,7 +81,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         self.max_tokens = None
         if not self.reads_images:
             self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
-            if self.head == "causal" and (settings or not max_tokens):
+            if self.per_token and self.per_token.continues_texts and (settings or not max_tokens):
                 self.preprocessor.truncation_side = "left"  # The next token follows the end.
 
     @classmethod
@@ -128,7 +132,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         """Texts of unequal lengths. One holds the end token, which some classifiers count."""
         texts = probe_texts(self.preprocessor)
         texts.append(f"{texts[0]} {self.preprocessor.eos_token or ''} {texts[0]}")
-        mask = f"{self.preprocessor.mask_token} " if self.head == "masked" else ""
+        mask = f"{self.preprocessor.mask_token} " if self.needs_a_mask else ""
         return [f"{mask}{text}" for text in texts]
 
     def identity(self) -> Any:
@@ -145,11 +149,9 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         return own if own is not None and own >= 0 else self.preprocessor.pad_token_id or 0
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        # `load` refuses such models, but the second release stored them.
-        kind = output_kind(self.model.config) if self.head == "classifier" else None
-        if kind is None:
+        if output_of(self.loader, self.model.config):
             return super().probabilities(logits)
-        return logits.sigmoid() if kind == "multi_label" else logits
+        return logits.sigmoid() if head_kind(self.model.config) == "labels" else logits
 
     def write_files(self, folder: Path) -> None:
         for name, content in self.files.items():
@@ -163,21 +165,10 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         rows = self.preprocessor(list(texts), verbose=False)["input_ids"]
         return sum(len(row) > (self.max_tokens or NO_LIMIT) for row in rows)
 
-    def _prompt(self, tokens: dict[str, list[int]], is_added: list[int]) -> dict[str, list[int]]:
-        """A causal model's tokens, without any end token that the tokenizer appends."""
-        own = [place for place, added in enumerate(is_added) if not added]
-        length = own[-1] + 1 if own else 1
-        if is_added:
-            return {name: each[:length] for name, each in tokens.items()}
-        start = self.preprocessor.bos_token_id
-        if start is None and (start := self.preprocessor.eos_token_id) is None:
-            raise InputError("This language model cannot read an empty text. Leave it out.")
-        return {name: [start if name == "input_ids" else 0] for name in tokens}
-
     def encode(self, items: Sequence[Any]) -> Tensors:
         if self.reads_images:
             return {PIXELS: self.preprocessor(list(items), return_tensors="pt").pixel_values}
-        if self.head == "masked":
+        if self.needs_a_mask:
             items = [text.replace(MASK, self.preprocessor.mask_token) for text in items]
         columns = dict(
             self.preprocessor(
@@ -190,8 +181,10 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         )
         added = columns.pop("special_tokens_mask")
         rows = [{name: each[n] for name, each in columns.items()} for n in range(len(added))]
-        if self.head == "causal":
-            rows = list(map(self._prompt, rows, added))
+        if self.per_token:
+            rows = list(
+                map(partial(self.per_token.prompt, tokenizer=self.preprocessor), rows, added)
+            )
 
         def padded(lists: Iterator[list[int]], value: int) -> Tensor:
             tensors = [torch.tensor(each, dtype=torch.long) for each in lists]
@@ -204,15 +197,12 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         return inputs | {TOKEN_MASK: padded(([1] * len(row["input_ids"]) for row in rows), 0)}
 
     def readout(self, inputs: Tensors) -> Tensor | None:
-        if self.head == "classifier":
+        if self.per_token is None:
             return None
-        tokens = inputs[TOKEN_MASK].sum(1) - 1
-        if self.head == "masked":
-            is_mask = inputs["input_ids"] == self.preprocessor.mask_token_id
-            if not is_mask.any(1).all():
-                raise InputError(f"A masked language model needs {MASK} in each text. Add it.")
-            tokens = is_mask.int().argmax(1)
-        return torch.stack([torch.arange(len(tokens), device=tokens.device), tokens], 1)
+        places = self.per_token.answer_places(
+            inputs["input_ids"], inputs[TOKEN_MASK], self.preprocessor
+        )
+        return torch.stack([torch.arange(len(places), device=places.device), places], 1)
 
     def run(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
         if self.reads_images:
@@ -241,7 +231,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             was_narrowed = True
             return given[0][positions[:, 0], positions[:, 1]][None]
 
-        options = {"use_cache": False} if self.head == "causal" else {}
+        options = self.per_token.run_options if self.per_token else {}
         with self.model.get_output_embeddings().register_forward_pre_hook(only_positions):
             logits = self.model(**inputs, **options).logits
         # Some heads, such as MobileBERT's, use that module's weight without calling it.

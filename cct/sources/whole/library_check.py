@@ -32,9 +32,9 @@ def _one_row(network: "HuggingFaceNetwork", model: Any, preprocessor: Any, item:
     inputs = preprocessor([item], return_tensors="pt", return_special_tokens_mask=True)
     is_added = inputs.pop("special_tokens_mask")[0]
     logits = model(**inputs).logits[0]
-    if network.head == "masked":
+    if network.needs_a_mask:
         return logits[inputs["input_ids"][0] == preprocessor.mask_token_id][0]
-    return logits[is_added == 0][-1] if network.head == "causal" else logits
+    return logits[is_added == 0][-1] if network.per_token else logits
 
 
 @torch.no_grad()

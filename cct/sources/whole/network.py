@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from cct.data.tables.dialect import fold
 from cct.nn.half_precision import HALF, FullPrecisionProducts
+from cct.outputs import OUTPUTS
+from cct.outputs.output import Output
+from cct.outputs.tokens import TokenOutput
 from cct.sources.backbone import Tensors
 from cct.storage.storable import Storable, load_state
 from cct.storage.store import Artifact
 
-HeadKind = Literal["classifier", "causal", "masked"]
 ROUNDING, HALF_PRECISION_ROUNDING = 1e-3, 0.1
 """As shares of the logits' spread."""
 
@@ -31,7 +33,7 @@ class Network(Storable):
 
     library: ClassVar[str]
     model: nn.Module
-    head: HeadKind = "classifier"
+    output: Output = OUTPUTS["classes"]
     classes: list[str]
     """Empty for a language model."""
     runs_rows_alone = False
@@ -60,7 +62,7 @@ class Network(Storable):
         return self(inputs, self.readout(inputs))
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+        return self.output.probabilities(logits)
 
     def agrees(self, expected: Tensor, found: Tensor) -> bool:
         """Whether two runs' logits differ by no more than rounding."""
@@ -82,6 +84,15 @@ class Network(Storable):
         numbered = list(enumerate(self.classes))
         parts = {fold(part): code for code, name in reversed(numbered) for part in name.split(",")}
         return parts | {fold(name): code for code, name in numbered}
+
+    @property
+    def per_token(self) -> TokenOutput | None:
+        """The kind of output, if the model is a language model."""
+        return self.output if isinstance(self.output, TokenOutput) else None
+
+    @property
+    def needs_a_mask(self) -> bool:
+        return bool(self.per_token and self.per_token.needs_a_mask)
 
     @property
     def device(self) -> torch.device:

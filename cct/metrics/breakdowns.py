@@ -1,0 +1,93 @@
+"""A model's test figures by group, by a concept's value and by probe, as plain JSON values."""
+
+from typing import Any
+
+import numpy as np
+
+from cct.core.labels import MISSING, Concept
+from cct.metrics.intervals.bounds import TAIL, Bounds
+from cct.metrics.intervals.resampled import probe_bounds
+from cct.metrics.predictions import Predictions
+from cct.metrics.readability import by_probe, unit_step
+from cct.metrics.regression import squared_errors
+
+CLEARLY_BELOW_CHANCE = -0.1
+"""Cross-validated probes fall a little below zero by themselves, so only this much counts."""
+
+
+def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
+    """Each concept's groups that have rows, among the classes that the model knows."""
+    classes = predictions.schema.classes
+    if predictions.schema.task != "classification":
+        return {name: [] for name in predictions.schema.names()}
+    groups = {}
+    for concept in predictions.schema.concepts:
+        rates = predictions.rates(concept.name)["tpr_gap"]
+        low, high = rates.limits(TAIL)
+        groups[concept.name] = [
+            {
+                "class": classes[c],
+                "value": concept.values[v],
+                "rows": int(rates.rows[c, v]),
+                "accuracy": Bounds(low[c, v], high[c, v]).around(rates.rate[c, v]),
+            }
+            for c, v in np.argwhere(rates.rows[: len(classes)])
+        ]
+    return groups
+
+
+def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
+    """What the model does to the rows of each of a concept's values."""
+    schema = predictions.schema
+    if schema.task == "none":
+        return {name: [] for name in schema.names()}
+    if schema.task == "regression":
+        figures = {
+            "mean": schema.origin + predictions.predicted,
+            "rmse": squared_errors(predictions),
+        }
+    else:
+        figures = {"accuracy": predictions.right}
+        if schema.positive is not None:
+            figures["positive_rate"] = predictions.predicted == schema.positive
+
+    def described(concept: Concept, code: int) -> dict[str, Any]:
+        own = predictions.labels.concepts[concept.name] == code
+        means = {name: float(values[own].mean()) for name, values in figures.items()}
+        means |= {"rmse": means["rmse"] ** 0.5} if "rmse" in means else {}
+        return {"value": concept.values[code], "rows": int(own.sum()), **means}
+
+    return {
+        concept.name: [
+            described(concept, code)
+            for code in np.unique(predictions.labels.concepts[concept.name])
+            if code != MISSING
+        ]
+        for concept in schema.concepts
+    }
+
+
+def probe_scores(predictions: Predictions) -> dict[str, dict[str, float]]:
+    """Each probe's own leakage, which may be negative. Unscored concepts are left out."""
+    probed = predictions.probed
+    return {
+        concept: {probe: float(draws[0]) for probe, draws in found.items()}
+        for concept in predictions.schema.names()
+        if (found := by_probe(probed, "leakage", concept))
+    }
+
+
+def below_chance(predictions: Predictions) -> list[tuple[str, str]]:
+    """The (concept, probe) pairs whose leakage is clearly under zero, and not by luck.
+
+    A probe that is reliably wrong has found the concept, with its sign turned between folds.
+    """
+    probed, found = predictions.probed, probe_scores(predictions)
+    tail = TAIL / max(1, sum(map(len, found.values())))
+    return [
+        (concept, probe)
+        for concept in found
+        for probe, draws in by_probe(probed, "leakage", concept).items()
+        if draws[0] <= CLEARLY_BELOW_CHANCE
+        and probe_bounds(draws, unit_step(probed, "leakage", concept), tail).high < 0
+    ]

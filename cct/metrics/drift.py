@@ -1,0 +1,80 @@
+"""How far an edited model has moved from its original."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cct.metrics.bootstrap import Draws
+from cct.metrics.comparison import (
+    ORDINARY,
+    ComparedConcept,
+    ComparedRows,
+    Comparison,
+    ComparisonSchema,
+)
+from cct.metrics.intervals.bounds import Estimate
+from cct.metrics.metric import Metric
+from cct.nn.groups import group_means
+
+
+class RowMetric(Metric[Comparison]):
+    """The mean over the ordinary rows of what `of_rows` gives."""
+
+    tasks, follows_from_decisions = (), False
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is None
+
+    def score(self, observed: Comparison, concept: str) -> Draws:
+        return observed.rows(self, concept).mean()
+
+
+class Drift(RowMetric):
+    title, meaning = "Drift", "The KL divergence from the original on ordinary inputs."
+    worst, spans_decades = 10.0, True
+
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        return rows.output.divergence(rows.original, rows.edited).clamp_min(0)
+
+
+class VariantDrift(Drift):
+    title, preposition, scope = "Variant drift", "for", "unkept concepts"
+    meaning = "The drift of the variants' mean output. Variants could agree by all saturating."
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is not None and concept.definition.writes_inputs
+
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        assert rows.groups is not None
+        before, after = (group_means(each, rows.groups) for each in (rows.original, rows.edited))
+        drift = super().of_rows(replace(rows, original=before, edited=after))
+        return drift.where(rows.starts_a_group(), torch.nan)
+
+
+class Agreement(RowMetric):
+    title = "Agreement"
+    meaning = "The share of ordinary inputs on which the model predicts as the original does."
+    higher_is_better, worst = True, 0.0
+
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        return (rows.output.decide(rows.original) == rows.output.decide(rows.edited)).float()
+
+    def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
+        return observed.rows(self, ORDINARY).as_share()
+
+
+class Perplexity(RowMetric):
+    title, meaning = "Perplexity", "The perplexity on a sample of the ordinary texts' tokens."
+    worst, measures_the_task = math.inf, True
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is None and schema.label_metric == "perplexity"
+
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        return torch.nn.functional.cross_entropy(rows.edited, rows.labels, reduction="none")
+
+    def score(self, observed: Comparison, concept: str) -> Draws:
+        return np.exp(super().score(observed, concept))

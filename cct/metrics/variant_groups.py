@@ -1,0 +1,110 @@
+"""A model's outputs on groups of variants, and the statistics of their differences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from cct.core.labels import MISSING, Codes
+from cct.metrics.bootstrap import Draws, Resampler, ratio
+
+
+@dataclass(frozen=True)
+class Reaction:
+    """Two models' outputs on the same rows, as coordinates in which distance is Euclidean."""
+
+    before: np.ndarray
+    after: np.ndarray
+
+
+def _mean(values: np.ndarray, weights: Draws) -> Draws:
+    """Take the weighted mean over the last axis, of the values that are not NaN."""
+    known = ~np.isnan(values)
+    return ratio((np.where(known, values, 0) * weights).sum(-1), (known * weights).sum(-1))
+
+
+class VariantGroups:
+    """One concept's rows, in groups of variants. Groups and words are resampled independently."""
+
+    def __init__(
+        self,
+        groups: Codes,
+        decisions: np.ndarray,
+        reaction: Reaction | None,
+        resamples: int,
+        *,
+        group_units: Codes | None,
+        row_units: Codes | None = None,
+        values: np.ndarray | None = None,
+        own_values: int = 0,
+    ) -> None:
+        """Each array has an entry for every row.
+
+        Args:
+            groups: Rows with one code are variants of one input.
+            decisions: The model's predictions. Variants flip if theirs differ.
+            reaction: The outputs of the original and of the model, if they are known.
+            resamples: The number of bootstrap resamples.
+            group_units: The units by which whole groups are resampled, or None to keep them all.
+            row_units: The units by which single rows are resampled, such as their words.
+                `MISSING` marks a row that is always kept.
+            values: Numbers that describe each row, such as a word's scores.
+            own_values: How many of those columns are the concept. The others are held constant.
+        """
+        self.decisions, self.reaction = decisions, reaction
+        self._values, self._own_values = values, own_values
+        _, first_rows, self._group_of_row = np.unique(
+            groups, return_index=True, return_inverse=True
+        )
+        rows = np.arange(len(groups))
+        self._members = csr_array((np.ones(len(rows)), (self._group_of_row, rows)))
+        units = np.full(len(rows), MISSING) if row_units is None else row_units
+        self._row_weights = Resampler(units, resamples, seed=2).weights()
+        self._row_weights[:, units == MISSING] = 1
+        self._weights: Draws = np.ones((1, len(first_rows)))
+        if group_units is not None:
+            self._weights = Resampler(group_units[first_rows], resamples, seed=1).weights()
+        self._sizes = self._sums(np.ones(len(rows)))
+        words = np.where(units == MISSING, -1 - self._group_of_row, units)
+        samples = (groups if group_units is None else group_units, words)
+        self.sample_size = min(len(np.unique(each)) for each in samples)
+        """The number of independent groups or words, whichever are fewer."""
+
+    def _sums(self, values: np.ndarray) -> Draws:
+        """Sum the rows' values within each group, as (draws, groups)."""
+        return np.asarray((self._members @ (self._row_weights * values).T).T)
+
+    def _covariances(self, first: np.ndarray, second: np.ndarray) -> Draws:
+        """Return the covariance of two columns within each group, as (draws, groups)."""
+        means = [ratio(self._sums(each), self._sizes) for each in (first, second, first * second)]
+        return means[2] - means[0] * means[1]
+
+    def _pooled(self, first: np.ndarray, second: np.ndarray) -> Draws:
+        """Pool the covariances within groups, as (draws, first's columns, second's columns)."""
+        weights = self._weights * self._sizes
+        pairs = [[_mean(self._covariances(a, b), weights) for b in second.T] for a in first.T]
+        return np.nan_to_num(np.array(pairs).transpose(2, 0, 1))
+
+    def spread(self, outputs: np.ndarray) -> Draws:
+        """Return the mean standard deviation within groups, or that of the part values explain."""
+        own = self._own_values
+        if self._values is None or not own:
+            variances = np.sum([self._covariances(each, each) for each in outputs.T], axis=0)
+            return _mean(np.sqrt(variances.clip(min=0)), self._weights)
+        moment = self._pooled(self._values, self._values)
+        slopes = (np.linalg.pinv(moment) @ self._pooled(self._values, outputs))[:, :own]
+        explained = np.einsum("dak,dab,dbk->d", slopes, moment[:, :own, :own], slopes)
+        return np.asarray(np.sqrt(explained.clip(min=0)))
+
+    def flip_rate(self) -> Draws:
+        """Return the mean share of a group's pairs whose decisions differ."""
+        cells, cell_of_row = np.unique(
+            [self._group_of_row, self.decisions], axis=1, return_inverse=True
+        )
+        rows = np.arange(len(self.decisions))
+        members = csr_array((np.ones(len(rows)), (cell_of_row.ravel(), rows)))
+        alike = np.zeros_like(self._sizes)
+        np.add.at(alike.T, cells[0], (members @ self._row_weights.T) ** 2)
+        # A word that is drawn twice makes no pair with itself.
+        pairs = self._sizes**2 - (self._members @ (self._row_weights**2).T).T
+        return _mean(ratio(self._sizes**2 - alike, pairs), self._weights)

@@ -1,0 +1,11 @@
+"""The kinds of output that a whole model may have. Each implements `Output`."""
+
+from cct.outputs.classes import Classes
+from cct.outputs.output import Output
+from cct.outputs.tokens import MaskedToken, NextToken
+
+OUTPUTS: dict[str, Output] = {
+    "classes": Classes(),
+    "next_token": NextToken(),
+    "masked_token": MaskedToken(),
+}

@@ -1,0 +1,90 @@
+"""The output of a classifier that gives each input one of several classes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from cct.core.errors import InputError
+from cct.nn.groups import group_means
+from cct.outputs.output import Defaults, Output
+
+COMPARED = 10
+"""Of many classes, only this many of the likeliest are compared. The rest are seldom predicted."""
+FEW_CLASSES_DRIFT, MANY_CLASSES_DRIFT = 0.01, 0.05
+"""Either bound costs up to two points of accuracy. With many classes, drift is larger for that."""
+TEXT_ROWS = {"train": 2000, "validation": 300, "test": 1000}
+IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
+"""An image costs several times as much as a text, so fewer keep a sweep to minutes on a CPU."""
+STEPS, TEXT_STEPS = 110, 160
+"""The steps that fit in about two minutes on a CPU. A text classifier's steps cost less."""
+
+
+def log_odds(logits: Tensor) -> Tensor:
+    """Scale centred logits, so that a row's length is the typical log-odds between two classes.
+
+    A single column is a score of its own, and is returned as it is.
+    """
+    width = logits.shape[1]
+    if width == 1:
+        return logits
+    return (logits - logits.mean(1, keepdim=True)) * math.sqrt(2 / (width - 1))
+
+
+def head_kind(config: Any) -> str:
+    """Say how transformers reads a classification head: `classes`, `labels` or `score`."""
+    if config.problem_type == "regression" or config.num_labels == 1:
+        return "score"
+    is_sigmoid = getattr(config, "function_to_apply", None) == "sigmoid"
+    is_multi_label = is_sigmoid or config.problem_type == "multi_label_classification"
+    return "labels" if is_multi_label else "classes"
+
+
+class Classes(Output):
+    description = "a text or image classifier that gives each input one class"
+
+    def describes(self, config: Any) -> bool:
+        return head_kind(config) == "classes"
+
+    def defaults(self, modality: str, width: int) -> Defaults:
+        return Defaults(
+            rows=IMAGE_ROWS if modality == "images" else TEXT_ROWS,
+            drift=FEW_CLASSES_DRIFT if width <= COMPARED else MANY_CLASSES_DRIFT,
+            steps=TEXT_STEPS if modality == "text" else STEPS,
+        )
+
+    def check_width(self, width: int) -> None:
+        if width < 2:
+            raise InputError(
+                "source: the model has one output, so it has no log-odds to compare. Editing in "
+                "place takes a classifier with two classes or more."
+            )
+
+    def label_metric(self, *, has_labels: bool) -> str | None:
+        return "accuracy" if has_labels else None
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def decide(self, outputs: Tensor) -> Tensor:
+        return outputs.argmax(1)
+
+    def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
+        """Return KL(original ‖ edited) for each row."""
+        before = original.log_softmax(1)
+        return (before.exp() * (before - edited.log_softmax(1))).sum(1)
+
+    def compared(self, original: Tensor, groups: Tensor) -> Tensor:
+        if original.shape[1] <= COMPARED:
+            return super().compared(original, groups)
+        return group_means(original.softmax(1), groups).topk(COMPARED).indices
+
+    def coordinates(self, outputs: Tensor) -> Tensor:
+        return log_odds(outputs)
+
+    def stored(self, outputs: Tensor) -> Tensor:
+        return outputs - outputs.amax(1, keepdim=True)
+
+    def shown(self, probabilities: Tensor) -> Sequence[int]:
+        return [1] if len(probabilities) == 2 else super().shown(probabilities)

@@ -1,0 +1,71 @@
+"""A recipe says how one model is made. It is one point of the search space."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method, a head or a way of selecting concepts, with its searched parameters' values."""
+
+    name: str
+    items: tuple[tuple[str, Any], ...] = ()
+
+    @classmethod
+    def of(cls, name: str, **values: Any) -> "Choice":
+        return cls(name, tuple(sorted((k, v) for k, v in values.items() if v is not None)))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return dict(self.items)
+
+
+@dataclass(frozen=True)
+class Edit:
+    method: Choice
+    concepts: tuple[str, ...]
+    """The concepts to suppress. Empty if the trial itself chooses them, as gates do."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The part of a recipe that all workflows share. Each workflow derives its own from it."""
+
+    layer: str
+    edit: Edit | None = None
+
+    @property
+    def suppress(self) -> tuple[str, ...]:
+        return self.edit.concepts if self.edit else ()
+
+    @property
+    def chooses_concepts(self) -> bool:
+        """Whether the concepts to suppress are only known once the trial has run."""
+        return self.edit is not None and not self.edit.concepts
+
+    def with_mask(self, concepts: tuple[str, ...], method: Choice | None = None) -> Self:
+        """Return a recipe that suppresses `concepts`, with `method` or else the present one."""
+        if method is None and self.edit is not None:
+            method = self.edit.method
+        return replace(self, edit=Edit(method, concepts) if method and concepts else None)
+
+    def model(self) -> Self:
+        """Drop the settings that do not affect the trained model, so that recipes compare equal."""
+        return self
+
+    def approach(self) -> Hashable:
+        """Return a key that is equal for recipes which differ only in minor settings."""
+        return self
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The recipe's searched parameters, by their names in the spec's `space`."""
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        raise NotImplementedError

@@ -1,0 +1,52 @@
+"""Estimating a running sweep's remaining time from the trials that have finished."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import fmean, median_low
+
+from cct.records.record import Record
+from cct.search.trial_queue import TrialQueue
+
+SIMILAR_TRIALS = 200
+"""A matrix's sweep without trials of its own is estimated from this many of the others' trials."""
+TEST_TRIALS = 4
+"""Scoring one model on test, with its intervals, takes about as long as this many quick trials."""
+TEST_SHARE = 0.25
+"""In a phase with few trials the test reuses their fits, and takes at most this share as long."""
+
+
+class TimeLeft:
+    def __init__(self, queues: list[TrialQueue], now: Callable[[], float] = time.monotonic) -> None:
+        """Start the clock. Trials that are recorded already count only as examples."""
+        self._queues, self._now, self._started = queues, now, now()
+        self._earlier = self._trial_seconds()
+
+    def _trial_seconds(self) -> float:
+        return sum(record.seconds for queue in self._queues for record in queue.records)
+
+    def seconds(self) -> float | None:
+        """Return the estimate, or None before the first trial has finished and after the last."""
+        spent = self._trial_seconds() - self._earlier
+        counts = [each for queue in self._queues for each in queue.progress().values()]
+        # Scoring on test reports no progress, so an estimate would only grow while it runs.
+        if spent <= 0 or all(done >= total for done, total in counts):
+            return None
+        similar = [record for queue in self._queues for record in queue.records][-SIMILAR_TRIALS:]
+        needed = sum(_work_left(queue, queue.records or similar) for queue in self._queues)
+        return (self._now() - self._started) * needed / spent
+
+
+def _work_left(queue: TrialQueue, timed: list[Record]) -> float:
+    """Estimate the seconds that one worker would need for the rest of a sweep."""
+    by_phase = defaultdict(list)
+    for record in timed:
+        by_phase[queue.phase_of(record.job)].append(record.seconds)
+    usual = by_phase["search"] or [0.0]
+    quick = median_low(record.seconds for record in timed)
+    needed = 0.0
+    for phase, (done, total) in queue.progress().items():
+        needed += (total - done) * fmean(by_phase[phase] or usual)
+        if phase != queue.selection.requests_are:
+            needed += min(TEST_TRIALS, total * TEST_SHARE) * quick
+    return needed

@@ -1,0 +1,161 @@
+"""What a sweep needs from a workflow. All that is particular to one lives in `cct.workflows`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from PIL import Image
+from rich.console import Console
+
+from cct.executors.executor import Executor
+from cct.executors.runner import Runner
+from cct.metrics.assessment import Assessment
+from cct.model.files import Files
+from cct.nn.context import Context
+from cct.records.journal import Journal
+from cct.records.manifest import library_versions
+from cct.records.outputs import Outputs
+from cct.records.recipe import Recipe
+from cct.records.record import Job, Record
+from cct.records.trial_table import TrialColumns
+from cct.report.sweep_report import SweepReport
+from cct.search.audit import Audit
+from cct.search.selection import Selection
+from cct.sources.load import model_revision
+from cct.spec.schema import Spec
+from cct.spec.used_keys import UsedKeys
+from cct.storage.store import Store
+
+Manifest = dict[str, Any]
+"""The journal's record of what identifies a sweep: its spec, and hashes of its data and source."""
+ShowPictures = Callable[[dict[str, Image.Image]], None]
+"""Adds named pictures to TensorBoard."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """A workflow's part of `summary.json`."""
+
+    concepts: dict[str, dict[str, Any]]
+    """Each concept's verdict, with the evidence for it."""
+    warnings: list[str] = field(default_factory=list)
+    sections: dict[str, Any] = field(default_factory=dict)
+    """Further top-level keys."""
+
+
+class Evaluator:
+    """Scores the chosen models on the test rows, and exports them. It stays on the driver."""
+
+    runner: Runner
+
+    def work_ahead(self, runs: Sequence[Record]) -> list[tuple[Job, Any]]:
+        """List jobs, each with test rows, by which workers can speed up `assess` for these runs."""
+        return []
+
+    def on_own_rows(self, run: Record) -> dict[str, float]:
+        """Score the constraints on the rows that a model learned from, if that is not recorded."""
+        return {}
+
+    def assess(self, run: Record) -> Assessment:
+        raise NotImplementedError
+
+    def findings(self, audit: Audit, selection: Selection, records: list[Record]) -> Findings:
+        raise NotImplementedError
+
+    def model_files(self, run: Record) -> Files:
+        raise NotImplementedError
+
+    def illustrate(self, run: Record, outputs: Outputs, show: ShowPictures) -> dict[str, Any]:
+        """Write the winner's pictures, and return any keys of the summary that go with them."""
+        return {}
+
+    def close(self) -> None:
+        """Free the memory that loaded models hold."""
+
+
+class Plan:
+    """A checked spec, with its data read and its defaults filled in. Nothing is trained yet."""
+
+    spec: Spec
+    account: list[str]
+    """Sentences that tell the user what was read."""
+    warnings: list[str]
+    idle_keys: dict[str, str]
+    """The keys that are set but change nothing in this sweep, each with the reason."""
+
+    def fingerprint(self) -> Manifest:
+        """Return the `hashes` of all that must not change in a resumed sweep, and its `source`."""
+        raise NotImplementedError
+
+    def columns(self) -> TrialColumns:
+        raise NotImplementedError
+
+    def preview(self, console: Console) -> None:
+        """Print what `--dry-run` shows."""
+        raise NotImplementedError
+
+    def release_inputs(self) -> None:
+        """Free large inputs, which are read again if they are needed."""
+
+    def resume(self, journal: Journal) -> None:
+        """Take over what an earlier run of this sweep found out before its first trial."""
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether the search space is known already. If not, `prepare` settles it."""
+        return True
+
+    def selection(self) -> Selection:
+        """Return the policy's selection, with an empty leaderboard."""
+        raise NotImplementedError
+
+    def prepare(self, store: Store, context: Context, executor: Executor) -> Evaluator:
+        """Put all that the trials read into the store."""
+        raise NotImplementedError
+
+    def lacks_files(self, outputs: Outputs) -> bool:
+        """Whether `save` has something to write again."""
+        return False
+
+    def save(self, journal: Journal, outputs: Outputs) -> None:
+        """Write what `prepare` found out into the sweep's folder."""
+
+
+class Workflow:
+    """One kind of sweep. An instance plans one matrix, so it may cache what the sweeps share."""
+
+    description: ClassVar[str]
+    """Completes the words "a sweep" in messages."""
+    used_keys: ClassVar[UsedKeys]
+    recipe: ClassVar[type[Recipe]]
+    report: ClassVar[type[SweepReport]]
+
+    def __init__(self, *, is_brief: bool = False) -> None:
+        """A brief sweep finds the same winner, but skips the report and what only that needs."""
+        self.is_brief = is_brief
+
+    @classmethod
+    def takes(cls, space: Mapping[str, Any]) -> bool:
+        """Whether a spec with this `space` asks for this workflow."""
+        raise NotImplementedError
+
+    def plan(self, spec: Spec, manifest: Manifest | None = None) -> Plan:
+        """Plan a new sweep, or one that was started with `manifest`."""
+        raise NotImplementedError
+
+    def release_inputs(self) -> None:
+        """Free the data that was cached for the sweeps to share."""
+
+    def stored_files(self, manifest: Manifest, run: Record, store: Store) -> Files | None:
+        """Return a trial's exported model if the store has all of it, so that no data is read."""
+        return None
+
+
+def manifest_of(plan: Plan) -> Manifest:
+    fingerprint = plan.fingerprint()
+    provenance = {
+        "versions": library_versions(),
+        "hashes": fingerprint["hashes"],
+        "source_revision": model_revision(str(plan.spec.source.name)),
+    }
+    return {"spec": plan.spec.model_dump(mode="json") | {"provenance": provenance}, **fingerprint}

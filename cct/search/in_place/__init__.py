@@ -1,1 +1,0 @@
-"""Which edit in place to try next, and which one wins."""

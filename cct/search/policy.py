@@ -1,0 +1,28 @@
+"""The settings by which a sweep picks its trials and its winner."""
+
+from dataclasses import dataclass
+
+from cct.search.race import Race
+from cct.search.space import Space
+from cct.search.winner import WinnerRule
+from cct.spec.schema import SearchSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    rule: WinnerRule
+    baseline_rule: WinnerRule
+    """The rule that picks each baseline's best trial."""
+    effort: SearchSpec
+    """The sampler and its seed, and the numbers of trials, finalists and reruns."""
+    spaces: dict[str | None, Space]
+    """The search's space under None, and that of each tuned baseline under its name."""
+    front_metrics: tuple[str, ...] = ()
+    """The metrics of the Pareto front that the answer shows."""
+    race: Race | None = None
+    """Stops the tuning early, when results no longer improve."""
+    tunes_on_sample: bool = False
+    """Whether tuning uses a sample of a large data set. Reruns always use all of it."""
+
+    def rule_for(self, baseline: str | None) -> WinnerRule:
+        return self.baseline_rule if baseline else self.rule

@@ -1,0 +1,60 @@
+"""Choosing the models that are scored on test: the winner, and each baseline's best."""
+
+from collections.abc import Collection
+
+from cct.records.record import Job, Record
+from cct.search.candidates import Candidate
+from cct.search.leaderboard import Leaderboard
+from cct.search.reruns import Request
+
+Chosen = dict[str | None, tuple[Candidate, Record]]
+"""The winner under None and each baseline under its name, with the run that is tested."""
+
+
+class Selection:
+    """Decides from the leaderboard alone. Each workflow adds the runs that its answer needs."""
+
+    requests_are = "reruns"
+    """What the progress display calls the runs that `requests` asks for."""
+
+    def __init__(self, board: Leaderboard) -> None:
+        self.board, self.policy, self.rule = board, board.policy, board.policy.rule
+
+    def requests(self, tuned: Collection[str | None]) -> list[Request]:
+        """List the runs still needed, given that the tuning of those in `tuned` has ended."""
+        raise NotImplementedError
+
+    def expected_requests(self) -> int:
+        """Estimate how many runs `requests` will ask for in all."""
+        raise NotImplementedError
+
+    def winner(self) -> Candidate | None:
+        raise NotImplementedError
+
+    def best_baseline(self, baseline: str) -> Candidate | None:
+        raise NotImplementedError
+
+    def to_beat(self, job: Job) -> float | None:
+        """Return the score that this job must come near to be finished, if it may stop early."""
+        return None
+
+    def judged(self) -> list[Candidate]:
+        """Return the search's models, each with the runs that it is judged by."""
+        return self.board.tuned(None)
+
+    def runners_up(self) -> list[Candidate]:
+        """Return the models to offer instead, if no edit has won."""
+        if self.winner() is not None:
+            return []
+        return [each for each in self.judged() if not each.collapsed and self.rule.broken(each)]
+
+    def chosen(self) -> Chosen:
+        best: dict[str | None, Candidate | None] = {None: self.winner()}
+        best |= {name: self.best_baseline(name) for name in self.policy.effort.baselines or ()}
+        return {name: (each, self._tested_run(each, name)) for name, each in best.items() if each}
+
+    def _tested_run(self, candidate: Candidate, baseline: str | None) -> Record:
+        """Pick the one of a candidate's reruns that is scored on test and exported."""
+        rule = self.policy.rule_for(baseline)
+        best = rule.choose([Candidate((run,)) for run in candidate.runs], self.board.tuned(None))
+        return best.runs[0] if best else rule.most_within(candidate.runs)

@@ -1,0 +1,126 @@
+"""Scoring edited models on test, giving each concept its verdict, and exporting."""
+
+from dataclasses import asdict
+from typing import Any
+
+from cct.metrics.assessment import Assessment
+from cct.metrics.comparison import ComparedConcept
+from cct.model.edited import EditedModel
+from cct.model.files import Files, model_files
+from cct.nn.context import Context
+from cct.records.outputs import Outputs
+from cct.records.record import Record
+from cct.run.workflow import Evaluator, Findings, ShowPictures
+from cct.search.audit import Audit, TestedModel
+from cct.search.candidates import Candidate
+from cct.search.selection import Selection
+from cct.search.winner import WinnerRule
+from cct.sources.backbone import Tensors
+from cct.storage.store import Artifact, Store
+from cct.workflows.in_place.examples import Examples
+from cct.workflows.in_place.planning.inputs import store_inputs
+from cct.workflows.in_place.planning.problem import EditProblem
+from cct.workflows.in_place.selection import LEAST_GAIN, ORIGINAL
+from cct.workflows.in_place.trial.runner import WeightRunner, scored_batches
+from cct.workflows.in_place.trial.weights import edited_weights
+from cct.workflows.in_place.trial.workspace import Workspace, release_workspace, workspace_for
+
+TEST_RESAMPLES = 1000
+"""The ends of a 95% interval rest on the outer 2.5% of the resamples, so they need this many."""
+NO_REACTION = 0.01
+"""A spread of less than this many log-odds changes no probability by more than a quarter point."""
+
+
+def _verdict(
+    concept: ComparedConcept, winner: TestedModel | None, original: TestedModel | None
+) -> tuple[str, str]:
+    """Return a concept's verdict, and the reason for it."""
+    name, role = concept.name, concept.role
+    if role == "keep":
+        return "keep", "The spec gives it this role."
+    if original and original.candidate.value(f"spread/{name}") < NO_REACTION:
+        return "no_effect", "The original hardly reacts to it."
+    if winner is None or name not in winner.candidate.suppress:
+        return "unsure" if role == "suppress" else "keep", "No edit of it pays within the bounds."
+    left = winner.candidate.value(f"sensitivity/{name}")
+    verdict = "suppress" if left <= 1 - LEAST_GAIN else "unsure"
+    return verdict, f"On validation, the edit leaves {left:.0%} of the reaction."
+
+
+def _sites(rule: WinnerRule, records: list[Record]) -> list[dict[str, Any]]:
+    """Describe, for each band and method, the best trial within the bounds or else the nearest."""
+    trials = [Candidate((each,)) for each in records if each.job.baseline is None and each.metrics]
+    best: dict[tuple[str, str], Candidate] = {}
+    for trial in sorted(trials, key=rule.distance):
+        best.setdefault((trial.recipe.layer, trial.recipe.params["method"]), trial)
+    return [
+        {
+            "layer": layer,
+            "method": method,
+            "trial_id": trial.runs[0].job.trial_id,
+            "status": trial.runs[0].status,
+            "broken": rule.broken(trial),
+            **{name: trial.value(name) for name in ("sensitivity", "drift")},
+        }
+        for (layer, method), trial in best.items()
+    ]
+
+
+class WeightEvaluator(Evaluator):
+    runner: WeightRunner
+
+    def __init__(self, problem: EditProblem, store: Store, context: Context) -> None:
+        self._problem, self._store, self._context = problem, store, context
+        self._inputs, spec = store_inputs(problem, store, context.device), problem.spec
+        self.runner = WeightRunner(
+            self._inputs.task,
+            tuple(dict.fromkeys([*(spec.objectives or ()), *spec.constraints])),
+            drift_bound=spec.constraints["drift"].max or 0,
+            compares_in_pairs=len(spec.objectives or ()) > 1,
+        )
+
+    @property
+    def _space(self) -> Workspace:
+        return workspace_for(self._inputs.task, self._store, self._context.device)
+
+    def close(self) -> None:
+        release_workspace()
+
+    def assess(self, run: Record) -> Assessment:
+        *_, scores = scored_batches(self._space, run.job.recipe, self._inputs.test, self._context)
+        return Assessment(scores.comparison(TEST_RESAMPLES))
+
+    def findings(self, audit: Audit, selection: Selection, records: list[Record]) -> Findings:
+        winner, original = audit.winner, audit.baselines.get(ORIGINAL)
+        concepts = {}
+        for name, concept in self._problem.schema.concepts.items():
+            verdict, reason = _verdict(concept, winner, original)
+            concepts[name] = {"verdict": verdict, "reason": reason, "role": concept.role}
+        sections = {
+            "in_place": True,
+            "rows": {part: len(split) for part, split in self._problem.rows.splits.items()},
+            "sites": _sites(selection.rule, records),
+            "examples": [],
+        }
+        return Findings(concepts=concepts, sections=sections)
+
+    def _weights(self, run: Record) -> Tensors:
+        return edited_weights(self._space, run.job.recipe, self._context)[0]
+
+    def model_files(self, run: Record) -> Files:
+        problem, network = self._problem, self._space.network
+        changed = {f"model.{name}": each for name, each in self._weights(run).items()}
+        state = network.packed().tensors | changed
+        tensors = {f"network.{name}": each.cpu().contiguous() for name, each in state.items()}
+        inputs = problem.rows.splits["train"].inputs
+        row_shape = list(inputs.shape[1:]) if problem.spec.data.kind == "features" else None
+        pixel_range = getattr(problem.encoder, "pixel_range", None)
+        model = EditedModel(network, asdict(problem.rows.layout), row_shape, pixel_range)
+        return model_files(Artifact(tensors, {"module": model.describe()}), run.provenance())
+
+    def illustrate(self, run: Record, outputs: Outputs, show: ShowPictures) -> dict[str, Any]:
+        examples, drafts = Examples(), self._problem.drafts("test")
+        examples.collect(self._space, self._weights(run), self._inputs.test, drafts)
+        for name, content in examples.pictures.items():
+            outputs.write(name, content)
+        return {"examples": examples.described}

@@ -1,0 +1,126 @@
+"""Examples for the report: variants from test, with the model's answers before and after."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from cct.metrics.comparison import ComparedConcept
+from cct.nn.groups import group_means
+from cct.records.folder import FIGURES
+from cct.sources.backbone import Tensors
+from cct.sources.whole.hugging_face import HuggingFaceNetwork
+from cct.sources.whole.network import Network
+from cct.storage.store import Key
+from cct.workflows.in_place.planning.variant_builder import Draft, Row
+from cct.workflows.in_place.trial.workspace import Workspace
+
+SHOWN_GROUPS = 4
+CONTINUED_TOKENS = 10
+PICTURE_SIDE = 224
+LONGEST_TEXT = 300
+
+
+def _extremes(
+    space: Workspace, concept: ComparedConcept, batches: Sequence[Key], drafts: list[Draft]
+) -> list[list[Row]]:
+    """The two variants that the original tells apart most, from the worst group to the median."""
+    found = []
+    for key, draft in zip(batches, drafts, strict=True):
+        if concept.name not in space.marks(key):
+            continue
+        batch = space.batch(key)
+        marked = batch.marked[concept.name]
+        logits = batch.reference[marked.outputs].float()
+        output = space.network.output
+        logits = output.coordinates(
+            logits.gather(1, concept.compared(output, logits, marked.groups))
+        )
+        if concept.width:  # Words that differ in this concept, and in no other.
+            others = marked.values[:, concept.width :]
+            is_usual = (others == others.median(0).values).all(1, keepdim=True)
+            logits = torch.where(is_usual, logits, group_means(logits, marked.groups))
+        distances = torch.cdist(logits, logits)
+        for group in marked.groups.unique():
+            (own,) = (marked.groups == group).nonzero().T
+            farthest = divmod(int(distances[own][:, own].argmax()), len(own))
+            rows = batch.rows_of(marked.outputs[own[sorted(farthest)]]).tolist()
+            found.append((float(distances[own][:, own].max()), [draft[row] for row in rows]))
+    found.sort(key=lambda each: -each[0])
+    step = max(1, len(found) // (2 * (SHOWN_GROUPS - 1)))
+    return [rows for _, rows in found[::step][:SHOWN_GROUPS]]
+
+
+def _logits(network: Network, weights: Tensors, inputs: Tensors) -> Tensor:
+    inputs = {name: each.to(network.device) for name, each in inputs.items()}
+    named = {f"model.{name}": each for name, each in weights.items()}
+    arguments = (inputs, network.readout(inputs))
+    return torch.func.functional_call(network, named, arguments, tie_weights=False)[0]
+
+
+def _continuation(network: HuggingFaceNetwork, weights: Tensors, text: str) -> str:
+    tokens = network.encode([text])["input_ids"]
+    for _ in range(CONTINUED_TOKENS):
+        inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+        following = _logits(network, weights, inputs).argmax().cpu()
+        tokens = torch.cat([tokens, following.reshape(1, 1)], 1)
+    return str(network.preprocessor.decode(tokens[0, -CONTINUED_TOKENS:], skip_special_tokens=True))
+
+
+def _answer(
+    network: Network, weights: Tensors, concept: ComparedConcept, item: Any
+) -> dict[str, Any]:
+    chances = network.probabilities(_logits(network, weights, network.encode([item]))[None])[0]
+    shown = concept.contrast or network.output.shown(chances)
+    answer: dict[str, Any] = {
+        "outputs": [
+            {"name": network.output_name(n), "probability": float(chances[n])} for n in shown
+        ]
+    }
+    if (
+        isinstance(network, HuggingFaceNetwork)
+        and network.per_token
+        and network.per_token.continues_texts
+    ):
+        answer["continuation"] = _continuation(network, weights, item)
+    return answer
+
+
+@dataclass
+class Examples:
+    described: list[dict[str, Any]] = field(default_factory=list)
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    """By their path in the sweep's folder."""
+
+    def _picture(self, image: Image.Image) -> str:
+        (small := image.copy()).thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+        small.save(encoded := io.BytesIO(), "PNG")
+        self.pictures[name := f"{FIGURES}/example-{len(self.pictures) + 1}.png"] = (
+            encoded.getvalue()
+        )
+        return name
+
+    @torch.no_grad()
+    def collect(
+        self, space: Workspace, weights: Tensors, batches: Sequence[Key], drafts: list[Draft]
+    ) -> None:
+        for concept in space.task.schema.concepts.values():
+            is_shown = concept.definition.has_variants and concept.role != "keep"
+            for rows in _extremes(space, concept, batches, drafts) if is_shown else ():
+                described = []
+                for item in (row.make() for row in rows):
+                    is_picture = isinstance(item, Image.Image)
+                    text = " / ".join(item) if isinstance(item, tuple) else str(item)
+                    described.append(
+                        {
+                            "text": None if is_picture else text[:LONGEST_TEXT],
+                            "picture": self._picture(item) if is_picture else None,
+                            "before": _answer(space.network, {}, concept, item),
+                            "after": _answer(space.network, weights, concept, item),
+                        }
+                    )
+                self.described.append({"concept": concept.name, "rows": described})

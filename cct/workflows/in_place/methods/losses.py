@@ -1,0 +1,112 @@
+"""What training minimises: the reaction to each concept, and the drift on ordinary inputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cct.metrics.comparison import ORDINARY, ComparedConcept
+from cct.nn.groups import group_firsts, group_means
+from cct.storage.store import Key
+from cct.workflows.in_place.trial.batch import Batch, Marked
+from cct.workflows.in_place.trial.workspace import Workspace
+
+LEVEL_WEIGHT = 0.05
+"""Variants could agree by all saturating. A term of this weight holds their mean where it was."""
+DIVERGENCE_WEIGHT = 5.0
+"""A divergence is several times smaller than the change in log-odds behind it. This evens them."""
+SMOOTHING = 0.1
+"""Below this many log-odds the loss is quadratic, so that its gradient vanishes at the optimum."""
+
+
+def _within(values: Tensor, marked: Marked) -> Tensor:
+    return values - group_means(values, marked.groups)
+
+
+class Loss:
+    """The sum of each concept's reaction, scaled to start at `pull`, and the drift in log-odds."""
+
+    def __init__(
+        self, space: Workspace, keys: Sequence[Key], suppress: Sequence[str], pull: float
+    ) -> None:
+        self._task, self._suppress, self._pull = space.task, suppress, pull
+        self._output = space.network.output
+        self._slopes = self._regressed(space, keys)
+        sizes = defaultdict(list)
+        for batch in map(space.batch, keys):
+            for name in batch.marked.keys() & set(suppress):
+                sizes[name].append(self._reaction(name, batch.reference.float(), batch)[0])
+        self._sizes = {n: torch.stack(each).mean().clamp_min(1e-8) for n, each in sizes.items()}
+
+    def _squares(self, outputs: Tensor) -> Tensor:
+        return self._output.coordinates(outputs).square().sum(1)
+
+    def _size(self, outputs: Tensor) -> Tensor:
+        """Return the rows' mean length. With squared lengths, a few rows would rule every step."""
+        return ((self._squares(outputs) + SMOOTHING**2).sqrt() - SMOOTHING).mean()
+
+    def _regressed(self, space: Workspace, keys: Sequence[Key]) -> dict[str, Tensor]:
+        """For each concept with values, the slopes of the original's logits on them."""
+        squares, products = dict[str, Tensor](), dict[str, Tensor]()
+        for batch in map(space.batch, keys):
+            for name, marked in batch.marked.items():
+                if name in self._suppress and self._task.schema.concepts[name].width:
+                    values = _within(marked.values, marked)
+                    squares[name] = values.T @ values + squares.get(name, 0)
+                    logits = batch.reference[marked.outputs].float()
+                    products[name] = values.T @ logits + products.get(name, 0)
+        return {name: squares[name].pinverse() @ products[name] for name in squares}
+
+    def _wanted(self, concept: ComparedConcept, original: Tensor, marked: Marked) -> Tensor:
+        """The logits that the variants should have."""
+        if concept.definition.keeps_original:
+            return original[group_firsts(marked.groups)]
+        level = group_means(original, marked.groups)
+        if not concept.width:
+            return level
+        values, slopes = _within(marked.values, marked), self._slopes[concept.name]
+        if not concept.definition.has_variants:
+            return original - values[:, : concept.width] @ slopes[: concept.width]
+        return level + values[:, concept.kept] @ slopes[concept.kept, :]
+
+    def _reaction(self, name: str, logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """How far the variants are from what is wanted, and how far their mean has moved."""
+        concept, marked = self._task.schema.concepts[name], batch.marked[name]
+        original, logits = batch.reference[marked.outputs].float(), logits[marked.outputs]
+        error = logits - self._wanted(concept, original, marked)
+        compared = error.gather(1, concept.compared(self._output, original, marked.groups))
+        if concept.definition.keeps_original:  # The unlikely classes say much about the features.
+            return self._size(compared) + self._size(error), error.new_zeros(())
+        level = group_means(compared, marked.groups)
+        return self._size(compared - level), self._squares(level).mean()
+
+    def _drift(self, logits: Tensor, original: Tensor) -> Tensor:
+        """The divergence hardly sees a confident model's logits shrink, so they are held too."""
+        likeliest = self._output.compared(
+            original, torch.arange(len(original), device=original.device)
+        )
+        moved = self._size((logits - original).gather(1, likeliest))
+        return moved + DIVERGENCE_WEIGHT * self._output.divergence(original, logits).mean()
+
+    def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
+        total = logits.sum() * 0
+        for name, marked in batch.marked.items():
+            own, original = logits[marked.outputs], batch.reference[marked.outputs].float()
+            concept = self._task.schema.concepts.get(name)
+            if name in self._suppress:
+                reaction, level = self._reaction(name, logits, batch)
+                total = total + self._pull * reaction / self._sizes[name] + LEVEL_WEIGHT * level
+            if name == ORDINARY or (concept and concept.role == "keep" and not self._shares(batch)):
+                total = total + self._drift(own, original)
+            elif concept and concept.contrast and name in self._suppress:
+                others = torch.ones_like(own[0], dtype=torch.bool)
+                others[list(concept.contrast)] = False
+                if others.sum() > 1:
+                    rest = self._output.divergence(original[:, others], own[:, others]).mean()
+                    total = total + DIVERGENCE_WEIGHT * rest
+        return total
+
+    def _shares(self, batch: Batch) -> bool:
+        """Whether a suppressed concept's term covers this batch's rows already."""
+        return not batch.marked.keys().isdisjoint(self._suppress)

@@ -1,0 +1,40 @@
+"""The interface of a method that edits weights."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from cct.core.parameters import Parameter
+from cct.metrics.comparison import ComparedConcept
+from cct.nn.context import Context
+from cct.outputs.output import Defaults
+from cct.records.recipe import Edit
+from cct.sources.whole.sites import Site
+from cct.workflows.in_place.trial.folding import Change
+from cct.workflows.in_place.trial.workspace import Workspace
+
+
+class WeightMethod:
+    """Works out an affine change of each site's output, which is then folded into the weights."""
+
+    parameter: Parameter
+    """The searched parameter that sets how strong the edit is. Larger values must be stronger."""
+    needs_keep = False
+    """Whether the method applies only if some concept has the role `keep`."""
+    is_trained = False
+    """Whether a fit takes minutes. The search runs few such trials, and stores their results."""
+
+    def options(self, modality: str, defaults: Defaults) -> Any:
+        """Return a dataclass with the defaults of the spec's `methods.NAME`, or None for none."""
+        return None
+
+    def searches_its_parameter(self, concepts: Collection[ComparedConcept]) -> bool:
+        return True
+
+    def changes(
+        self, space: Workspace, sites: Sequence[Site], edit: Edit, context: Context
+    ) -> dict[Site, Change]:
+        """Fit the edit. By default each site is changed on its own, by `change`."""
+        return {site: self.change(space, site, edit) for site in sites}
+
+    def change(self, space: Workspace, site: Site, edit: Edit) -> Change:
+        raise NotImplementedError

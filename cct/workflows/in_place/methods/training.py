@@ -1,0 +1,156 @@
+"""Edits that are trained: a low-rank term on each site, or every weight as the baseline does."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from statistics import fmean
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import nn
+
+from cct.core.errors import InputError
+from cct.core.parameters import Parameter, Range
+from cct.nn.context import Context
+from cct.outputs.output import Defaults
+from cct.records.recipe import Edit
+from cct.sources.backbone import Tensors
+from cct.sources.whole.sites import Site
+from cct.storage.store import Key
+from cct.workflows.in_place.methods.losses import Loss
+from cct.workflows.in_place.methods.method import WeightMethod
+from cct.workflows.in_place.trial.folding import Change, all_folded
+from cct.workflows.in_place.trial.workspace import Workspace
+
+WARM_UP = 0.05
+"""Adam's first steps are the least reliable, so the rate rises over this share of training."""
+STEPS_IN_AN_EPOCH = 10
+"""The loss is reported, and a trial may be saved or stopped, after this many steps."""
+TEXT_LEARNING_RATE = 0.001
+"""At the rate that suits images, a text model drifts several times as far."""
+PULL = Parameter("pull", float, Range(0.25, 25.0, log=True), least=1e-9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainedOptions:
+    rank: PositiveInt = 8
+    steps: PositiveInt
+    learning_rate: PositiveFloat = 0.003
+
+
+def _schedule(space: Workspace, suppress: Sequence[str], steps: int) -> list[tuple[Key, ...]]:
+    """Pick each step's batches: one of ordinary inputs, and one of each concept's variants."""
+    batch_kinds: dict[tuple[str, ...], list[Key]] = {}
+    unused = set(space.task.schema.names("search")) - set(suppress)
+    for key in space.task.train:
+        marks = space.marks(key)
+        if not unused.issuperset(marks):
+            batch_kinds.setdefault(marks, []).append(key)
+
+    def shuffled(keys: list[Key]) -> Iterator[Key]:
+        while True:
+            yield from (keys[n] for n in torch.randperm(len(keys)).tolist())
+
+    return list(islice(zip(*map(shuffled, batch_kinds.values()), strict=True), steps))
+
+
+def train(
+    space: Workspace,
+    edit: Edit,
+    parameters: nn.ParameterList,
+    weights: Callable[[], Tensors],
+    *,
+    first_block: int,
+    steps: int,
+    rate: float,
+    context: Context,
+) -> None:
+    """Train `parameters` by Adam. `weights` turns them into the model's changed weights."""
+    loss = Loss(space, space.task.train, edit.concepts, edit.method.values[PULL.name])
+    replay, optimiser = space.new_replay(), torch.optim.Adam(parameters, rate, fused=True)
+
+    def step(keys: Sequence[Key], done: float) -> float:
+        optimiser.param_groups[0]["lr"] = rate * min(1, done / WARM_UP + 0.1, 2 * (1 - done))
+        optimiser.zero_grad()
+        current, losses = weights(), []
+        for key in keys:
+            batch = space.batch(key)
+            losses.append(loss(replay.logits(key, batch, current, first_block), batch))
+        total = torch.stack(losses).sum()
+        total.backward()
+        nn.utils.clip_grad_norm_(parameters, 1.0)
+        optimiser.step()
+        return total.item()
+
+    with context.seeded():
+        schedule = _schedule(space, edit.concepts, steps)
+        for epoch in context.epochs(math.ceil(steps / STEPS_IN_AN_EPOCH), parameters, optimiser):
+            numbers = range(steps)[(epoch - 1) * STEPS_IN_AN_EPOCH : epoch * STEPS_IN_AN_EPOCH]
+            mean = fmean(step(schedule[number], number / steps) for number in numbers)
+            context.end_epoch("edit", epoch, {"loss": mean})
+
+
+class TrainedLowRank(WeightMethod):
+    """Adds a low-rank term to each site. It starts at zero, and reads random directions."""
+
+    parameter, is_trained = PULL, True
+
+    def options(self, modality: str, defaults: Defaults) -> TrainedOptions:
+        if modality == "text":
+            return TrainedOptions(steps=defaults.steps, learning_rate=TEXT_LEARNING_RATE)
+        return TrainedOptions(steps=defaults.steps)
+
+    def changes(
+        self, space: Workspace, sites: Sequence[Site], edit: Edit, context: Context
+    ) -> dict[Site, Change]:
+        options = TrainedOptions(**space.task.options[edit.method.name])
+        generator, changes = torch.Generator().manual_seed(context.seed), {}
+        for site in sites:
+            read = torch.randn(site.width, options.rank, generator=generator) / site.width**0.5
+            changes[site] = Change(
+                nn.Parameter(read.to(space.device)),
+                nn.Parameter(torch.zeros(read.T.shape, device=space.device)),
+                torch.zeros(site.width, device=space.device),
+            )
+        train(
+            space,
+            edit,
+            nn.ParameterList(part for each in changes.values() for part in (each.read, each.write)),
+            partial(all_folded, space.network.model, changes),
+            first_block=min(site.block for site in sites),
+            steps=options.steps,
+            rate=options.learning_rate,
+            context=context,
+        )
+        return changes
+
+
+def fine_tune(space: Workspace, edit: Edit, context: Context) -> Tensors:
+    """Train every weight of the blocks on the same loss, as counterfactual fine-tuning does."""
+    values = edit.method.values
+    if "steps" not in values:
+        raise InputError(
+            "cct 0.2 trained this fine_tuning for a set time, so it cannot be trained again to "
+            "the same model, and the store no longer has it. Run the sweep with more trials, "
+            "which trains a new one."
+        )
+    inside = tuple(f"{block}." for block in space.task.structure.blocks)
+    original = {n: p for n, p in space.network.model.named_parameters() if n.startswith(inside)}
+    trained = {n: nn.Parameter(p.to(torch.float32, copy=True)) for n, p in original.items()}
+
+    def weights() -> Tensors:
+        return {name: each.to(original[name].dtype) for name, each in trained.items()}
+
+    train(
+        space,
+        edit,
+        nn.ParameterList(trained.values()),
+        weights,
+        first_block=0,
+        steps=values["steps"],
+        rate=values["rate"],
+        context=context,
+    )
+    return weights()

@@ -1,0 +1,118 @@
+"""The one pass before any trial: the original's logits, and the sites' statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cct.core.console import progress_bar
+from cct.core.errors import InputError
+from cct.metrics.comparison import ORDINARY
+from cct.outputs.tokens import TokenOutput
+from cct.sources.backbone import PIXELS, Tensors
+from cct.sources.whole.hugging_face import HuggingFaceNetwork
+from cct.sources.whole.network import Network
+from cct.sources.whole.sites import Site
+from cct.storage.store import Key, Store
+from cct.workflows.in_place.planning.problem import EditProblem
+from cct.workflows.in_place.planning.variant_builder import Draft, Mark
+from cct.workflows.in_place.trial.batch import Batch, Marked
+from cct.workflows.in_place.trial.statistics import SiteStatistics, watching
+from cct.workflows.in_place.trial.task import EditTask
+
+
+@dataclass(frozen=True)
+class EditInputs:
+    task: EditTask
+    test: tuple[Key, ...]
+    """Kept out of `task`, so that only the answer can read it."""
+
+
+def _token_outputs(
+    network: HuggingFaceNetwork, output: TokenOutput, inputs: Tensors, draft: Draft, seed: int
+) -> tuple[Tensor, list[dict[str, Mark]]]:
+    """A language model's (row, token) positions, and their marks. It may mask `inputs`."""
+    generator, positions, marks = np.random.default_rng(seed), [], []
+    ids, mask, tokenizer = inputs["input_ids"], inputs["attention_mask"], network.preprocessor
+    for n, row in enumerate(draft):
+        concepts = {name: mark for name, mark in row.marks.items() if name != ORDINARY}
+        if concepts:
+            positions.append((n, int(output.answer_places(ids[n, None], mask[n, None], tokenizer))))
+            marks.append(concepts)
+        if ORDINARY in row.marks:
+            for place, token in output.scored_tokens(ids[n], mask[n], tokenizer, generator):
+                positions.append((n, place))
+                marks.append({ORDINARY: row.marks[ORDINARY]._replace(label=token)})
+    return torch.tensor(positions or [(0, 0)]), marks
+
+
+def _marked(marks: Sequence[dict[str, Mark]], name: str) -> Marked:
+    outputs = [n for n, each in enumerate(marks) if name in each]
+    groups, units, labels, values = zip(*(marks[n][name] for n in outputs), strict=True)
+    columns = (outputs, groups, units, labels, np.stack(values))
+    return Marked(*map(torch.tensor, columns))
+
+
+@torch.no_grad()
+def _run(
+    network: Network, draft: Draft, seed: int, statistics: dict[Site, SiteStatistics]
+) -> Batch:
+    inputs = network.encode([row.make() for row in draft])
+    if PIXELS in inputs:
+        inputs[PIXELS] = inputs[PIXELS].half()  # It halves the store.
+    positions, marks = None, [row.marks for row in draft]
+    if isinstance(network, HuggingFaceNetwork) and network.per_token:
+        positions, marks = _token_outputs(network, network.per_token, inputs, draft, seed)
+    names = dict.fromkeys(sorted(name for each in marks for name in each))
+    batch = Batch(inputs, positions, torch.empty(0), {name: _marked(marks, name) for name in names})
+    batch = Batch.unpacked(batch.packed(), network.device)
+    with watching(network, list(statistics), len(draft)) as outputs:
+        logits = network(batch.inputs, batch.positions)
+    if not logits.isfinite().all():
+        raise InputError("source: the model gives NaN or infinity. Check its weights and the data.")
+    for site, own in statistics.items():
+        own.add(outputs.pop(site.name), batch)
+    return Batch(batch.inputs, batch.positions, network.output.stored(logits), batch.marked)
+
+
+def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> EditInputs:
+    spec, concepts = problem.spec, problem.schema.concepts
+    store.get_or_compute(problem.source_key, problem.network.packed)
+    shared = {"hashes": problem.hashes, "size": spec.source.batch_size, "seed": spec.data.seed}
+    sites = dict.fromkeys(s for band in spec.space["layer"] for s in problem.structure.band(band))
+    of_sites = {site: Key.of("statistics", 1, shared | {"site": site.name}) for site in sites}
+
+    def stored(part: str) -> tuple[Key, ...]:
+        drafts, lacking = problem.drafts(part), dict[Site, SiteStatistics]()
+        keys = [
+            Key.of("batch", 1, shared | {"part": part, "number": n}) for n in range(len(drafts))
+        ]
+        if part == "train":
+            lacking = {s: SiteStatistics(concepts) for s in sites if not store.find(of_sites[s])}
+        if todo := [n for n, key in enumerate(keys) if lacking or not store.find(key)]:
+            with progress_bar(f"Running the original on {part:<10}", len(todo)) as advance:
+                for n in todo:
+                    batch = _run(problem.network.to(device), drafts[n], n, lacking)
+                    store.put(keys[n], batch.packed())
+                    advance(1)
+        for site, statistics in lacking.items():
+            store.put(of_sites[site], statistics.result())
+        return tuple(keys)
+
+    task = EditTask(
+        source=problem.source_key,
+        structure=problem.structure,
+        schema=problem.schema,
+        train=stored("train"),
+        validation=stored("validation"),
+        statistics={site.name: key for site, key in of_sites.items()},
+        options=spec.methods,
+        seed=spec.search.seed,
+        checkpoint_seconds=spec.search.checkpoint_seconds,
+    )
+    inputs = EditInputs(task, stored("test"))
+    problem.network.cpu()  # Trials need the card.
+    torch.cuda.empty_cache()
+    return inputs

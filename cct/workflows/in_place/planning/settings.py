@@ -1,0 +1,136 @@
+"""The defaults of a sweep in place: the space, the methods' options, bounds and baselines."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cct.core.errors import InputError, listing, not_one_of
+from cct.core.parameters import IN_PLACE, Domain, Range
+from cct.metrics import all_metrics
+from cct.metrics.comparison import ComparisonSchema
+from cct.outputs.output import Defaults
+from cct.search.space import parse_domain
+from cct.sources.whole.network import Network
+from cct.sources.whole.sites import Structure
+from cct.spec.schema import DataSpec, Spec
+from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.selection import BASELINE_KINDS, ORIGINAL
+from cct.workflows.in_place.trial.weights import FINE_TUNING
+
+LARGEST_TO_FINE_TUNE = 10**9
+"""With Adam, fine-tuning takes 16 bytes a parameter, so a larger model would not fit most cards."""
+VARIANT_DRIFT = 0.2
+"""Variants must move to meet at their mean, so this only stops them from all saturating."""
+KEPT_SHARE = 0.7
+"""A kept concept overlaps with those that go, so a stricter bound would rule out most edits."""
+BATCH_SIZE = 16
+"""A batch holds two groups of variants, and is small enough for a training step on a CPU."""
+TRIALS = 24
+"""This many trials cover every usual band, leave TPE about a dozen, and train three edits."""
+
+
+def check_data(data: DataSpec) -> None:
+    asked = {
+        "data.task: regression": data.task == "regression",
+        "data.shares.representative": "representative" in data.shares,
+        "data.rows.representative": "representative" in data.rows,
+        "data.rows.source": "source" in data.rows,
+    }
+    unsupported = [key for key, is_asked in asked.items() if is_asked]
+    if unsupported:
+        raise InputError(f"A sweep in place does not support {unsupported[0]}. Remove it.")
+
+
+def _space(request: Spec, structure: Structure, schema: ComparisonSchema) -> dict[str, Domain]:
+    given, keeps = request.space, bool(schema.names("keep"))
+    # Release 0.2 took `grid` for `random`, so its sweeps have ranges.
+    is_grid = request.search.sampler == "grid" and request.data.rules > 1
+    usual = [name for name, method in WEIGHT_METHODS.items() if keeps or not method.needs_keep]
+    space = {"transfer": [IN_PLACE], "method": usual, "layer": structure.usual_bands()}
+    known = list(
+        dict.fromkeys([*space, *(each.parameter.name for each in WEIGHT_METHODS.values())])
+    )
+    if unknown := [key for key in given if key not in known]:
+        raise not_one_of("space, in place", "key", unknown[0], known)
+    domains: dict[str, Any] = {key: given.get(key, default) for key, default in space.items()}
+    for band in domains["layer"]:
+        structure.band(band)
+    for name in domains["method"]:
+        if name not in WEIGHT_METHODS:
+            raise not_one_of("space.method, in place", "method", name, WEIGHT_METHODS)
+        if name not in usual:
+            raise InputError(f"space.method: {name} needs a concept with the role keep. Add one.")
+        if WEIGHT_METHODS[name].searches_its_parameter(schema.concepts.values()):
+            parameter = WEIGHT_METHODS[name].parameter
+            default = parameter.default
+            if is_grid and isinstance(default, Range):
+                default = [default.low, default.middle, default.high]
+            asked = given.get(parameter.name, default)
+            domains[parameter.name] = parse_domain(parameter, asked, is_grid=is_grid)
+    return domains
+
+
+def _options(request: Spec, defaults: Defaults) -> dict[str, Any]:
+    every = {n: method.options(request.data.kind, defaults) for n, method in WEIGHT_METHODS.items()}
+    usual = {name: options for name, options in every.items() if options is not None}
+    if unknown := [name for name in request.methods if name not in usual]:
+        raise InputError(
+            f"methods.{unknown[0]}: in place, only {listing(f'`{n}`' for n in usual)} has options. "
+            "Remove it."
+        )
+    filled = {}
+    for name, options in usual.items():
+        values = asdict(options)
+        if unknown := [key for key in request.methods.get(name, {}) if key not in values]:
+            raise not_one_of(f"methods.{name}", "key", unknown[0], values)
+        try:
+            checked = TypeAdapter(type(options)).validate_python(
+                values | request.methods.get(name, {})
+            )
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"methods.{name}.{problem['loc'][0]}: {problem['msg']}.") from None
+        filled[name] = asdict(checked)
+    return filled
+
+
+def _constraints(request: Spec, schema: ComparisonSchema, defaults: Defaults) -> dict[str, Any]:
+    if "drift" in request.constraints and not (request.constraints["drift"].max or 0) > 0:
+        raise InputError("constraints.drift: every edit drifts a little. Give a `max` above 0.")
+    usual: dict[str, Any] = {"drift": {"max": defaults.drift}}
+    if "variant_drift" in all_metrics(schema):
+        usual["variant_drift"] = {"max": VARIANT_DRIFT}
+    usual |= {f"sensitivity/{name}": {"min": KEPT_SHARE} for name in schema.names("keep")}
+    return usual | request.constraints
+
+
+def _baselines(request: Spec, network: Network) -> list[str]:
+    if request.search.baselines is None:
+        is_small = sum(each.numel() for each in network.parameters()) <= LARGEST_TO_FINE_TUNE
+        return [name for name in BASELINE_KINDS if is_small or name != FINE_TUNING]
+    # A spec always has `no_edit`, which here is the original.
+    named = [ORIGINAL if name == "no_edit" else name for name in request.search.baselines]
+    if unknown := [name for name in named if name not in BASELINE_KINDS]:
+        raise not_one_of("search.baselines, in place", "baseline", unknown[0], BASELINE_KINDS)
+    return [name for name in BASELINE_KINDS if name in named]
+
+
+def filled_settings(
+    request: Spec, network: Network, structure: Structure, schema: ComparisonSchema
+) -> dict[str, Any]:
+    metrics = all_metrics(schema)
+    for section in ("objectives", "constraints"):
+        if unknown := [name for name in getattr(request, section) or () if name not in metrics]:
+            raise not_one_of(f"{section}, in place", "metric", unknown[0], metrics)
+    defaults = network.output.defaults(request.data.kind, len(network.classes))
+    trials = request.search.trials if "trials" in request.search.model_fields_set else TRIALS
+    return {
+        "source": dict(request.source) | {"batch_size": request.source.batch_size or BATCH_SIZE},
+        "space": _space(request, structure, schema),
+        "methods": _options(request, defaults),
+        "objectives": request.objectives or ["sensitivity"],
+        "constraints": _constraints(request, schema, defaults),
+        "search": dict(request.search)
+        | {"trials": trials, "baselines": _baselines(request, network)},
+    }

@@ -1,0 +1,77 @@
+"""Finding a model's sites, and checking on a few rows that edits fold and blocks can be skipped."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cct.core.errors import InputError
+from cct.sources.whole.network import Network
+from cct.sources.whole.sites import Site, Structure, channels_last, find_sites
+from cct.workflows.in_place.trial.batch import Batch
+from cct.workflows.in_place.trial.folding import Change, folded
+from cct.workflows.in_place.trial.replay import Replay
+
+SHORT_TEXT = 200
+
+
+def _changed(change: Change, module: nn.Module, _: Any, output: Any) -> Any:
+    if isinstance(output, tuple):
+        return _changed(change, module, _, output[0]), *output[1:]
+    rows = channels_last(module, output).float()
+    rows = (rows + rows @ change.read @ change.write + change.shift).to(output.dtype)
+    return rows if channels_last(module, output) is output else rows.movedim(-1, 1)
+
+
+def _all_fold(network: Network, batch: Batch, sites: list[Site]) -> bool:
+    generator, weights = torch.Generator().manual_seed(0), dict[str, Tensor]()
+    with ExitStack() as hooks:
+        for site in sites:
+            read, write, shift = torch.randn(3, site.width, generator=generator) / site.width**0.5
+            change = Change(read[:, None], write[None] / 2, shift * site.is_affine)
+            weights |= folded(network.model, site, change)
+            module = network.model.get_submodule(site.name)
+            hooks.enter_context(module.register_forward_hook(partial(_changed, change)))
+        hooked = network(batch.inputs, batch.positions)
+    return network.agrees(hooked, Replay(network, ()).logits("", batch, weights, 0))
+
+
+def _can_skip_blocks(network: Network, batch: Batch, structure: Structure) -> bool:
+    replay, count = Replay(network, structure.blocks), len(structure.blocks)
+    try:
+        runs = [replay.logits("", batch, {}, first) for first in (count // 2, count - 1) * 2]
+    except Exception:  # The model's own code met a stand-in that it cannot take.
+        return False
+    return all(network.agrees(batch.reference, logits) for logits in runs)
+
+
+def expert_warnings(network: Network) -> list[str]:
+    if not any("experts" in name.split(".") for name, _ in network.model.named_parameters()):
+        return []
+    return [
+        "The model is a mixture of experts, and its experts are no sites. Only the other linear "
+        "layers of its blocks are edited, so more of a reaction may be left."
+    ]
+
+
+@torch.no_grad()
+def checked_structure(network: Network, items: list[Any]) -> Structure:
+    inputs = network.encode(
+        [each[:SHORT_TEXT] if isinstance(each, str) else each for each in items]
+    )
+    positions = inputs["attention_mask"].nonzero()[:8] if network.per_token else None
+    batch = Batch(inputs, positions, network(inputs, positions), {})
+    network.output.check_width(batch.reference.shape[1])
+    found = find_sites(network.model, lambda: network(inputs, positions))
+    if not _all_fold(network, batch, sites := list(found.sites)):
+        sites = [site for site in sites if _all_fold(network, batch, [site])]
+    if not sites:
+        raise InputError(
+            "source: the model's layers compute their weights as they run, so no edit folds into "
+            "them. Remove `space.transfer`, to edit its features under a new head."
+        )
+    can_skip = not network.runs_rows_alone and _can_skip_blocks(network, batch, found)
+    return replace(found, sites=tuple(sites), can_skip_blocks=can_skip)

@@ -1,0 +1,112 @@
+"""What the terminal and the page show of a sweep in place."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from cct.core.errors import listing
+from cct.metrics import METRICS
+from cct.records.baseline_kind import BaselineKind
+from cct.records.folder import FIGURES
+from cct.report.pictures import encoded_png
+from cct.report.sweep_report import PageSection, SweepReport
+from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.selection import BASELINE_KINDS
+
+
+def _effect_on(name: str, role: str, before: dict[str, float], after: dict[str, float]) -> str:
+    text = f"On test, {after[f'sensitivity/{name}']:.0%} of the reaction to '{name}' is left"
+    flips, changed = f"flip_rate/{name}", f"accuracy/{name}"
+    if flips in after and role != "keep":
+        text += f", and {after[flips]:.1%} of its pairs flip, against {before[flips]:.1%}"
+    if changed in after:
+        text += (
+            f". Accuracy on changed inputs goes from {before[changed]:.1%} to {after[changed]:.1%}"
+        )
+    return f"{text}."
+
+
+def _cost(before: dict[str, float], after: dict[str, float]) -> str:
+    text = f"On ordinary inputs it agrees with the original on {after['agreement']:.1%}"
+    for name, form in (("accuracy", ".1%"), ("perplexity", ".1f")):
+        if name in after:
+            text += f", and {name} goes from {before[name]:{form}} to {after[name]:{form}}"
+    return f"{text}."
+
+
+class InPlaceReport(SweepReport):
+    templates = "cct.workflows.in_place"
+    glossary: ClassVar[Mapping[str, str]] = {
+        "Concept": "Something about an input that should not matter, such as a name.",
+        "Variants": "Inputs that differ only in a concept.",
+        "Ordinary inputs": "Inputs on which the edited model should answer as the original does.",
+        "Site": "The last linear layer of one of a block's branches. Edits go into its weights.",
+    }
+
+    @classmethod
+    def baseline_kinds(cls) -> Mapping[str, BaselineKind]:
+        return BASELINE_KINDS
+
+    @classmethod
+    def describe_edit(cls, suppress: list[str], params: Mapping[str, Any]) -> str:
+        if not suppress:
+            return "nothing"
+        names = dict.fromkeys(each.parameter.name for each in WEIGHT_METHODS.values())
+        how = [f"{name} {params[name]:.3g}" for name in names if params.get(name) is not None]
+        return f"{listing(suppress)} at {params['layer']} ({listing([params['method'], *how])})"
+
+    @classmethod
+    def headline_of(cls, summary: dict[str, Any]) -> str:
+        return "agreement"
+
+    def heading(self) -> str:
+        assert self.winner is not None
+        if not self.suppressed:
+            return "Edit nothing: no edit clearly beats the original within the bounds"
+        return f"Suppress {self.describe_edit(self.suppressed, self.winner['params'])}"
+
+    def sentences(self) -> list[str]:
+        if not (self.winner and self.suppressed and self.untouched):
+            return ["The model that is handed back is the original."]
+        before, after = (
+            {name: figure["mean"] for name, figure in model["test"].items()}
+            for model in (self.untouched, self.winner)
+        )
+        concepts = self.spec["concepts"].items()
+        effects = [_effect_on(name, each["role"], before, after) for name, each in concepts]
+        return [*effects, _cost(before, after)]
+
+    def subject(self) -> list[str]:
+        return [f"{self.spec['source']['name']}, edited in place"]
+
+    def compared_metrics(self) -> list[str]:
+        """List every metric. With one concept to suppress, a bare name stands for it."""
+        unwanted = [n for n, each in self.spec["concepts"].items() if each["role"] != "keep"]
+        names = self.every_metric()
+        if len(unwanted) == 1:
+            combined = (n for n in names if n in METRICS and METRICS[n].scope != "overall")
+            repeated = {f"{name}/{unwanted[0]}" for name in combined}
+            names = [name for name in names if name not in repeated]
+        return self.on_test([*self.objectives, *self.constraints, *names])
+
+    @property
+    def front_metrics(self) -> list[str]:
+        return list(dict.fromkeys([*self.objectives, "drift"]))
+
+    @property
+    def traded(self) -> list[str]:
+        return self.front_metrics
+
+    def sections(self) -> list[PageSection]:
+        return [
+            PageSection("examples", "Before and after", self.summary and self.summary["examples"]),
+            PageSection("sites", "Each site", self.summary),
+            PageSection("verdicts", "Each concept", self.summary),
+        ]
+
+    def picture(self, name: str) -> str | None:
+        return encoded_png(self.folder / FIGURES / Path(name).name)
+
+    def export_options(self) -> list[str]:
+        library = self.spec["source"]["name"].partition(":")[0]
+        return ["--format", library] if library in ("hf", "timm") else []

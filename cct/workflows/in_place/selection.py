@@ -1,0 +1,110 @@
+"""The winner is the least sensitive edit within the bounds, if it clearly beats the original."""
+
+from collections.abc import Collection
+
+from cct.metrics import metric_of
+from cct.records.baseline_kind import BaselineKind
+from cct.records.recipe import Choice, Edit, Recipe
+from cct.records.record import Job
+from cct.search.candidates import Candidate
+from cct.search.leaderboard import Leaderboard
+from cct.search.reruns import Request
+from cct.search.selection import Selection
+from cct.workflows.in_place.methods.training import PULL
+from cct.workflows.in_place.space import is_trained
+from cct.workflows.in_place.trial.recipe import WeightRecipe
+from cct.workflows.in_place.trial.weights import FINE_TUNING
+
+ORIGINAL, RANDOM_EDIT = "original", "random_edit"
+BASELINE_KINDS = {
+    ORIGINAL: BaselineKind("Original", "The untouched model.", is_untouched=True),
+    RANDOM_EDIT: BaselineKind(
+        "Random edit", "An edit of the same size at the same sites, in random directions."
+    ),
+    FINE_TUNING: BaselineKind(
+        "Fine-tuning", "All weights of the blocks, trained on the same variants as long as an edit."
+    ),
+}
+LEAST_GAIN = 0.2
+"""An edit that takes away a smaller share of the reaction is not worth a changed model."""
+FINE_TUNING_RATES = (3e-5, 3e-4, 1e-4, 1e-5, 1e-3)
+"""The usual rates for fine-tuning a transformer, ordered so that any first few span them."""
+FINE_TUNING_TRIALS = 2
+"""Each costs more than a trained edit, so by default the baseline gets fewer trials than those."""
+USUAL_PULL = 2.5
+"""Fine-tuning takes the middle of the searched range, unless a trained edit leads."""
+
+
+class WeightSelection(Selection):
+    requests_are = "baselines"
+
+    def __init__(self, board: Leaderboard, fine_tuning_steps: int) -> None:
+        super().__init__(board)
+        self._steps, effort = fine_tuning_steps, board.policy.effort
+        self._names = effort.baselines or []
+        self._rates = FINE_TUNING_RATES[: effort.baseline_trials or FINE_TUNING_TRIALS]
+
+    def _fine_tuning_length(self) -> dict[str, float]:
+        """Release 0.2 trained for a set time. Its runs stand until the search goes on."""
+        jobs = [record.job for record in self.board.runs.values()]
+        last_searched = max(job.number for job in jobs if job.baseline is None)
+        for job in jobs:
+            if job.number > last_searched and "seconds" in job.recipe.params:
+                return {"seconds": job.recipe.params["seconds"]}
+        return {"steps": self._steps}
+
+    def _recipes(self, baseline: str) -> list[Recipe]:
+        """List a baseline's recipes. All but the original's are matched to the search's best."""
+        if baseline == ORIGINAL:
+            return [WeightRecipe()]
+        best = min(self.board.tuned(None), key=self.rule.distance, default=None)
+        if best is None or (edit := best.recipe.edit) is None:
+            return []
+        if baseline == RANDOM_EDIT:
+            method = Choice.of(edit.method.name, **edit.method.values, is_random=True)
+            return [best.recipe.with_mask(edit.concepts, method)]
+        values = {PULL.name: edit.method.values.get(PULL.name, USUAL_PULL)}
+        values |= self._fine_tuning_length()
+        methods = [Choice.of(FINE_TUNING, rate=rate, **values) for rate in self._rates]
+        return [WeightRecipe(edit=Edit(method, edit.concepts)) for method in methods]
+
+    def requests(self, tuned: Collection[str | None]) -> list[Request]:
+        wanted = [
+            Request(name, recipe, 0, "baseline")
+            for name in self._names
+            if name == ORIGINAL or None in tuned
+            for recipe in self._recipes(name)
+        ]
+        return [each for each in wanted if each.key not in self.board.runs]
+
+    def expected_requests(self) -> int:
+        return sum(len(self._rates) if name == FINE_TUNING else 1 for name in self._names)
+
+    def to_beat(self, job: Job) -> float | None:
+        # Beside its training, scoring a trained edit in full costs next to nothing.
+        if job.baseline or is_trained(job.recipe) or self.policy.effort.sampler == "grid":
+            return None
+        if self.rule.objectives != ("sensitivity",):
+            return None
+        best = self.rule.choose(self.board.tuned(None))
+        return best.value("sensitivity") if best else 1.0
+
+    def best_baseline(self, baseline: str) -> Candidate | None:
+        recipes = self._recipes(baseline)
+        current = [each for each in self.board.tuned(baseline) if each.recipe in recipes]
+        return min(current, key=self.rule.distance, default=None)
+
+    def winner(self) -> Candidate | None:
+        best = self.rule.choose(self.board.tuned(None))
+        original = self.rule.choose(self.board.tuned(ORIGINAL))
+        if best is None or original is None:
+            return best or original
+        metric = self.rule.objectives[0]
+        needed = 2 * best.error(metric)
+        if not metric_of(metric).higher_is_better:
+            needed = max(needed, LEAST_GAIN * original.value(metric))
+        return best if best.score(metric) - original.score(metric) > needed else original
+
+    def runners_up(self) -> list[Candidate]:
+        winner = self.winner()
+        return [] if winner and winner.suppress else self.judged()

@@ -1,0 +1,84 @@
+"""An affine edit of a site's output, and the weights that have it built in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from cct.sources.backbone import Tensors
+from cct.sources.whole.sites import Site, holder_of, is_transposed
+from cct.storage.store import Artifact
+
+LEAST_SHRINKAGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Change:
+    """y → y + y `read` `write` + `shift`, with shapes (width, rank), (rank, width) and (width)."""
+
+    read: Tensor
+    write: Tensor
+    shift: Tensor
+
+    def turned(self, generator: torch.Generator) -> "Change":
+        """It moves every output as far as this change does, in a random direction."""
+        width = len(self.read)
+        turn = torch.linalg.qr(torch.randn(width, width, generator=generator)).Q.to(self.read)
+        return Change(self.read, self.write @ turn, self.shift @ turn)
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """Coordinates z = (y - mean) root⁻ᵀ, in which a site's ordinary outputs are white."""
+
+    mean: Tensor
+    root: Tensor
+
+    @classmethod
+    def of(cls, site: Site, statistics: Artifact, device: torch.device) -> "Whitened":
+        mean, moment = (statistics.tensors[n].to(device).double() for n in ("mean", "covariance"))
+        if not site.is_affine:  # The edit cannot centre, so the mean counts as variation.
+            mean, moment = torch.zeros_like(mean), moment + mean.outer(mean)
+        shrinkage = max(LEAST_SHRINKAGE, 0.1 * site.width / statistics.notes["count"])
+        variances = moment.diagonal()
+        ridge = shrinkage * variances + 1e-6 * variances.mean() + 1e-12
+        return cls(mean.float(), torch.linalg.cholesky(moment + ridge.diag()).float())
+
+    def moment(self, raw: Tensor) -> Tensor:
+        """A second moment of outputs, in these coordinates."""
+        half = torch.linalg.solve_triangular(self.root, raw.to(self.root), upper=False)
+        return torch.linalg.solve_triangular(self.root, half.T, upper=False)
+
+    def change(self, read: Tensor, write: Tensor) -> Change:
+        """z → z + z `read` `write`, for outputs in their own coordinates."""
+        read = torch.linalg.solve_triangular(self.root.T, read, upper=True)
+        write = write @ self.root.T
+        return Change(read, write, -self.mean @ read @ write)
+
+
+def folded(model: nn.Module, site: Site, change: Change) -> Tensors:
+    """New values for the site's parameters, by name and in their own precision."""
+    module = model.get_submodule(site.name)
+    holder = holder_of(module)
+    name = site.name if holder is module else f"{site.name}.out_proj"
+    matrix = (holder.weight.T if is_transposed(holder) else holder.weight.flatten(1)).float()
+    matrix = torch.addmm(matrix, change.write.T, change.read.T @ matrix)
+    weight = matrix.T if is_transposed(holder) else matrix.reshape(holder.weight.shape)
+    weights = {f"{name}.weight": weight.to(holder.weight.dtype)}
+    if holder.bias is not None:
+        bias = holder.bias.float()
+        bias = bias + bias @ change.read @ change.write + change.shift
+        weights[f"{name}.bias"] = bias.to(holder.bias.dtype)
+    elif site.norm is not None:
+        norm = holder_of(model.get_submodule(site.norm))
+        scale = norm.weight.float() / (norm.running_var.float() + norm.eps).sqrt()
+        weights[f"{site.norm}.bias"] = (norm.bias + scale * change.shift).to(norm.bias.dtype)
+    return weights
+
+
+def all_folded(model: nn.Module, changes: Mapping[Site, Change]) -> Tensors:
+    weights = Tensors()
+    for site, change in changes.items():
+        weights |= folded(model, site, change)
+    return weights

@@ -1,0 +1,35 @@
+"""How a model is edited in place: a band of sites, a method and its strength."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from cct.core.parameters import IN_PLACE
+from cct.records.recipe import Choice, Edit, Recipe
+
+WHOLE_MODEL = "all"
+_KEYS_OF_NEW_HEADS = ("head", "unlearn", "remedy")
+"""Release 0.2 stored these in every recipe."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightRecipe(Recipe):
+    """Without arguments, this is the original model."""
+
+    layer: str = WHOLE_MODEL
+
+    @property
+    def params(self) -> dict[str, Any]:
+        params = {"transfer": IN_PLACE, "layer": self.layer}
+        if self.edit is None:
+            return params
+        return params | {"method": self.edit.method.name, **self.edit.method.values}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.params | {"suppress": list(self.suppress)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        values = {n: v for n, v in stored.items() if n not in ("transfer", *_KEYS_OF_NEW_HEADS)}
+        layer, concepts = values.pop("layer"), tuple(values.pop("suppress"))
+        method = values.pop("method", None)
+        return cls(layer=layer, edit=method and Edit(Choice.of(method, **values), concepts))

@@ -1,0 +1,76 @@
+"""One trial in place: fold the edit into the weights, and score the model that results."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from cct.executors.runner import Outcome, Runner
+from cct.metrics import all_scores
+from cct.metrics.bootstrap import Draws
+from cct.nn.context import Context
+from cct.records.recipe import Recipe
+from cct.records.record import Job
+from cct.storage.store import Key, Store
+from cct.workflows.in_place.trial.accumulator import ScoreAccumulator
+from cct.workflows.in_place.trial.task import EditTask
+from cct.workflows.in_place.trial.weights import edited_weights
+from cct.workflows.in_place.trial.workspace import Workspace, workspace_for
+
+RESAMPLES = 200
+"""This many bootstrap resamples give a standard error to within about 5%."""
+FIRST_LOOK = 0.25
+"""A poor trial stops after this share of the batches, which is enough to see a large gap."""
+FAR_PAST_THE_BOUND, FAR_BEHIND = 3, 0.25
+"""A trial is poor at this multiple of the drift bound, or this far behind the best sensitivity.
+
+Both are several times the error of a first look, so that a possible winner is not stopped.
+"""
+
+
+def scored_batches(
+    space: Workspace, recipe: Recipe, batches: Sequence[Key], context: Context
+) -> Iterator[ScoreAccumulator]:
+    """Run the edited model on the batches, and yield the same accumulator after each."""
+    weights, first_block = edited_weights(space, recipe, context)
+    scores = ScoreAccumulator(space.task.schema, space.network.output)
+    for done, key in enumerate(batches, 1):
+        batch = space.batch(key)
+        with torch.no_grad():
+            if weights:
+                scores.add(batch, space.replay.logits(key, batch, weights, first_block))
+            else:
+                scores.add(batch, batch.reference.float())
+        context.end_epoch("scoring", done, {})
+        yield scores
+
+
+@dataclass
+class WeightRunner(Runner):
+    task: EditTask
+    judged_on: tuple[str, ...]
+    drift_bound: float
+    compares_in_pairs: bool
+    """Whether ties on the first objective must be found, because there is a second one."""
+
+    def __post_init__(self) -> None:
+        self.seed = self.task.seed
+
+    def _is_poor(self, scores: dict[str, Draws], to_beat: float) -> bool:
+        is_behind = scores["sensitivity"][0] > to_beat + FAR_BEHIND
+        return bool(is_behind or scores["drift"][0] > FAR_PAST_THE_BOUND * self.drift_bound)
+
+    def score(self, job: Job, store: Store, context: Context, to_beat: float | None) -> Outcome:
+        space, batches = workspace_for(self.task, store, context.device), self.task.validation
+        for done, scores in enumerate(scored_batches(space, job.recipe, batches, context), 1):
+            is_early = FIRST_LOOK <= done / len(batches) < 1 and scores.has_everything
+            if to_beat is not None and is_early:
+                so_far = all_scores(scores.comparison(0))
+                if self._is_poor(so_far, to_beat):
+                    return Outcome(scores=so_far, is_complete=False)
+                to_beat = None
+        return Outcome(
+            scores=all_scores(scores.comparison(RESAMPLES)),
+            with_errors=self.judged_on,
+            is_compared_in_pairs=self.compares_in_pairs,
+        )

@@ -1,0 +1,64 @@
+"""What a worker keeps from trial to trial: the model, held once, and what was derived from it."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import torch
+from torch import Tensor
+
+import cct.sources.whole.load  # noqa: F401 - a stored part is found by the kind that it declares
+from cct.methods.closed_forms import difference_spectrum
+from cct.sources.whole.network import Network
+from cct.sources.whole.sites import Site
+from cct.storage.storable import unpack
+from cct.storage.store import Key, Store
+from cct.workflows.in_place.trial.batch import Batch
+from cct.workflows.in_place.trial.folding import Whitened
+from cct.workflows.in_place.trial.replay import Replay
+from cct.workflows.in_place.trial.task import EditTask
+
+CACHED_SPECTRA_BYTES = 10**9
+
+
+class Workspace:
+    def __init__(self, task: EditTask, store: Store, device: torch.device) -> None:
+        self.task, self.store, self.device = task, store, device
+        self.network = unpack(store.get(task.source), Network).to(device)
+        self.replay = self.new_replay()
+        widest = max(site.width for site in task.structure.sites)
+        cached = lru_cache(max(1, CACHED_SPECTRA_BYTES // (8 * widest**2)))
+        self.whitened, self.spectrum = cached(self._whitened), cached(self._spectrum)
+        self.marks = cache(lambda key: tuple(self.store.get(key).notes["marked"]))
+
+    def new_replay(self) -> Replay:
+        structure = self.task.structure
+        return Replay(self.network, structure.blocks if structure.can_skip_blocks else ())
+
+    def batch(self, key: Key) -> Batch:
+        return Batch.unpacked(self.store.get(key), self.device)
+
+    def _whitened(self, site: Site) -> Whitened:
+        return Whitened.of(site, self.store.get(self.task.statistics[site.name]), self.device)
+
+    def _spectrum(self, site: Site, concepts: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """Eigenvalues and vectors of the differences, largest first. Concepts count alike."""
+        stored = self.store.get(self.task.statistics[site.name]).tensors
+        moments = [self.whitened(site).moment(stored[f"concept/{name}"]) for name in concepts]
+        values, vectors = difference_spectrum(moments)
+        return values.float(), vectors.float()
+
+
+_current: list[Workspace] = []
+
+
+def workspace_for(task: EditTask, store: Store, device: torch.device) -> Workspace:
+    """This process's workspace, which the next trial of the same sweep gets again."""
+    wanted = (task, store.folder, device)
+    if not any((each.task, each.store.folder, each.device) == wanted for each in _current):
+        release_workspace()
+        _current.append(Workspace(task, store, device))
+    return _current[0]
+
+
+def release_workspace() -> None:
+    _current.clear()

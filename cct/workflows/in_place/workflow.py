@@ -1,0 +1,119 @@
+"""The workflow that edits a model in place."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from rich.console import Console
+
+from cct.core.labels import Role
+from cct.core.parameters import IN_PLACE, PARAMETERS, Parameter
+from cct.executors.executor import Executor
+from cct.metrics import all_metrics
+from cct.nn.context import Context
+from cct.records.trial_table import TrialColumns
+from cct.run.workflow import Manifest, Plan, Workflow
+from cct.search.leaderboard import Leaderboard
+from cct.search.policy import Policy
+from cct.search.winner import WinnerRule
+from cct.sources.whole.network import Network
+from cct.spec.definitions import DEFINITIONS
+from cct.spec.schema import DataSpec, Spec
+from cct.spec.used_keys import COMMON_KEYS, UsedKeys
+from cct.storage.store import Store
+from cct.workflows.in_place.evaluator import WeightEvaluator
+from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.planning.preview import show_edit_problem
+from cct.workflows.in_place.planning.problem import EditProblem, open_whole_source, plan_in_place
+from cct.workflows.in_place.report import InPlaceReport
+from cct.workflows.in_place.selection import BASELINE_KINDS, WeightSelection
+from cct.workflows.in_place.space import WeightSpace
+from cct.workflows.in_place.trial.recipe import WeightRecipe
+
+_DATA_KEYS_OF_NEW_HEADS = {"mixing", "positive", "categorical", "representative_targets"}
+
+
+class InPlacePlan(Plan):
+    def __init__(self, problem: EditProblem) -> None:
+        self.problem, self.spec, self.warnings = problem, problem.spec, problem.warnings
+        self.account, self.idle_keys = [problem.account()], {}
+
+    def fingerprint(self) -> Manifest:
+        problem = self.problem
+        return {"hashes": problem.hashes, "source": problem.source_key.digest, "in_place": True}
+
+    def columns(self) -> TrialColumns:
+        searched = {each.parameter.name: each.parameter for each in WEIGHT_METHODS.values()}
+        common = [PARAMETERS[name] for name in ("layer", "transfer", "method")]
+        metrics = all_metrics(self.problem.schema)
+        return TrialColumns(
+            [*common, *searched.values(), Parameter("rate", float)], metrics, metrics
+        )
+
+    def preview(self, console: Console) -> None:
+        show_edit_problem(self.problem, console)
+
+    def selection(self) -> WeightSelection:
+        structure = self.problem.structure
+        widest = max(self.spec.space["layer"], key=lambda band: len(structure.band(band)))
+        return weight_selection(self.spec, widest)
+
+    def prepare(self, store: Store, context: Context, executor: Executor) -> WeightEvaluator:
+        return WeightEvaluator(self.problem, store, context)
+
+
+def weight_selection(spec: Spec, widest_band: str) -> WeightSelection:
+    objectives, search = tuple(spec.objectives or ()), spec.search
+    # The best of many trials lies near its bound by luck, so its drift needs a margin.
+    rule = WinnerRule(objectives=objectives, constraints=spec.constraints, margins={"drift": 1})
+    roles: dict[str, Role] = {name: concept.role for name, concept in spec.concepts.items()}
+    baselines = [name for name in search.baselines or () if name in BASELINE_KINDS]
+    policy = Policy(
+        rule=rule,
+        baseline_rule=rule,
+        # A closed form has no seed, and a trained edit takes too long to run again.
+        effort=search.model_copy(
+            update={"reruns": 0, "baselines": baselines, "early_stopping": "none"}
+        ),
+        spaces={None: WeightSpace(spec.space, roles, rule, search.trials, widest_band)},
+        front_metrics=tuple(dict.fromkeys([*objectives, "drift"])),
+    )
+    return WeightSelection(Leaderboard(policy), spec.methods["trained"]["steps"])
+
+
+class InPlace(Workflow):
+    description = "in place"
+    used_keys: ClassVar[UsedKeys] = {
+        **COMMON_KEYS,
+        "data": DataSpec.model_fields.keys() - _DATA_KEYS_OF_NEW_HEADS,
+        "concepts": {
+            *DEFINITIONS,
+            *("role", "bins", "continuous", "one_of", "templates", "value", "contrast", "font"),
+        },
+        "search": {
+            *("sampler", "trials", "baseline_trials", "baselines", "seed"),
+            *("time_budget", "trial_time_limit", "checkpoint_seconds"),
+        },
+    }
+    recipe = WeightRecipe
+    report = InPlaceReport
+
+    def __init__(self, *, is_brief: bool = False) -> None:
+        super().__init__(is_brief=is_brief)
+        self._networks: dict[tuple[str, int, str], Network] = {}
+
+    @classmethod
+    def takes(cls, space: Mapping[str, Any]) -> bool:
+        return IN_PLACE in space.get("transfer", ())
+
+    def _opened(self, spec: Spec, modality: str) -> Network:
+        """Open the spec's model. A matrix's sweeps hold one copy of a model that they share."""
+        source = spec.source.model_dump_json(exclude={"batch_size"})
+        if (key := (source, spec.data.rules, modality)) not in self._networks:
+            self._networks[key] = open_whole_source(spec, modality)
+        return self._networks[key]
+
+    def plan(self, spec: Spec, manifest: Manifest | None = None) -> InPlacePlan:
+        if manifest is not None and "trials" not in spec.search.model_fields_set:
+            search = spec.search.model_copy(update={"trials": manifest["spec"]["search"]["trials"]})
+            spec = spec.model_copy(update={"search": search})
+        return InPlacePlan(plan_in_place(spec, self._opened))

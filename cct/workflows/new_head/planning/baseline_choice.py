@@ -1,0 +1,92 @@
+"""Which baselines the labels allow, and what the thresholds aim at."""
+
+import numpy as np
+
+from cct.core.errors import InputError, not_one_of
+from cct.core.labels import Schema
+from cct.data.association import associations
+from cct.data.checks import group_sizes
+from cct.data.dataset import Dataset
+from cct.heads.thresholds import ThresholdGoal
+from cct.metrics import concept_of, concepts_behind, family, metric_of, task_metric
+from cct.metrics.fairness import GapMetric, MaximalCorrelation
+from cct.spec.schema import Spec
+from cct.workflows.new_head.trial.baselines import BASELINES
+
+FEWEST_TO_SPARE = 100
+"""With fewer validation rows, none are set aside for a default baseline."""
+SHARE_OF_A_BOUND = 0.5
+"""Thresholds aim inside a bound. Aimed at the bound, they would break it half of the time."""
+
+
+def representative_is_enough(dataset: Dataset) -> bool:
+    """Whether it has labelled rows in each group that validation has."""
+    own, scored = (
+        group_sizes(dataset.splits[name].labels, dataset.schema)
+        for name in ("representative", "validation")
+    )
+    return all(
+        own[name][scored[name] > 0].all() for name in dataset.schema.names("suppress", "search")
+    )
+
+
+def resolve_baselines(given: list[str] | None, dataset: Dataset) -> list[str]:
+    train = dataset.splits["train"].labels
+    if dataset.schema.task == "none":
+        if others := [name for name in given or () if name != "no_edit"]:
+            raise InputError(f"search.baselines: {others[0]} needs `data.target`. Remove it.")
+        return ["no_edit"]
+    for name in given or ():
+        if name not in BASELINES:
+            raise not_one_of("search.baselines", "value", name, BASELINES)
+        if obstacle := BASELINES[name].obstacle(dataset.schema, train):
+            raise InputError(f"search.baselines: {name} {obstacle}. Remove it.")
+    can_spare = len(np.unique(dataset.splits["validation"].labels.units)) >= FEWEST_TO_SPARE
+    has_held_out = can_spare or representative_is_enough(dataset)
+    return given or [
+        name
+        for name, each in BASELINES.items()
+        if each.is_default
+        and not each.obstacle(dataset.schema, train)
+        and (has_held_out or not each.uses_held_out)
+    ]
+
+
+def threshold_goal(spec: Spec, dataset: Dataset) -> ThresholdGoal:
+    """The goal for the concept of the spec's first gap, or else for the likeliest shortcut."""
+    schema = dataset.schema
+    ties = associations(dataset)
+    named = [
+        m
+        for m in (*spec.constraints, *(spec.objectives or ()))
+        if isinstance(metric_of(m), GapMetric | MaximalCorrelation)
+    ]
+    likeliest = max(
+        schema.names("suppress") or schema.names("search"), key=lambda n: ties[n]["train"] or 0
+    )
+    concepts = [concept_of(metric) or likeliest for metric in named]
+    gaps: dict[str, float] = {}
+    for metric, concept in zip(named, concepts, strict=True):
+        if concept == concepts[0]:
+            bound = spec.constraints.get(metric)
+            gap = "dp_gap" if family(metric) == "hgr" else family(metric)
+            gaps.setdefault(gap, SHARE_OF_A_BOUND * ((bound and bound.max) or 0.0))
+    return ThresholdGoal(
+        concept=next(iter(concepts), likeliest),
+        metric=family(task_metric(spec.objectives or ())),
+        gaps=gaps,
+    )
+
+
+def named_gaps(spec: Spec, schema: Schema) -> dict[str, dict[str, float]]:
+    """For each concept, the gaps that the spec lowers, with their bounds. An objective's is 0."""
+    gaps: dict[str, dict[str, float]] = {}
+    bounds = dict.fromkeys(spec.objectives or (), 0.0)
+    bounds |= {name: each.max for name, each in spec.constraints.items() if each.max is not None}
+    for name, bound in bounds.items():
+        if isinstance(metric_of(name), GapMetric | MaximalCorrelation):
+            gap, most = ("dp_gap", bound / 2) if family(name) == "hgr" else (family(name), bound)
+            for concept in concepts_behind(name, schema):
+                own = gaps.setdefault(concept, {})
+                own[gap] = min(most, own.get(gap, most))
+    return gaps

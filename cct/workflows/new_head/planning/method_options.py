@@ -1,0 +1,99 @@
+"""The methods that a spec names, each with its options checked and filled in."""
+
+import inspect
+from dataclasses import replace
+from typing import Any
+
+from cct.core.errors import InputError, not_one_of
+from cct.core.labels import Schema
+from cct.core.parameters import values_of
+from cct.data.dataset import Dataset
+from cct.methods import DEFAULT_METHODS, ERASURE_METHODS, GAP_METHODS, METHODS, VARIANT_METHODS
+from cct.methods.method import Method
+from cct.methods.suppressor import checked_option
+from cct.metrics import METRICS, family, metric_of
+from cct.metrics.readability import ProbedMetric
+from cct.spec.schema import Spec
+from cct.storage.user_code import errors_as_input
+from cct.workflows.new_head.planning.baseline_choice import named_gaps
+from cct.workflows.new_head.planning.defaults import protects_target
+from cct.workflows.new_head.trial.recipe import ADJUST
+
+
+def resolve_methods(spec: Spec) -> dict[str, Method]:
+    names = spec.space.get(
+        "method", [*DEFAULT_METHODS, *GAP_METHODS, *ERASURE_METHODS, *VARIANT_METHODS]
+    )
+    methods = {name: Method.named(name, "space.method") for name in names}
+    for name in spec.methods:
+        if name.startswith("python:"):
+            Method.named(name, "methods")  # Another sweep of a matrix may be the one to use it.
+        elif name not in names and name not in METHODS:
+            raise not_one_of("methods", "method", name, names)
+    return {
+        name: _with_options(method, name, spec.methods.get(name, {}))
+        for name, method in methods.items()
+    }
+
+
+def _default_names(spec: Spec, schema: Schema) -> list[str]:
+    if any(concept.has_variants for concept in schema.concepts):
+        return VARIANT_METHODS
+    if schema.task == "none":
+        return ERASURE_METHODS
+    if not named_gaps(spec, schema):
+        return DEFAULT_METHODS
+    if any(isinstance(metric_of(name), ProbedMetric) for name in spec.judged_on):
+        return [*DEFAULT_METHODS, *[ADJUST] * (not schema.names("suppress"))]
+    return GAP_METHODS
+
+
+def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> dict[str, Method]:
+    """The methods that suit the data. One that the spec names and that does not is an error."""
+    schema = dataset.schema
+    has_keep = protects_target(dataset) or bool(schema.names("keep"))
+    if "method" in spec.space:
+        for name, method in methods.items():
+            if method.kind.needs_keep and not has_keep:
+                raise InputError(
+                    f"space.method: {name} protects the target or a `keep` concept, and the "
+                    "representative split has neither. Label it, or use another method."
+                )
+            if name == ADJUST and schema.task == "none":
+                raise InputError("space.method: adjust changes predictions. Name a `data.target`.")
+        return methods
+    methods = {name: methods[name] for name in _default_names(spec, schema)}
+    # Where only accuracy counts, learning the task would pass for a gain from suppressing.
+    removal_counts = any(concept.role == "suppress" for concept in schema.concepts) or any(
+        family(name) in METRICS and metric_of(name).scope == "suppressed concepts"
+        for name in (*(spec.objectives or ()), *spec.constraints)
+    )
+    return {
+        name: method
+        for name, method in methods.items()
+        if (has_keep or not method.kind.needs_keep)
+        and (removal_counts or not method.kind.learns_the_task)
+    }
+
+
+def _with_options(method: Method, name: str, given: dict[str, Any]) -> Method:
+    searched = {
+        p.name: values_of(p.default or [1])[0] for p in method.parameters if p.name != "prototype"
+    }
+    parameters = inspect.signature(method.kind).parameters
+    known = {key: p for key, p in parameters.items() if key not in (*searched, "zb")}
+    options = {
+        key: p.default
+        for key, p in known.items()
+        if isinstance(p.default, bool | int | float | str | None)
+    }
+    for key, value in given.items():
+        if key not in known:
+            raise not_one_of(f"methods.{name}", "option", key, known)
+        kind = known[key].annotation
+        is_checked = method.code is None or kind in (bool, int, float, str, int | None)
+        is_checked &= kind is not inspect.Parameter.empty
+        options[key] = checked_option(f"methods.{name}.{key}", value, kind) if is_checked else value
+    with errors_as_input(f"methods.{name}: its constructor"):
+        method.kind(**options, **searched)
+    return replace(method, options=options)

@@ -1,0 +1,172 @@
+"""A spec with its data read, its source opened and every default filled in. Nothing is trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from cct.core.errors import InputError
+from cct.core.extras import require
+from cct.core.labels import Schema
+from cct.data.assemble import load_dataset
+from cct.data.association import parts_of_the_class
+from cct.data.checks import EXAMINED_ROWS, check_groups, column_warnings, overlap_warnings
+from cct.data.dataset import Dataset
+from cct.data.discovered import with_placeholders
+from cct.data.modalities.modality import take
+from cct.data.splits import carve
+from cct.heads.input_networks import FOR_PICTURES
+from cct.methods.method import Method
+from cct.sources.load import open_source
+from cct.sources.source import Source
+from cct.spec.schema import Spec
+from cct.workflows.new_head.planning.baseline_choice import (
+    representative_is_enough,
+    resolve_baselines,
+)
+from cct.workflows.new_head.planning.defaults import build_space
+from cct.workflows.new_head.planning.idle_keys import idle_keys
+from cct.workflows.new_head.planning.method_options import resolve_methods, suited_methods
+from cct.workflows.new_head.planning.objectives import resolve_objectives, shared_bias_warnings
+from cct.workflows.new_head.search.space import HeadSpace
+from cct.workflows.new_head.trial.baselines import BASELINES
+
+GATE_SPLIT = "gate_validation"
+GATE_SHARE = 0.25
+MOST_UNSCREENED, MOST_SCREENED_IN = 4, 6
+
+Reader = Callable[[Spec], Dataset]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    spec: Spec
+    """With every default filled in, as `spec.yaml` records it."""
+    dataset: Dataset
+    """Its splits include `GATE_SPLIT` where something learns on a part of validation."""
+    source: Source
+    widths: dict[str, int]
+    methods: dict[str, Method]
+    space: HeadSpace
+    warnings: list[str]
+    idle_keys: dict[str, str]
+
+
+def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
+    whole = dataset.splits["validation"]
+    strata = [whole.labels.target, *whole.labels.concepts.values()]
+    part = carve(whole.labels.units, strata, [1 - GATE_SHARE, GATE_SHARE], seed)
+    parts = {"validation": whole.take(part == 0), GATE_SPLIT: whole.take(part == 1)}
+    if not len(parts[GATE_SPLIT].labels):
+        raise InputError(
+            "The validation split has too few groups to spare some for gates and baselines. Set "
+            "`space.selection: mask` and `search.baselines: no_edit`."
+        )
+    return replace(dataset, splits=dataset.splits | parts)
+
+
+def _check_target_network(spec: Spec, input_shape: list[int]) -> None:
+    name = spec.target_network.name
+    if name in FOR_PICTURES and (len(input_shape) != 3 or input_shape[0] != 3):
+        raise InputError(
+            f"target_network: {name} reads colour pictures, and this data has none. Use small or "
+            "mlp."
+        )
+    if name == "resnet18":
+        require("torchvision")
+
+
+def _unfamiliar_columns(source: Source, dataset: Dataset) -> list[str]:
+    """Where another split's file spells or scales a column otherwise than training's."""
+    found = {
+        name: source.encoder.unfamiliar(
+            take(split.inputs, slice(None, None, 1 + len(split.labels) // EXAMINED_ROWS))
+        )
+        for name, split in dataset.splits.items()
+        if name == "train"
+        or set(split.places.unique(0)) != set(dataset.splits["train"].places.unique(0))
+    }
+    return [
+        f"The {name} split differs from train. {warning}"
+        for name, by_column in found.items()
+        for column, warning in by_column.items()
+        if column not in found["train"]
+    ]
+
+
+def _to_discover(spec: Spec, schema: Schema) -> list[str]:
+    names = [] if spec.discover is None else list(spec.discover.places())
+    for name in set(names) & set(schema.names()):
+        raise InputError(
+            f"discover: '{name}' is also a labelled concept. Rename it in `discover.names`."
+        )
+    return names
+
+
+def _most_searched(spec: Spec, schema: Schema) -> tuple[bool, tuple[str, ...]]:
+    """Whether to screen the concepts, and the largest set that could then be searched."""
+    candidates, screening = schema.names("search"), spec.search.screening
+    if screening is None:
+        screening = len(candidates) > MOST_UNSCREENED or spec.discover is not None
+    return screening, candidates[:MOST_SCREENED_IN] if screening else candidates
+
+
+def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
+    methods, dataset = resolve_methods(request), read(request)
+    labelled = dataset.schema
+    dataset = with_placeholders(dataset, to_discover := _to_discover(request, labelled))
+    check_groups(dataset.splits["validation"].labels, dataset.schema)
+    objectives = resolve_objectives(request, dataset.schema, dataset.splits["validation"].labels)
+    warnings = [*dataset.warnings, *overlap_warnings(dataset), *column_warnings(dataset)]
+
+    side = request.target_network.image_size
+    layers, is_grid = request.space.get("layer"), request.search.sampler == "grid"
+    opened = open_source(request.source, layers, dataset, side, may_join=not is_grid)
+    _check_target_network(request, opened.input_shape)
+    warnings += _unfamiliar_columns(opened.source, dataset)
+
+    methods = suited_methods(request, methods, dataset)
+    baselines = resolve_baselines(request.search.baselines, dataset)
+    screening, searched = _most_searched(request, dataset.schema)
+    space, left_out = build_space(request, dataset, objectives, searched, opened, methods)
+    if to_discover or _learns_on_validation(space, baselines, dataset):
+        dataset = _with_gate_split(dataset, request.data.seed)
+        resolve_objectives(request, dataset.schema, dataset.splits["validation"].labels)
+
+    filled = {
+        **dataset.settled,
+        "source": opened.settled,
+        "space": space.domains,
+        "methods": {name: method.options for name, method in methods.items()},
+        "objectives": objectives,
+        "search": dict(request.search)
+        | {"baselines": baselines, "screening": screening, "race": request.search.races},
+    }
+    spec = Spec.model_validate(request.model_dump() | filled)
+    inherent = parts_of_the_class(dataset)
+    notes = [
+        f"Each class has one value of '{n}', so it counts as part of the class." for n in inherent
+    ]
+    dataset = replace(dataset, account=[*dataset.account, *notes])
+    free = labelled.only([name for name in labelled.names() if name not in inherent])
+    warnings += [
+        *check_groups(dataset.splits["validation"].labels, free),
+        *shared_bias_warnings(dataset, objectives),
+        *left_out,
+    ]
+    return Problem(
+        spec=spec,
+        dataset=dataset,
+        source=opened.source,
+        widths=opened.widths,
+        methods=methods,
+        space=space,
+        warnings=warnings,
+        idle_keys=idle_keys(request, spec, space, methods, opened.input_shape),
+    )
+
+
+def _learns_on_validation(space: HeadSpace, baselines: list[str], dataset: Dataset) -> bool:
+    if space.choices("selection") != ["mask"] and "held_out" in space.choices("gate_loss"):
+        return True
+    needs_rows = any(BASELINES[name].uses_held_out for name in baselines)
+    needs_rows |= "held_out" in space.choices("head_rows")
+    return needs_rows and not representative_is_enough(dataset)

@@ -1,0 +1,205 @@
+"""Running screening and discovery before the first trial, and narrowing the problem by them."""
+
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import torch
+
+from cct.core.labels import Labels, Schema, contingency
+from cct.core.parameters import INPUT_LAYER
+from cct.data.association import cramers_v
+from cct.data.discovered import with_discovered
+from cct.metrics import concept_of, metric_of, task_metric
+from cct.metrics.accuracy import Accuracy, GroupBalancedAccuracy
+from cct.nn.context import Context, threads
+from cct.spec.schema import Spec
+from cct.storage.store import Store
+from cct.survey.discovery import Proposal, propose
+from cct.survey.screen import Sample, screen
+from cct.survey.sketch import Sketch, sampled
+from cct.workflows.new_head.planning.inputs import StoredInputs
+from cct.workflows.new_head.planning.problem import GATE_SPLIT, MOST_SCREENED_IN, Problem
+from cct.workflows.new_head.trial.training_rows import untied_rows
+
+ENTANGLED = 0.8
+CLEAR_DROP = (0.1, 4.0)
+"""The least drop that counts, absolute and in standard errors. The best of many is lucky."""
+TYPICAL_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Survey:
+    concepts: dict[str, dict[str, Any]]
+    """What `screen` found, with `searched` and `entangled_with`."""
+    discovered: dict[str, dict[str, Any]]
+    """Each has its `codes` in every split, and the `typical` representative rows of each value."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class _Layers:
+    """Every split's features, reduced to their leading principal components."""
+
+    def __init__(self, problem: Problem, staged: StoredInputs, store: Store) -> None:
+        task = staged.task
+        splits = {"train": task.train, "representative": task.representative}
+        splits |= {"validation": task.validation}
+        splits |= {GATE_SPLIT: task.gate_validation} if task.gate_validation else {}
+        keys = {name: split.features for name, split in splits.items()}
+        self._store, self._keys = store, keys | {"test": staged.test.features}
+        train, representative = (store.get(keys[n]).tensors for n in ("train", "representative"))
+        # A colour or a word may be plainer in the input than at any layer that is edited.
+        names = [*problem.widths, *[INPUT_LAYER] * (problem.spec.discover is not None)]
+        with Context().for_stage("survey", problem.spec.data.seed).seeded():
+            self._sketches = {n: Sketch.fit(train[n], representative[n]) for n in names}
+
+    def whole(self, split: str, layer: str) -> np.ndarray:
+        return self._sketches[layer](self._store.get(self._keys[split]).tensors[layer])
+
+    def sample(self, split: str, labels: Labels, only: list[str] | None = None) -> Sample:
+        rows, tensors = sampled(len(labels)), self._store.get(self._keys[split]).tensors
+        layers = {
+            name: self._sketches[name](tensors[name], rows) for name in only or self._sketches
+        }
+        return Sample(layers, labels.take(rows))
+
+
+def _described(proposal: Proposal, problem: Problem, layers: _Layers) -> dict[str, Any]:
+    rule, layer = proposal.rule, proposal.layer
+    rows = layers.whole("representative", layer)
+    codes, scores = rule(rows), rule.scores(rows)
+    ordered = np.sort(scores, axis=1)
+    margins, typical = ordered[:, -1] - ordered[:, -2], []
+    for value in range(len(rule.offsets)):
+        # The very clearest rows are outliers, and resemble one another in other ways too.
+        own = np.flatnonzero(codes == value)
+        clearer = own[np.argsort(-margins[own], kind="stable")][: max(TYPICAL_ROWS, len(own) // 2)]
+        typical.append(clearer[:: max(1, len(clearer) // TYPICAL_ROWS)][:TYPICAL_ROWS].tolist())
+    return {
+        "layer": layer,
+        "kind": proposal.kind,
+        "in_training": proposal.in_training,
+        "on_validation": proposal.on_validation,
+        "stops_predicting": proposal.drop >= max(CLEAR_DROP[0], CLEAR_DROP[1] * proposal.error),
+        "typical": typical,
+        "codes": {n: rule(layers.whole(n, layer)).tolist() for n in problem.dataset.splits},
+    }
+
+
+def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
+    if (wanted := problem.spec.discover) is None:
+        return {}
+    train, held_out, validation, pool = (
+        layers.sample(name, problem.dataset.splits[name].labels)
+        for name in ("train", GATE_SPLIT, "validation", "representative")
+    )
+    classes, seed = len(problem.dataset.schema.classes), problem.spec.data.seed
+    proposals = propose(train, held_out, validation, pool, classes, wanted.count, seed)
+    return {
+        name: _described(proposals[place], problem, layers)
+        for name, place in wanted.places().items()
+    }
+
+
+def _entangled(labels: Labels, schema: Schema) -> dict[str, list[str]]:
+    """For each concept, the others that it nearly determines in the representative split."""
+    partners: dict[str, list[str]] = {name: [] for name in schema.names()}
+    for first, second in combinations(schema.concepts, 2):
+        codes = labels.concepts[first.name], labels.concepts[second.name]
+        if (
+            cramers_v(contingency(*codes, len(first.values), len(second.values))) or 0
+        ) >= ENTANGLED:
+            partners[first.name].append(second.name)
+            partners[second.name].append(first.name)
+    return partners
+
+
+def _searched(found: dict[str, dict[str, Any]], spec: Spec, schema: Schema) -> list[str]:
+    candidates = schema.names("search")
+    if not spec.search.screening:
+        return list(candidates)
+    named = set(map(concept_of, spec.judged_on))
+    suspects = [name for name in candidates if found[name]["suspect"] or name in named]
+    suspects.sort(key=lambda n: (n in named, found[n]["gain"] + found[n]["shift"]))
+    return suspects[-MOST_SCREENED_IN:]
+
+
+def _untied(samples: list[Sample], schema: Schema) -> Sample:
+    """The rows as `edit_rows: within_class` gives them to an edit."""
+    labels, layers = Labels.joined([each.labels for each in samples]), {}
+    for layer in samples[0].layers:
+        rows = torch.from_numpy(np.concatenate([each.layers[layer] for each in samples]))
+        moved, donated = untied_rows(rows, labels, schema.names("suppress", "search"))
+        layers[layer] = moved.double().numpy()
+    return Sample(layers, donated)
+
+
+def survey(problem: Problem, staged: StoredInputs, store: Store) -> Survey:
+    """No test label is read. Test rows only get their discovered concepts' values."""
+    with threads(1):
+        layers = _Layers(problem, staged, store)
+        discovered = _discover(problem, layers)
+        dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in discovered.items()})
+        train, representative, validation = (
+            layers.sample(name, dataset.splits[name].labels, list(problem.widths))
+            for name in ("train", "representative", "validation")
+        )
+    metric = metric_of(task_metric(problem.spec.objectives or ()))
+    if not isinstance(metric, Accuracy):  # A number is screened by its quartiles.
+        metric = Accuracy() if metric.scope == "overall" else GroupBalancedAccuracy()
+    is_tied = problem.space.choices("edit_rows")[0] == "within_class"
+    taught = _untied([train, representative], dataset.schema) if is_tied else representative
+    found = screen(train, taught, validation, dataset.schema, metric)
+    searched = _searched(found, problem.spec, dataset.schema)
+    partners = _entangled(representative.labels, dataset.schema)
+    concepts = {
+        name: {**each, "searched": name in searched, "entangled_with": partners[name]}
+        for name, each in found.items()
+    }
+    return Survey(concepts, discovered)
+
+
+def survey_warnings(found: Survey, schema: Schema) -> list[str]:
+    warnings = [
+        f"'{name}' and '{other}' nearly always go together in the representative split. They are "
+        "too entangled to tell apart: suppressing one suppresses much of the other."
+        for name, each in found.concepts.items()
+        for other in each["entangled_with"]
+        if name < other
+    ]
+    if found.discovered and not any(d["stops_predicting"] for d in found.discovered.values()):
+        warnings.append(
+            "No discovered concept predicts the target in training and stops doing so on "
+            "validation. That does not show that there is no shortcut: where both splits share one "
+            "bias, nothing can expose it. Validate on rows from another time, place or source."
+        )
+    crowded_out = [
+        name
+        for name in schema.names("search")
+        if found.concepts[name]["suspect"] and not found.concepts[name]["searched"]
+    ]
+    if crowded_out:
+        warnings.append(
+            f"The screen suspects {len(crowded_out)} concepts beyond the {MOST_SCREENED_IN} that "
+            "are searched. They are only erased linearly. `search.screening: false` searches all."
+        )
+    return warnings
+
+
+def surveyed(problem: Problem, found: Survey) -> Problem:
+    """`problem` with its discovered concepts' labels, and its space narrowed by the screen."""
+    dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in found.discovered.items()})
+    schema = dataset.schema
+    candidates = schema.names("search")
+    searched = tuple(name for name in candidates if found.concepts[name]["searched"])
+    space = replace(
+        problem.space,
+        concepts=tuple(n for n in schema.names() if n in (*searched, *schema.names("suppress"))),
+        searched=searched,
+        screened_out=tuple(name for name in candidates if name not in searched),
+        suspects=tuple(name for name in searched if found.concepts[name]["suspect"]),
+    )
+    return replace(problem, dataset=dataset, space=space)

@@ -1,0 +1,1 @@
+"""The answer, figures and page sections of a sweep with a new head."""

@@ -1,0 +1,78 @@
+"""The first trials of an adaptive search: every layer once, then every method at the best one.
+
+Left to chance, a short search can miss a method altogether, or judge it by one unlucky head.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from cct.core.parameters import Domain, Range
+from cct.search.space import Choices, History
+from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training
+
+if TYPE_CHECKING:
+    from cct.workflows.new_head.search.space import HeadSpace
+
+STRONG_DECAY = 1.0
+"""Weights on groups do little if the head can memorise the small ones (arXiv:1911.08731)."""
+
+
+def _usual(domain: Domain) -> Any:
+    return domain.middle if isinstance(domain, Range) else domain[0]
+
+
+def _draws(space: "HeadSpace", **wanted: Any) -> Choices:
+    """Choices that suppress the suspected concepts, with the `wanted` values where allowed."""
+    mask = {f"suppress/{n}": n in (space.suspects or space.searched) for n in space.searched}
+    wanted = {"selection": "mask", **mask, **space.plain.params, **wanted}
+    draws = {}
+
+    def choose(name: str, domain: Domain) -> Any:
+        value = wanted.get(name.partition(" in [")[0] if name not in wanted else name)
+        draws[name] = value if isinstance(domain, list) and value in domain else _usual(domain)
+        return draws[name]
+
+    recipe, decays = space.draw(choose), space.domains.get("weight_decay")
+    may_be_strong = isinstance(decays, Range) and decays.low <= STRONG_DECAY <= decays.high
+    if recipe.training.balanced and may_be_strong and "weight_decay" in draws:
+        draws["weight_decay"] = STRONG_DECAY
+    return draws
+
+
+def each_layer(space: "HeadSpace") -> list[Choices]:
+    """A baseline has no methods to try, so it gets each head at each layer."""
+    heads = space.choices("head") if space.baseline else space.choices("head")[:1]
+    return [_draws(space, layer=layer, head=head) for layer in space.methods for head in heads]
+
+
+def each_method(space: "HeadSpace", layer: str) -> Iterator[Choices]:
+    """Then each other head, and each other way to train it, without the edit and with it."""
+    if space.baseline:
+        return
+    for method in space.methods.get(layer, ()):
+        yield _draws(space, layer=layer, method=method)
+    for head in space.choices("head")[1:]:
+        yield _draws(space, layer=layer, head=head)
+    nothing = {f"suppress/{name}": False for name in space.searched}
+    trainings = [Training.of(*each) for each in product(*map(space.choices, space.plain.params))]
+    for training in (each for each in trainings if each != space.plain):
+        # The best layer for a plain head may not be the best once rows and weights have changed.
+        for each in space.methods if training == trainings[-1] else [layer]:
+            yield _draws(space, layer=each, **training.params, **nothing)
+            yield _draws(space, layer=each, method=LINEAR_ERASER, **training.params)
+
+
+def opening(space: "HeadSpace", history: History) -> Iterator[Choices]:
+    def unseen(trials: Iterable[Choices]) -> Iterator[Choices]:
+        return (each for each in trials if history.is_new(space.draw(each.get)))
+
+    yield from unseen(each_layer(space))
+    # One worker may go on while the last layer is still being tried.
+    while len(history.finished) + 1 < len(space.methods):
+        yield {}
+    records = history.finished.values()
+    best = max(records, key=lambda record: record.metrics.get(space.metric, 0), default=None)
+    yield from unseen(
+        each_method(space, best.job.recipe.layer if best else next(iter(space.methods)))
+    )

@@ -1,0 +1,119 @@
+"""Training the method `adjust`: a reader of the concepts, and shifts for the head's outputs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cct.core.labels import MISSING, Codes, Labels
+from cct.heads import HEADS
+from cct.heads.adjustment import Readings, fit_shifts
+from cct.heads.head import Examples, HeadSetup
+from cct.heads.predictor import Adjustment, HeadModel, Rows, group_chances
+from cct.methods.suppressor import NoEdit
+from cct.nn.context import Context
+from cct.nn.optimisers import in_chunks
+from cct.storage.storable import pack, unpack
+from cct.storage.store import Artifact
+from cct.workflows.new_head.trial.keys import reader_key
+from cct.workflows.new_head.trial.training_rows import fit_head, folds_of, rows_for_the_head
+
+if TYPE_CHECKING:
+    from cct.workflows.new_head.trial.stages import Trial
+
+MOST_VALUES_FOR_TREES = 10
+READER = {
+    "trees": 80,
+    "class_weight": "none",
+    "hidden": 64,
+    "learning_rate": 5e-3,
+    "weight_decay": 1e-2,
+    "epochs": 15,
+    "batch_size": 256,
+}
+ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
+"""Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
+OUT_OF_FOLD = "out_of_fold"
+
+
+def leaves_for(rows: int) -> int:
+    return int(np.clip(rows // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
+
+
+def _out_of_fold(fit: Callable[[Codes], HeadModel], train: Examples, labels: Labels) -> Tensor:
+    """Each row's outputs, from a model that `fit` trains on the other folds' rows."""
+    fold, positions, outputs = folds_of(labels), [], []
+    for each in np.unique(fold):
+        positions.append(own := np.flatnonzero(fold == each))
+        model = fit(np.flatnonzero(fold != each)).to(train.target.device)
+        outputs.append(_outputs(model, train.rows[torch.from_numpy(own)]))
+    return torch.cat(outputs)[np.argsort(np.concatenate(positions))].cpu()
+
+
+def _outputs(model: HeadModel, rows: Rows) -> Tensor:
+    return in_chunks(lambda chunk: model(rows[chunk]), len(rows))
+
+
+def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Context) -> Artifact:
+    """A model of the concepts' joint value, with its out-of-fold logits."""
+    columns = np.stack([labels.concepts[name] for name in trial.recipe.suppress], axis=1)
+    is_known, codes = (columns != MISSING).all(1), np.full(len(labels), MISSING)
+    values, found = np.unique(columns[is_known], axis=0, return_inverse=True)
+    codes[is_known] = found.ravel()
+    train = Examples(Rows(train.rows.features, None), torch.from_numpy(codes).to(context.device))
+    suits_trees = trial.task.is_table and len(values) <= MOST_VALUES_FOR_TREES
+    head = HEADS["trees" if suits_trees else "mlp"]
+    setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
+
+    def fit(rows: Codes) -> HeadModel:
+        own = train[torch.from_numpy(rows[is_known[rows]])]
+        return head.fit(own, own[:64], setup, context)
+
+    reader = pack(fit(np.arange(len(labels))))
+    return Artifact(reader.tensors | {OUT_OF_FOLD: _out_of_fold(fit, train, labels)}, reader.notes)
+
+
+def without_outputs(stored: Artifact) -> Artifact:
+    """A stored reader or adjustment, without the out-of-fold outputs that are kept beside it."""
+    return Artifact({n: t for n, t in stored.tensors.items() if n != OUT_OF_FOLD}, stored.notes)
+
+
+def fit_adjustment(trial: "Trial", head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
+    """The adjustment of `head`, with the shifted out-of-fold outputs of its training rows."""
+    task, schema = trial.task, trial.task.schema
+    # These fits are steps of one stage. They neither save checkpoints nor draw curves.
+    context = replace(context, checkpoint=None, on_epoch=None)
+    train, labels = rows_for_the_head(trial, NoEdit(), setup)
+    stored = trial.store.get_or_compute(
+        reader_key(task, trial.recipe, trial.folds),
+        lambda: _fit_reader(trial, train, labels, context.for_stage("reader", 0)),
+    )
+    reader = unpack(without_outputs(stored), HeadModel).to(context.device)
+
+    def fit(rows: Codes) -> HeadModel:
+        own = train[torch.from_numpy(rows)]
+        return fit_head(trial, own, labels.take(rows), own[:64], setup, context)
+
+    outputs = _out_of_fold(fit, train.as_read(setup), labels)
+    gaps = {name: task.gaps.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
+    by_class = any(gap != "dp_gap" for each in gaps.values() for gap in each)
+    chances = group_chances(stored.tensors[OUT_OF_FOLD], outputs, by_class=by_class)
+    # A number's shifts are fitted in standard deviations. For classes the spread is 1.
+    gaps = {
+        n: {gap: most / schema.spread for gap, most in each.items()} for n, each in gaps.items()
+    }
+    standardised = (outputs - schema.mean) / schema.spread
+    own = _outputs(head.to(context.device), train.as_read(setup).rows)
+    read = _outputs(reader, Rows(train.rows.features, None))
+    fitted = Readings(
+        (own - schema.mean) / schema.spread, group_chances(read, own, by_class=by_class)
+    )
+    shifts = fit_shifts(standardised, chances, labels, gaps, task.target, schema.positive, fitted)
+    adjustment = Adjustment(reader, len(shifts), shifts.shape[1], by_class)
+    adjustment.shifts = schema.spread * shifts
+    packed = pack(adjustment)
+    shifted = outputs + chances @ adjustment.shifts
+    return Artifact(packed.tensors | {OUT_OF_FOLD: shifted}, packed.notes)

@@ -1,0 +1,73 @@
+"""Scoring the constraints on the very model that a trial would export."""
+
+import numpy as np
+import torch
+
+from cct.core.labels import MISSING, Labels
+from cct.metrics import all_scores, concept_of, concepts_behind, family, metric_of
+from cct.metrics.bootstrap import Draws
+from cct.metrics.fairness import GapMetric
+from cct.metrics.predictions import Predictions
+from cct.metrics.readability import ProbedMetric
+from cct.metrics.variant_groups import Reaction
+from cct.workflows.new_head.trial.adjusting import OUT_OF_FOLD
+from cct.workflows.new_head.trial.reactions import reaction_of
+from cct.workflows.new_head.trial.stages import Trial, train_model, train_parts
+from cct.workflows.new_head.trial.training_rows import labels_for_the_head
+
+
+def _scores(
+    trial: Trial, outputs: torch.Tensor, labels: Labels, reaction: Reaction | None, resamples: int
+) -> dict[str, Draws]:
+    task = trial.task
+    predicted = task.target.decide(outputs)
+    scores = all_scores(
+        Predictions(predicted, {}, labels, task.schema, resamples, task.judged_on, reaction)
+    )
+    return {name: draws for name, draws in scores.items() if not np.isnan(draws[0])}
+
+
+def on_own_rows(trial: Trial) -> dict[str, float]:
+    """The exported model's figure for each constraint on its predictions.
+
+    A model's own rows are all labelled rows outside test, if those were drawn from one set.
+    Otherwise they are validation, because train may have a bias that new rows lack.
+    """
+    trial, task = trial.final(), trial.task
+    names = [name for name in task.constraints if not isinstance(metric_of(name), ProbedMetric)]
+    if not names:
+        return {}
+    has_variants = any(concept.has_variants for concept in task.schema.concepts)
+    others = [task.train, *task.held_out] if task.is_one_pool and not has_variants else []
+    predictor, splits = train_model(trial), [task.validation, *others]
+    labels = Labels.joined([trial.labels(split) for split in splits])
+    logits = torch.cat([predictor.logits(trial.rows(split)) for split in splits])
+    outputs, known = predictor.decide(logits, labels.concepts), labels.target != MISSING
+    reaction = reaction_of(trial, outputs, task.validation)
+    scores = _scores(trial, outputs[torch.from_numpy(known)], labels.take(known), reaction, 0)
+    return {name: float(scores[name][0]) for name in names if name in scores}
+
+
+def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
+    """The bounded gaps of `adjust`, on all rows outside test, in place of those on validation.
+
+    Each row is scored by a head and a reader that did not learn from it. Validation alone has a
+    small share of these rows, and would pass or fail a model that sits near its bound by chance.
+    """
+    task, recipe = trial.task, trial.recipe
+    bounded = {
+        (family(name), concept)
+        for name, bound in task.constraints.items()
+        for concept in concepts_behind(name, task.schema)
+        if isinstance(metric_of(name), GapMetric) and bound.max is not None
+    }
+    if not (bounded and recipe.adjusts and recipe.training.on_all and task.is_one_pool):
+        return {}
+    outputs = train_parts(trial.final())["adjustment"].tensors[OUT_OF_FOLD]
+    scores = _scores(trial, outputs, labels_for_the_head(trial.final()), None, resamples)
+    return {
+        name: draws
+        for name, draws in scores.items()
+        if name in task.constraints or (family(name), concept_of(name)) in bounded
+        if isinstance(metric_of(name), GapMetric)
+    }

@@ -1,0 +1,22 @@
+"""How strongly a model with a new head reacts to the variants of an input."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from cct.metrics.variant_groups import Reaction
+from cct.outputs.classes import log_odds
+from cct.workflows.new_head.trial.recipe import Training
+from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.task import StoredSplit
+
+
+def reaction_of(trial: Trial, outputs: Tensor, split: StoredSplit) -> Reaction | None:
+    """Pair a model's outputs with those of the same head without the edit, if variants exist."""
+    schema = trial.task.schema
+    if schema.task == "none" or not any(each.has_variants for each in schema.concepts):
+        return None
+    recipe = replace(trial.recipe.model(), edit=None, training=Training())
+    plain = replace(trial, recipe=recipe, folds=(), context=replace(trial.context, on_epoch=None))
+    untouched = train_model(plain).logits(plain.rows(split))
+    return Reaction(*(log_odds(each).cpu().double().numpy() for each in (untouched, outputs)))

@@ -1,0 +1,202 @@
+"""The stages that train a model. Each runs only if the store lacks its result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from cct.core.labels import MISSING, TARGET, Labels
+from cct.core.parameters import INPUT_LAYER
+from cct.heads.head import HeadSetup
+from cct.heads.predictor import Adjustment, HeadModel, Predictor, Rows
+from cct.heads.thresholds import GroupThresholds
+from cct.methods.method import Method
+from cct.methods.suppressor import ChainedEdit, Factorisation, Hints, NoEdit
+from cct.nn.checkpoint import Checkpoint
+from cct.nn.context import Context
+from cct.nn.standardiser import as_vectors, spaced_sample
+from cct.storage.storable import Storable, pack, unpack
+from cct.storage.store import Artifact, Key, Store
+from cct.workflows.new_head.trial.adjusting import fit_adjustment, without_outputs
+from cct.workflows.new_head.trial.keys import Folds, edit_keys, fitted_concepts, model_keys
+from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, HeadRecipe, Training
+from cct.workflows.new_head.trial.task import StoredSplit, Task, read_labels
+from cct.workflows.new_head.trial.training_rows import (
+    EVERY_FOLD,
+    edited,
+    examples,
+    fit_head,
+    rows_for_the_edit,
+    rows_for_the_head,
+)
+
+WATCHED_ROWS = 512
+STANDARDISED_ROWS = 4000
+
+Parts = dict[str, Artifact]
+"""A model's stored results, by stage."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe, with all that is needed to train it."""
+
+    task: Task
+    recipe: HeadRecipe
+    replicate: int
+    store: Store
+    context: Context
+    folds: Folds = ()
+
+    def final(self) -> "Trial":
+        """The trial whose model is tested and exported."""
+        return replace(self, folds=EVERY_FOLD) if self.recipe.training.on_all else self
+
+    def labels(self, split: StoredSplit) -> Labels:
+        return read_labels(self.store, split, self.task.schema)
+
+    def rows(self, split: StoredSplit) -> Rows:
+        layers, recipe = self.store.get(split.features).tensors, self.recipe
+        return Rows.of(layers, recipe.source_layer, recipe.has_own_network, self.context.device)
+
+    def seeded(self, stage: str) -> Context:
+        return self.context.for_stage(stage, self.task.seed, self.replicate)
+
+    def stored(self, key: Key, compute: Callable[[Context], Artifact]) -> Artifact:
+        """The result under `key`. If it is missing, `compute` gets a seed and a checkpoint."""
+        saving = Checkpoint(self.store, Key("checkpoint", key.digest), self.task.checkpoint_seconds)
+        context = replace(self.seeded(key.stage), checkpoint=saving)
+        return self.store.get_or_compute(key, lambda: compute(context))
+
+
+def assemble_edit(recipe: HeadRecipe, parts: Parts) -> Storable:
+    if recipe.fit() is None:
+        return NoEdit()
+    edit = unpack(parts["suppressor"], Storable)
+    if isinstance(edit, Factorisation):
+        edit = edit.select(
+            [n for n in recipe.suppress if n in edit.concepts], str(recipe.prototype)
+        )
+    return ChainedEdit(edit, unpack(parts["erasure"], Storable)) if "erasure" in parts else edit
+
+
+def assemble(recipe: HeadRecipe, parts: Parts) -> Predictor:
+    thresholds = (
+        unpack(parts["thresholds"], GroupThresholds) if recipe.training.thresholds else None
+    )
+    head = unpack(parts["target"], HeadModel)
+    adjustment = (
+        unpack(without_outputs(parts["adjustment"]), Adjustment) if recipe.adjusts else None
+    )
+    return Predictor(assemble_edit(recipe, parts), head, thresholds, adjustment).freeze()
+
+
+def train_parts(trial: Trial) -> Parts:
+    parts = Parts()
+    for key in model_keys(trial.task, trial.recipe, trial.replicate, trial.folds):
+        parts[key.stage] = trial.stored(key, partial(_STAGES[key.stage], trial, parts))
+    return parts
+
+
+def train_model(trial: Trial) -> Predictor:
+    return assemble(trial.recipe, train_parts(trial)).to(trial.context.device)
+
+
+def trained_suppressor(trial: Trial) -> Storable:
+    key = edit_keys(trial.task, trial.recipe, trial.replicate)[0]
+    stored = trial.stored(key, partial(_fit_suppressor, trial, {}))
+    return unpack(stored, Storable).to(trial.context.device)
+
+
+def _fit_suppressor(trial: Trial, _: Parts, context: Context) -> Artifact:
+    task, fit = trial.task, trial.recipe.fit(trial.task.screened_out)
+    assert fit is not None
+    features, labels = rows_for_the_edit(trial)
+    codes = {name: torch.from_numpy(column) for name, column in labels.concepts.items()}
+    keep = {name: codes[name] for name in task.schema.names("keep")}
+    if task.protect_target:
+        keep[TARGET] = torch.from_numpy(labels.target)
+    is_input = fit.layer == INPUT_LAYER
+    hints = Hints(
+        image_shape=tuple(features.shape[1:]) if is_input and features.ndim == 4 else None,
+        categories=task.categories if is_input else (),
+        measurements={name: torch.from_numpy(each) for name, each in labels.measurements.items()},
+    )
+    fitted = task.method(fit.method.name).fit(
+        {name: value for name, value in fit.method.values.items() if name != "edit_rows"},
+        as_vectors(features.to(context.device)),
+        {name: codes[name] for name in fitted_concepts(task, fit)},
+        keep=keep,
+        reference={concept.name: concept.reference for concept in task.schema.concepts},
+        context=context,
+        hints=hints,
+    )
+    return pack(fitted)
+
+
+def _fit_erasure(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    erased = trial.recipe.erased_afterwards(trial.task.screened_out)
+    features, labels = rows_for_the_edit(trial)
+    edit = assemble_edit(trial.recipe, parts).to(context.device)
+    features = edited(features.to(context.device), edit)
+    codes = {name: torch.from_numpy(labels.concepts[name]) for name in erased}
+    return pack(
+        Method(LINEAR_ERASER).fit({}, features, codes, keep={}, reference={}, context=context)
+    )
+
+
+def head_setup(trial: Trial) -> HeadSetup:
+    task, recipe, pretrained = trial.task, trial.recipe, None
+    inputs = trial.store.get(task.train.features).tensors[INPUT_LAYER]
+    if recipe.transfer == "concat" and task.network.trained_first:
+        pretrained = train_model(
+            replace(trial, recipe=HeadRecipe(head=recipe.head), folds=())
+        ).target.own
+        assert pretrained is not None
+        sample = spaced_sample(inputs, STANDARDISED_ROWS).to(trial.context.device)
+        pretrained.standardiser.fit(pretrained(sample))
+    return HeadSetup(
+        values=recipe.head.values,
+        classes=task.target.outputs(task.schema),
+        target=task.target,
+        network=task.network,
+        input_shape=list(inputs.shape[1:]),
+        edits_input=recipe.transfer == "network",
+        pretrained=pretrained,
+        epoch_rows=len(inputs),
+    )
+
+
+def _fit_head(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    edit, setup = assemble_edit(trial.recipe, parts).to(context.device), head_setup(trial)
+    train, labels = rows_for_the_head(trial, edit, setup)
+    watched = examples(trial, trial.task.validation, edit, setup, WATCHED_ROWS)
+    return pack(fit_head(trial, train, labels, watched, setup, context))
+
+
+def _fit_adjustment(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    return fit_adjustment(trial, unpack(parts["target"], HeadModel), head_setup(trial), context)
+
+
+def _fit_thresholds(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    plain = replace(trial.recipe, training=Training())
+    task, predictor = trial.task, assemble(plain, parts).to(context.device)
+    goal, positive = task.threshold_goal, task.schema.positive
+    assert goal is not None
+    assert positive is not None
+    labels = Labels.joined([trial.labels(split) for split in task.held_out])
+    logits = torch.cat([predictor.logits(trial.rows(split)).cpu() for split in task.held_out])
+    known, values = labels.target != MISSING, task.schema.concept(goal.concept).values
+    thresholds = GroupThresholds(goal.concept, len(values), positive)
+    thresholds.fit(logits[known], labels.target[known], labels.concepts[goal.concept][known], goal)
+    return pack(thresholds)
+
+
+_STAGES = {
+    "suppressor": _fit_suppressor,
+    "erasure": _fit_erasure,
+    "target": _fit_head,
+    "thresholds": _fit_thresholds,
+    "adjustment": _fit_adjustment,
+}
