@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from measuring import SWEEP, measure
+from measuring import measure
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
@@ -108,11 +108,10 @@ def run(checkout: Path, spec: str, out: Path, seed: int) -> dict:
     }
 
 
-def estimates(spec: str, log: Path) -> str:
-    """What `--dry-run` foretold, and what the progress lines did, 15 seconds apart."""
-    preview = subprocess.check_output([*SWEEP, spec, "--dry-run"], text=True)
+def estimates(log: Path) -> str:
+    """What the progress lines foretold, 15 seconds apart."""
     left = re.findall(r"About (.*?) left", log.read_text()) if log.exists() else []
-    return f"dry run: {re.findall(r'roughly (.*)[.]', preview)[0]}; left: {', '.join(left)}"
+    return f"left: {', '.join(left)}"
 
 
 def main() -> None:
@@ -131,7 +130,7 @@ def main() -> None:
             spec, found = spec_of(job, folder), {}
             for name, checkout in checkouts.items():
                 found[name] = run(checkout, spec, folder / f"{job}-{name}-{given.seed}", given.seed)
-            print(job, estimates(spec, folder / f"{job}-now-{given.seed}.log"), sep="\n")
+            print(job, estimates(folder / f"{job}-now-{given.seed}.log"), sep="\n")
             print(f"{pd.DataFrame(found).T.round(3).to_string()}", flush=True)
 
 

@@ -19,6 +19,7 @@ from cct.storage.store import Store
 from cct.targets import target_of
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, plan_problem
+from cct.workflows.new_head.workflow import NewHead
 
 ALL_PROBES = ProbeSettings(resamples=0, probed_rows=20_000, within_class=False, all_probes=True)
 FITTED = ("train", "representative")
@@ -63,7 +64,7 @@ class Splits:
 def swept(spec: SpecLike, out: Path, **overrides: object) -> cct.Results:
     """With its trials one after another, so that a seed gives the same answer each time."""
     matrix = load_matrix(spec, {"store.path": out.parent / "store", **overrides})
-    return run_sweep(matrix, str(out), LocalExecutor())
+    return run_sweep(matrix, NewHead(), str(out), LocalExecutor())
 
 
 def show(results: list[Figures]) -> None:

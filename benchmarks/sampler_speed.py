@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 from cct.nn.context import Context, threads
 from cct.records.record import Job, Record
 from cct.search.sampler import Sampler
-from cct.search.winner import WinnerRule
 from cct.spec.loader import load_spec
 from cct.storage.store import Store
+from cct.workflows.new_head.plan import winner_rule
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import Problem, plan_problem
 from cct.workflows.new_head.planning.survey_result import Survey, survey, surveyed
@@ -75,7 +75,7 @@ def play(problem: Problem, table: dict, name: str, seed: int) -> list[tuple[floa
         _, fit, _, probes = table[repr(config)]
         for stage, seconds in zip(shared(config), (fit, probes), strict=True):
             costs[stage] = max(costs.get(stage, 0), seconds)
-    sampler, clock, history = Sampler(space, WinnerRule.of(problem.spec), name, seed, []), 0.0, []
+    sampler, clock, history = Sampler(space, winner_rule(problem.spec), name, seed, []), 0.0, []
     for number in range(TRIALS if name == "random" else 5 * TRIALS):
         started = time.process_time()
         config, draws = sampler.ask()

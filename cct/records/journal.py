@@ -62,8 +62,12 @@ class Journal:
 
     def manifest(self) -> dict[str, Any] | None:
         stored = self._read(MANIFEST, "spec", "hashes", "source")
+        if stored is None:
+            return None
         with reading(self.place_of(MANIFEST)):
-            return stored and upgraded_manifest(stored)
+            sections = ("name", "data", "concepts", "source", "space", "store", "provenance")
+            require_keys(stored["spec"], sections, self.place_of(MANIFEST))
+            return upgraded_manifest(stored)
 
     def manifest_to_resume(self) -> dict[str, Any] | None:
         """Return the manifest if any trial is recorded. A lost one is rebuilt from `spec.yaml`."""

@@ -6,9 +6,9 @@ from pathlib import Path
 from jinja2 import UndefinedError
 
 from cct.records.damage import damaged, reading
-from cct.records.folder import DISCOVERED, FIGURES, JOURNAL, REPORT, SUMMARY, Folder
+from cct.records.folder import DISCOVERED, FIGURES, JOURNAL, REPORT, SPEC, SUMMARY, Folder
 from cct.records.journal import MATRIX, Journal
-from cct.records.results import load_results
+from cct.records.results import DISCOVERED_INDEX, load_results
 from cct.report.pages import matrix_page, sweep_page
 from cct.report.sweep_report import SweepReport
 from cct.storage.remote import inside, is_uri, local_copy, shown
@@ -31,12 +31,12 @@ def write_report(location: str, report: type[SweepReport]) -> None:
 def _write_sweep(location: str, path: Path, report: type[SweepReport]) -> SweepReport:
     place = shown(location) if is_uri(location) else str(path.absolute())
     sweep = report(load_results(location), place, path)
-    summary_file = inside(shown(location), SUMMARY)
+    stored = f"In {shown(location)}, {SUMMARY}, {SPEC} or {DISCOVERED}/{DISCOVERED_INDEX}"
     try:
-        with reading(summary_file):
+        with reading(stored):
             page = sweep_page(sweep)
     except UndefinedError as error:  # A template reports a missing key in this way.
-        raise damaged(summary_file, str(error)) from None
+        raise damaged(stored, str(error)) from None
     _save(page, location, path)
     return sweep
 

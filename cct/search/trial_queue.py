@@ -163,6 +163,10 @@ class TrialQueue:
     def _new_job(self, slots: int) -> Job | None:
         self._keep_to_budget(slots)
         search, *baselines = self._tunings.values()
+        # A run that waits for no tuning, such as the original's, goes first.
+        is_tuning = not any(tuning.is_done for tuning in self._tunings.values())
+        if is_tuning and (job := self._requested_job()):
+            return job
         is_ahead = search.sampler.is_adaptive and len(self._shared) >= HELD_FOR_A_WORKER * slots
         if self._effort.time_budget is not None:
             if len(self._shared) >= slots:

@@ -18,6 +18,7 @@ from cct.data.tables.formats import read_table
 from cct.run.planned import plan_sweeps
 from cct.spec.loader import load_matrix, load_spec
 from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.workflow import NewHead
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +27,7 @@ def specs(tmp_path_factory):
 
 
 def idle(problem):
-    return [each.split("`")[1] for each in problem.warnings if "has no effect" in each]
+    return list(problem.idle_keys)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,9 @@ def test_an_option_that_does_nothing_earns_a_warning(kind, key, value, specs):
 def test_in_a_matrix_an_option_is_idle_only_if_no_sweep_uses_it(specs):
     spec = changed(specs["features"], methods={"iin": {"steps": 3}, "cflow": {"epochs": 3}})
     matrix = load_matrix(spec | {"matrix": {"space.method": ["leace", "iin"]}})
-    assert [idle(each.problem) for each in plan_sweeps(matrix, None)] == [["methods.cflow"]] * 2
+    for sweep in plan_sweeps(matrix, NewHead()):
+        warned = [each.split("`")[1] for each in sweep.warnings if "has no effect" in each]
+        assert warned == ["methods.cflow"]
 
 
 def test_a_separator_does_nothing_for_parquet(specs, tmp_path):

@@ -8,9 +8,15 @@ import pytest
 import torch
 from concept_erasure import LeaceFitter
 
-from cct.metrics.comparison import ORDINARY, ComparedConcept
+from cct.data.definitions.columns import ColumnDefinition
+from cct.data.definitions.words import WordDefinition
+from cct.metrics import all_scores
+from cct.metrics.comparison import ORDINARY, ComparedConcept, ComparisonSchema
+from cct.outputs import OUTPUTS
+from cct.records.recipe import Choice, Edit
 from cct.sources.whole.sites import Site
-from cct.workflows.in_place.methods import closed_forms
+from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.trial.accumulator import ScoreAccumulator
 from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.folding import Change, Whitened
 from cct.workflows.in_place.trial.statistics import SiteStatistics, aligned
@@ -18,7 +24,7 @@ from cct.workflows.in_place.trial.workspace import Workspace
 
 WIDTH = 6
 SITE = Site("site", 0, "mlp", WIDTH, None, True)
-WORDS = ComparedConcept(name="words", role="suppress", way="words")
+WORDS = ComparedConcept(name="words", role="suppress", key="words", definition=WordDefinition)
 
 
 def marked(count, groups=None, values=None, units=None):
@@ -35,10 +41,13 @@ def workspace(concepts, batches):
         statistics.add(outputs[:, None], Batch({}, None, torch.empty(0), marks))
     stored, space = statistics.result(), object.__new__(Workspace)
     space.device, space.store = torch.device("cpu"), SimpleNamespace(get=lambda _: stored)
-    kept = tuple(name for name, each in concepts.items() if each.role == "keep")
-    space.task = SimpleNamespace(concepts=concepts, statistics={"site": ""}, names=lambda _: kept)
+    space.task = SimpleNamespace(schema=ComparisonSchema(concepts, None), statistics={"site": ""})
     space.whitened, space.spectrum = space._whitened, space._spectrum
     return space, stored.tensors
+
+
+def change_by(method, space, concept, **values):
+    return WEIGHT_METHODS[method].change(space, SITE, Edit(Choice.of(method, **values), (concept,)))
 
 
 def applied(change, outputs):
@@ -65,7 +74,7 @@ def test_the_closed_form_minimises_its_objective(ordinary):
     centred = ordinary - ordinary.mean(0)
 
     def gradient(strength):
-        change = closed_forms.from_variants(space, SITE, ("words",), {"strength": strength})
+        change = change_by("variants", space, "words", strength=strength)
         matrix = (torch.eye(WIDTH) + change.read @ change.write).requires_grad_()
         moved = (centred @ matrix - centred).square().sum(1).mean()
         (moved + weight * (differences @ matrix).square().sum()).backward()
@@ -78,7 +87,9 @@ def test_leace_equals_concept_erasure_and_splince_keeps_the_other_concept(ordina
     values = torch.randn(4000, 2)
     outputs = ordinary + values @ torch.randn(2, WIDTH)
     concepts = {
-        name: ComparedConcept(name=name, role=name, way="columns", width=1)
+        name: ComparedConcept(
+            name=name, role=name, key="columns", definition=ColumnDefinition, width=1
+        )
         for name in ("suppress", "keep")
     }
 
@@ -87,7 +98,7 @@ def test_leace_equals_concept_erasure_and_splince_keeps_the_other_concept(ordina
         return workspace(concepts, [(outputs, {ORDINARY: marked(4000), **marks})])[0]
 
     space = fitted(values[:, :1], values[:, 1:])
-    erased = applied(closed_forms.leace(space, SITE, ("suppress",), {}), outputs)
+    erased = applied(change_by("leace", space, "suppress"), outputs)
     oracle = LeaceFitter.fit(outputs, values[:, 0], shrinkage=False, constrain_cov_trace=False)
     torch.testing.assert_close(erased, oracle.eraser(outputs), atol=0.05, rtol=0)
 
@@ -95,7 +106,7 @@ def test_leace_equals_concept_erasure_and_splince_keeps_the_other_concept(ordina
         return torch.linalg.lstsq(values - values.mean(0), rows - rows.mean(0)).solution
 
     space = fitted(values, values.flip(1))
-    spliced = applied(closed_forms.splince(space, SITE, ("suppress",), {}), outputs)
+    spliced = applied(change_by("splince", space, "suppress"), outputs)
     assert slopes(spliced)[0].abs().max() < 1e-3
     torch.testing.assert_close(slopes(spliced)[1], slopes(outputs)[1], atol=1e-3, rtol=0)
     assert (slopes(erased)[1] - slopes(outputs)[1]).abs().max() > 0.01
@@ -131,9 +142,9 @@ def test_words_of_different_lengths_are_aligned():
 
 
 def scored(concept, before, after, marks):
-    tally = Tally({concept.name: concept}, None)
-    tally.add(Batch({}, None, before, {ORDINARY: marked(len(before)), concept.name: marks}), after)
-    return tally.scores(200)
+    scores = ScoreAccumulator(ComparisonSchema({concept.name: concept}, None), OUTPUTS["classes"])
+    scores.add(Batch({}, None, before, {ORDINARY: marked(len(before)), concept.name: marks}), after)
+    return all_scores(scores.comparison(200))
 
 
 def test_scores_of_variants():
@@ -168,7 +179,14 @@ def test_a_scored_word_s_slope_holds_the_other_score_constant():
     torch.manual_seed(0)
     own = torch.randn(80, 1)
     values = torch.cat([own, own + torch.randn(80, 1)], 1)
-    concept = ComparedConcept(name="job", role="suppress", way="words", width=1, contrast=(3, 1))
+    concept = ComparedConcept(
+        name="job",
+        role="suppress",
+        key="words",
+        definition=WordDefinition,
+        width=1,
+        contrast=(3, 1),
+    )
 
     def logits(*slopes):
         found = torch.randn(80, 5)

@@ -61,8 +61,10 @@ def test_the_rate_is_the_share_of_the_masks_drawn_every_m_epochs(selection, tmp_
     )
     outcome = run_trial(Trial(bench.task, config, 0, bench.store, Context()))
     assert (len(masks), len(batches)) == (7, 7 * 4)
-    assert list(outcome.gates.rates.values()) == pytest.approx(np.mean(masks, 0), abs=1e-5)
-    assert "branch" in outcome.suppress
+    assert list(outcome.details["suppression_rates"].values()) == pytest.approx(
+        np.mean(masks, 0), abs=1e-5
+    )
+    assert "branch" in tuple(outcome.details["suppress"])
 
 
 def test_a_joint_distribution_over_too_many_concepts_is_refused(tmp_path):

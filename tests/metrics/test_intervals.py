@@ -11,6 +11,7 @@ from test_metrics import noisy, problem
 from benchmarks.interval_coverage import measure, times_wilson
 from cct.core.labels import Concept
 from cct.metrics.assessment import Assessment
+from cct.metrics.breakdowns import group_accuracy
 from cct.metrics.intervals.resampled import best_probe_bounds
 from cct.metrics.predictions import Predictions
 
@@ -61,7 +62,7 @@ def test_groups_have_the_users_values_and_exact_intervals():
     concept = Concept(name="s", role="suppress", values=("f", "m"), reference=0)
     schema = replace(schema, classes=("no", "yes"), concepts=(concept,))
     predicted = np.where(np.arange(45) < 31, target, 0)
-    groups = assess(predicted, {}, labels, schema).group_accuracy()["s"]
+    groups = group_accuracy(assess(predicted, {}, labels, schema).observed)["s"]
     expected = [("no", "f", 10), ("yes", "f", 30), ("yes", "m", 5)]
     assert [(each["class"], each["value"], each["rows"]) for each in groups] == expected
     for each, right in zip(groups, (10, 21, 0), strict=True):

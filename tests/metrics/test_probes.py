@@ -15,6 +15,7 @@ from test_metrics import problem
 from cct.core.labels import unit_folds
 from cct.data.builtin.digits import paint_digits
 from cct.metrics.assessment import Assessment
+from cct.metrics.breakdowns import below_chance, group_accuracy, probe_scores
 from cct.metrics.predictions import Predictions
 from cct.metrics.probes.leakage import probed_rows
 from cct.metrics.probes.suite import ProbeSettings, score_leakage
@@ -151,13 +152,13 @@ def test_a_probe_that_is_reliably_wrong_is_flagged(noise):
     def assessed():
         return assess(concept, probed(noise, labels, schema, 1000), labels, schema)
 
-    assert assessed().below_chance() == []
+    assert below_chance(assessed().observed) == []
     # The three folds' directions sum to zero, so any two of them point away from the third.
     angle = 2 * np.pi * fold / 3
     noise[:, :2] += (4 * concept[:, None] - 2) * np.c_[np.cos(angle), np.sin(angle)]
     turned = assessed()
-    assert ("s", "linear") in turned.below_chance()
-    assert turned.probes()["s"]["linear"] < -0.5
+    assert ("s", "linear") in below_chance(turned.observed)
+    assert probe_scores(turned.observed)["s"]["linear"] < -0.5
 
 
 @pytest.mark.parametrize(("rows", "units"), [(2, 2), (7, 7), (30, 1), (30, 2)])
@@ -167,9 +168,14 @@ def test_tiny_splits_constant_features_and_absent_labels_give_plain_json(rows, u
     labels.concepts["t"][:] = -1
     scores = probed(np.ones((rows, 3)), labels, schema, 1000, within_class=True)
     own, other = (assess(guess, scores, labels, schema) for guess in (index % 2, index * 0))
-    results = [own.intervals(), own.minus(other), own.group_accuracy(), own.below_chance()]
-    json.dumps([*results, own.probes()], allow_nan=False)
-    assert list(own.probes()) == ["s"]
+    results = [
+        own.intervals(),
+        own.minus(other),
+        group_accuracy(own.observed),
+        below_chance(own.observed),
+    ]
+    json.dumps([*results, probe_scores(own.observed)], allow_nan=False)
+    assert list(probe_scores(own.observed)) == ["s"]
 
 
 def test_a_sample_for_probing_keeps_rare_values():

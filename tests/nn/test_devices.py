@@ -50,7 +50,9 @@ def test_a_trial_runs_wholly_on_its_device_and_gives_the_same_result(name, tmp_p
     task, context = tensor_task(store), Context(device=CARD)
     with PretendCard():
         outcome = run_trial(Trial(task, RECIPES[name], 1, store, context))
-        trial = Trial(task, RECIPES[name].with_mask(outcome.suppress), 1, store, context)
+        trial = Trial(
+            task, RECIPES[name].with_mask(tuple(outcome.details["suppress"])), 1, store, context
+        )
         predictor, labels = train_model(trial), trial.labels(task.validation)
         probed = final_probes(trial, predictor, task.validation)
         predicted = predictor.predicted(trial.rows(task.validation), labels.concepts)

@@ -24,7 +24,7 @@ from cct.heads.group_weights import group_weights
 from cct.heads.mlp import head_gradients
 from cct.heads.thresholds import ThresholdGoal, best_cuts
 from cct.run.answer import write_answer
-from cct.run.state import SweepState
+from cct.workflows.new_head.evaluator import HeadEvaluator
 from cct.workflows.new_head.trial.keys import head_splits
 from cct.workflows.new_head.trial.stages import train_model
 
@@ -166,7 +166,7 @@ def test_exported_thresholds_predict_as_they_were_scored_and_ask_for_their_colum
 
 @pytest.mark.slow
 def test_workers_audits_leave_the_answer_no_probe_to_train(folder, monkeypatch):
-    probed, jobs_to_audit = [], SweepState.jobs_to_audit
+    probed, work_ahead = [], HeadEvaluator.work_ahead
 
     def after_noting(function):
         def noted(*arguments):
@@ -175,7 +175,7 @@ def test_workers_audits_leave_the_answer_no_probe_to_train(folder, monkeypatch):
 
         return noted
 
-    monkeypatch.setattr(SweepState, "jobs_to_audit", after_noting(jobs_to_audit))
+    monkeypatch.setattr(HeadEvaluator, "work_ahead", after_noting(work_ahead))
     monkeypatch.setattr("cct.run.sweep.write_answer", after_noting(write_answer))
     spec = changed(LOANS_SPEC, concepts={"branch": "suppress"}, search={"trials": 1, "reruns": 0})
     summary = sweep_here(folder, spec).summary

@@ -80,11 +80,13 @@ def test_gates_suppress_the_shortcut_and_pass_what_the_task_needs(tmp_path):
     concepts = {"branch": "search", "income": {"role": "search", "bins": 4}}
     bench = Bench(tmp_path, changed(LOANS_SPEC, concepts=concepts))
     outcome = run(bench, bench.recipe(None, selection="gumbel", gate_loss="held_out", epochs=30))
-    assert outcome.gates.probabilities["branch"] > 0.5 > outcome.gates.probabilities["income"]
-    assert outcome.suppress == tuple(
-        name for name, p in outcome.gates.probabilities.items() if p > 0.5
+    assert outcome.details["gates"]["branch"] > 0.5 > outcome.details["gates"]["income"]
+    assert tuple(outcome.details["suppress"]) == tuple(
+        name for name, p in outcome.details["gates"].items() if p > 0.5
     )
-    assert figures(run(bench, bench.recipe(outcome.suppress, epochs=30))) == figures(outcome)
+    assert figures(
+        run(bench, bench.recipe(tuple(outcome.details["suppress"]), epochs=30))
+    ) == figures(outcome)
 
 
 def test_gates_on_training_loss_need_no_held_out_rows(bench):
@@ -106,9 +108,9 @@ def test_a_concept_that_must_go_is_in_every_gated_mask_and_one_to_keep_in_none(t
     concepts = {"branch": "search", "channel": "suppress", "x0": {"role": "keep", "bins": 2}}
     bench = Bench(tmp_path, changed(LOANS_SPEC, concepts=concepts))
     outcome = run(bench, bench.recipe(None, selection="gumbel", gate_loss="train"))
-    assert list(outcome.gates.probabilities) == ["branch"]
-    assert "channel" in outcome.suppress
-    assert "x0" not in outcome.suppress
+    assert list(outcome.details["gates"]) == ["branch"]
+    assert "channel" in tuple(outcome.details["suppress"])
+    assert "x0" not in tuple(outcome.details["suppress"])
 
 
 class LostError(Exception):

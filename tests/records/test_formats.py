@@ -207,7 +207,9 @@ def test_a_sweep_keeps_its_defaults_when_a_release_changes_them(specs, tmp_path,
         new_option: int = 1
 
     monkeypatch.setitem(METHODS, "iin", LaterIIN)
-    monkeypatch.setattr("cct.planning.method_options.DEFAULT_METHODS", ["cas", "iin"])
+    monkeypatch.setattr(
+        "cct.workflows.new_head.planning.method_options.DEFAULT_METHODS", ["cas", "iin"]
+    )
     monkeypatch.setitem(PARAMETERS, "tolerance", Parameter("tolerance", float, [0.5]))
     monkeypatch.setattr(BASELINES["target_only"], "is_default", False)
     out = copied("table", tmp_path)

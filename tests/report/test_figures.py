@@ -18,6 +18,7 @@ from cct.report.figures import write_figures
 from cct.sources.source import Source
 from cct.workflows.new_head.report.edit_pictures import CAPTION_WIDTH, GAP, SIDE, edited_pictures
 from cct.workflows.new_head.report.figures import charts
+from cct.workflows.new_head.report.report import NewHeadReport
 
 BRIEF = {"epochs": 3, "epoch_steps": 20, "batch_size": 64}
 
@@ -31,7 +32,7 @@ def out(tmp_path_factory):
         space={"method": ["cflow", "cvae"], "zb": [1, 2, 3, "auto"], "learning_rate": 0.03},
         search={"reruns": 0, "baselines": "ln2l"},
     ) | {"concepts": {"branch": "suppress"}, "methods": {"cflow": BRIEF, "cvae": BRIEF}}
-    write_figures(sweep_here(folder, spec), Outputs(Folder.at(str(folder / "out"))))
+    write_figures(sweep_here(folder, spec), NewHeadReport, Outputs(Folder.at(str(folder / "out"))))
     return folder / "out"
 
 
@@ -139,7 +140,7 @@ def test_information_is_drawn_for_each_method_beside_the_unedited_features():
     ]
     rows += [trial("high", None, 1.0, baseline="no_edit"), trial("low", None, 3.0)]
     rows += [trial("high", "iin", 9, status="failed"), trial(None, None, 9, baseline="target_only")]
-    found = charts(results_of(rows))
+    found = {chart.name: chart for chart in charts(results_of(rows))}
     by_edit = found["mi_by_edit"].numbers.query("x == 'colour'").set_index(["panel", "series"])
     assert by_edit["mean"].to_dict() == pytest.approx(
         {
@@ -156,7 +157,7 @@ def test_information_is_drawn_for_each_method_beside_the_unedited_features():
 
 def test_suppression_rates_are_drawn_for_the_gated_trials_only():
     gated = [{"selection": "gumbel", "suppression_rate/a": rate} for rate in (0.2, 0.6)]
-    (chart,) = charts(results_of([*gated, {}])).values()
+    (chart,) = charts(results_of([*gated, {}]))
     assert chart.numbers[["x", "mean", "min", "max", "count"]].to_numpy().tolist() == [
         ["a", pytest.approx(0.4), 0.2, 0.6, 2]
     ]

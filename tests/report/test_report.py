@@ -18,6 +18,8 @@ import cct
 from cct.records.folder import hold_folder
 from cct.report.charts import Chart
 from cct.report.commands import without_credentials
+from cct.report.vocabulary import judge
+from cct.workflows.new_head.report.report import NewHeadReport
 
 GOAL = "group_balanced_accuracy"
 HOSTILE = "_<script>document.title='ran'</script><img src=x.png>\"$x$ 性别 {{7*7}}"
@@ -104,9 +106,10 @@ def test_the_models_figures_are_the_summarys(page, summary):
         assert [
             (name, numbers(figure), numbers(difference))
             for name, figure, difference in page.rows(f"table[data-metric='{metric}']")
+            if not name.startswith("always")
         ] == [
             (
-                model_name(n),
+                NewHeadReport.model_name(n),
                 rounded(m["test"].get(metric)),
                 rounded(m.get("difference", {}).get(metric)),
             )
@@ -237,7 +240,7 @@ def test_the_answer_says_whether_the_concept_can_be_read(browser, out, leakage, 
     ],
 )
 def test_a_difference_counts_only_beyond_its_interval(metric, difference, expected):
-    assert outcome(metric, difference) == expected
+    assert judge(metric, difference) == expected
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,6 @@ from tiny_models import (
 )
 
 import cct
-from cct.core.console import TextConsole
 
 pytestmark = pytest.mark.slow
 
@@ -129,24 +128,18 @@ def test_apply_reads_plain_text(swept, tmp_path):
     assert pd.read_csv(tmp_path / "new.csv")["prediction"].tolist() == ["POSITIVE", "NEGATIVE"]
 
 
-def test_where_no_edit_wins_the_answer_says_what_a_looser_bound_would_buy(swept, capsys):
-    summary = cct.load_results(swept[0]).summary
-    best = summary["front"][-1]
-    near = best | {"trial_id": "t99999", "broken": []}
-    for bound, is_offered in ((1e-12, True), (1e6, False)):
-        changes = {"nearest": [near], "constraints": {"drift": {"max": bound}}}
-        show_edit(summary | changes, None, TextConsole(width=200))
-        shown = capsys.readouterr().out
-        assert "gains too little" in shown
-        assert bool(re.search(f"{best['trial_id']}.*needs a looser bound", shown)) == is_offered
-
-
 def test_without_an_edit_inside_the_bound_the_original_is_handed_back(spec, tmp_path):
     strict = changed(
-        spec, constraints={"drift": {"max": 1e-12}}, search=QUICK, space={"method": "leace"}
+        spec,
+        constraints={"drift": {"max": 1e-12}},
+        search=QUICK | {"sampler": "grid"},
+        space={"method": "leace"},
     )
     result = cli("sweep", write_spec(tmp_path, strict), "--out", tmp_path / "out")
     assert (result.exit_code, "Edit nothing" in result.stdout) == (0, True)
+    nearest = cct.load_results(tmp_path / "out").summary["nearest"]
+    assert all(re.search(f"{each['trial_id']}: .*breaks drift", result.stdout) for each in nearest)
+    assert nearest
     assert spread(exported(tmp_path / "out", tmp_path / "edited")) == spread(spec["source"][3:])
 
 
@@ -302,7 +295,7 @@ def test_init_drafts_a_spec_from_plain_text_and_a_word_list(spec, tmp_path):
         "--words",
         tmp_path / "lands.txt",
     ]
-    assert "occurs in its texts" in refusal(*arguments)
+    assert "can be swapped in its texts" in refusal(*arguments)
     (tmp_path / "spec.yaml").write_text(cli(*arguments, "--template", "set in {}").stdout)
     preview = cli("sweep", tmp_path / "spec.yaml", "--dry-run").stdout
     assert "mlp:1 is bert.encoder.layer.1.output.dense" in preview

@@ -9,10 +9,6 @@ from tiny_models import reviews
 
 import cct
 
-one_pipeline = pytest.mark.xfail(
-    raises=cct.InputError, strict=True, reason="editing in place has a search of its own"
-)
-
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
@@ -23,10 +19,8 @@ def source(tmp_path_factory):
     ("key", "value", "named"),
     [
         ("concepts.country.max_leakage", 0.01, "concepts.country.max_leakage"),
-        ("objectives", ["sensitivity", "agreement"], "a second objective"),
         ("search.early_stopping", "asha", "search.early_stopping"),
         ("search.race", True, "search.race"),
-        ("search.sampler", "grid", "search.sampler: grid"),
         ("search.reruns", 5, "search.reruns"),
         ("data.task", "regression", "data.task: regression"),
         ("data.shares.representative", 0.5, "data.shares.representative"),
@@ -38,7 +32,6 @@ def test_a_key_that_would_do_nothing_is_refused(tmp_path, source, key, value, na
     assert not (tmp_path / "out").exists()
 
 
-@one_pipeline
 def test_a_grid_tries_each_point_once(tmp_path, source):
     space = {"method": "leace", "layer": ["blocks:0", "blocks:1"], "rank": [1, 2]}
     out = quick_edit(tmp_path, source, space=space, search={"sampler": "grid", "trials": 9})
@@ -46,7 +39,6 @@ def test_a_grid_tries_each_point_once(tmp_path, source):
     assert searched.groupby(["layer", "rank"]).size().tolist() == [1] * 4
 
 
-@one_pipeline
 def test_the_front_is_over_all_objectives(tmp_path, source):
     out = quick_edit(
         tmp_path, source, objectives=["sensitivity", "agreement"], search={"trials": 3}

@@ -99,7 +99,7 @@ def test_a_spec_that_names_its_budget_keeps_it(search, races):
 
 @pytest.mark.slow
 def test_large_data_is_tuned_on_a_sample_and_a_budget_can_follow(tmp_path, monkeypatch):
-    monkeypatch.setattr("cct.planning.inputs.SAMPLE_ROWS", 200)
+    monkeypatch.setattr("cct.workflows.new_head.planning.inputs.SAMPLE_ROWS", 200)
     write_loans(tmp_path)
     space = {"method": "leace", "learning_rate": {"low": 0.01, "high": 0.1}, "head_rows": "train"}
     spec = changed(LOANS_SPEC, space=space) | {"search": {"baselines": "no_edit"}}

@@ -12,9 +12,10 @@ from trial_records import record
 from cct.core.errors import SweepError
 from cct.core.parameters import PARAMETERS
 from cct.records.record import Job
-from cct.run.display import state_of
+from cct.run.time_left import TEST_TRIALS, TimeLeft
 from cct.search.trial_queue import TrialQueue
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.plan import head_selection
 from cct.workflows.new_head.planning.training import FIXED
 from cct.workflows.new_head.search.space import HeadSpace
 from cct.workflows.new_head.search.verdicts import unconfirmed
@@ -64,9 +65,9 @@ def planned(sampler="tpe", trials=100, records=(), searched=("a", "b"), started=
         methods=methods,
         concepts=("a", "b"),
         searched=searched,
-        validation_rows=10_000,
+        metric="accuracy",
     )
-    return TrialQueue(spec, space, list(records), started or time.monotonic())
+    return TrialQueue(head_selection(spec, space), list(records), started or time.monotonic())
 
 
 def result(job):
@@ -155,8 +156,8 @@ def test_baselines_get_as_many_trials_and_reruns_as_the_search():
 
 def test_a_needless_concept_is_dropped_from_the_winner():
     drive(queue := planned("grid", **{"search.finalists": 1}))
-    assert queue.leaderboard.finalists(None).value[0].suppress == ("a", "b")
-    assert queue.leaderboard.winner().suppress == ("a",)
+    assert queue.selection.finalists(None).value[0].suppress == ("a", "b")
+    assert queue.selection.winner().suppress == ("a",)
 
 
 def test_no_edit_is_at_least_the_winner_without_its_edit():
@@ -165,7 +166,7 @@ def test_no_edit_is_at_least_the_winner_without_its_edit():
 
     queue = planned("grid")
     drive(queue, unlucky_baseline)
-    unedited, run = queue.leaderboard.chosen(["no_edit"])["no_edit"]
+    unedited, run = queue.selection.chosen()["no_edit"]
     assert (unedited.suppress, run.job.phase) == ((), "confirm")
     assert unedited.value("accuracy") == pytest.approx(0.6)
 
@@ -173,7 +174,7 @@ def test_no_edit_is_at_least_the_winner_without_its_edit():
 def test_a_concept_that_the_winner_suppresses_without_that_verdict_earns_a_warning():
     queue = planned("grid")
     drive(queue)
-    winner = queue.leaderboard.winner()
+    winner = queue.selection.winner()
     concepts = {name: {"verdict": "unsure", "trials": ["t1"]} for name in "ab"}
     (warning,) = unconfirmed(winner, concepts)
     assert "'a'" in warning
@@ -184,7 +185,7 @@ def test_a_concept_that_the_winner_suppresses_without_that_verdict_earns_a_warni
 def test_suppressing_nothing_may_win():
     queue = planned("random", 6)
     drive(queue, lambda job: record(job, accuracy=0.9 if job.recipe.edit is None else 0.8))
-    assert queue.leaderboard.winner().suppress == ()
+    assert queue.selection.winner().suppress == ()
 
 
 def test_tpe_learns_to_avoid_a_branch_that_always_fails():
@@ -206,7 +207,7 @@ def test_the_sampler_knows_of_constraints():
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2"])
 def test_several_objectives(sampler):
     drive(queue := planned(sampler, 40, objectives=["accuracy", "leakage/a"], **CONTINUOUS))
-    assert {finalist.recipe.layer for finalist in queue.leaderboard.finalists(None).value} == {
+    assert {finalist.recipe.layer for finalist in queue.selection.finalists(None).value} == {
         "wide",
         "narrow",
     }
@@ -225,12 +226,8 @@ def test_a_spent_time_budget_ends_tuning_with_the_baselines_level():
     )
     searched = len(drive(queue, workers=7))
     assert 1 <= searched < 10
-    assert (
-        len(queue.leaderboard.tuned("no_edit"))
-        == len(queue.leaderboard.tuned("target_only"))
-        == searched
-    )
-    assert queue.leaderboard.winner() is not None
+    assert len(queue.board.tuned("no_edit")) == len(queue.board.tuned("target_only")) == searched
+    assert queue.selection.winner() is not None
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "grid"])
@@ -249,7 +246,7 @@ def test_no_job_starts_while_another_fits_its_suppressor(sampler):
         fitted.add(None if job.replicate else fit_of(job.recipe))
     assert shared > 0
     assert queue.job_that_must_wait() is None
-    assert len(queue.leaderboard.tuned(None)) == 30
+    assert len(queue.board.tuned(None)) == 30
 
 
 def test_tpe_opens_with_each_layer_and_then_each_method_at_the_best():
@@ -262,40 +259,17 @@ def test_tpe_opens_with_each_layer_and_then_each_method_at_the_best():
     assert {config.suppress for config in opening} == {("a", "b")}
 
 
-def test_tpe_starts_fewer_fits_when_they_are_costly():
-    def fits(seconds):
-        queue = planned("tpe", 25, **CONTINUOUS, **{"space.zb": {"low": 1, "high": 30}})
-        seen = set()
-
-        def timed(job):
-            is_new = (fit := job.recipe.fit()) not in seen
-            seen.add(fit)
-            return replace(
-                result(job), seconds=seconds if is_new and job.recipe.params["zb"] else 1
-            )
-
-        return len(
-            {
-                (j.recipe.layer, j.recipe.params["zb"])
-                for j in drive(queue, timed, 1)
-                if j.recipe.params["zb"]
-            }
-        )
-
-    assert fits(100) < fits(1)
-
-
 def test_a_long_search_keeps_a_short_history_and_still_knows_the_best():
     queue = planned("tpe", 250, **CONTINUOUS, **{"search.baseline_trials": 1})
     jobs = drive(queue)
-    assert len(queue._families[None].sampler._study.trials) < 160
+    assert len(queue._tunings[None].sampler._study.trials) < 160
     assert sum(job.recipe.layer == "wide" for job in jobs[200:]) > 40
 
 
 def test_a_range_is_not_exhausted_when_the_sampler_settles_on_trees():
     space = {"head": ["trees", "mlp"], "trees": 10, "leaves": 8, "layer": "wide", **CONTINUOUS}
     settings = {f"space.{key.removeprefix('space.')}": value for key, value in space.items()}
-    sampler = planned(**settings)._families["no_edit"].sampler
+    sampler = planned(**settings)._tunings["no_edit"].sampler
     for number in range(30):
         recipe, draws = sampler.ask()
         job = Job(
@@ -327,16 +301,26 @@ def a_second_each(job):
     return replace(result(job), seconds=1.0)
 
 
+def seconds_left(*queues, most):
+    """Two workers take a second for each of the first queue's trials, up to `most` of them."""
+    clock = TimeLeft(list(queues), now=lambda: len(queues[0].records) / 2)
+    drive(queues[0], a_second_each, most=most)
+    return clock.seconds()
+
+
+def test_the_time_left_is_that_of_the_trials_to_come_and_of_their_tests():
+    drive(whole := planned("random", 20), a_second_each)
+    to_come, tests = len(whole.records) - 10, 3 * TEST_TRIALS
+    assert seconds_left(planned("random", 20), most=10) == pytest.approx(
+        (to_come + tests) / 2, rel=0.1
+    )
+
+
 def test_the_time_left_counts_a_matrix_s_sweeps_that_have_not_begun():
-    def minutes_left(queues):
-        return float(state_of(queues, time.monotonic() - 200)[1].split(" min left")[0].split()[-1])
-
-    drive(begun := planned("random", 20), a_second_each, most=10)
-    assert minutes_left([begun, planned("random", 20)]) >= 2 * minutes_left([begun])
+    alone = seconds_left(planned("random", 20), most=10)
+    assert seconds_left(planned("random", 20), planned("random", 20), most=10) >= 2 * alone
 
 
-def test_no_time_left_is_shown_once_every_trial_is_over():
-    drive(queue := planned("random", 20), a_second_each, most=10)
-    assert " left. " in state_of([queue], time.monotonic() - 200)[1]
-    drive(queue := planned("random", 20), a_second_each)
-    assert " left. " not in state_of([queue], time.monotonic() - 200)[1]
+@pytest.mark.parametrize("most", [0, 10**6])
+def test_no_time_left_is_shown_before_the_first_trial_or_after_the_last(most):
+    assert seconds_left(planned("random", 20), most=most) is None

@@ -8,11 +8,13 @@ from cct.search.candidates import Candidate, Difference, paired_difference
 from cct.search.winner import WinnerRule, pareto_front
 from cct.spec.loader import load_spec
 from cct.spec.schema import Bound
+from cct.workflows.new_head.plan import winner_rule
 from cct.workflows.new_head.search.verdicts import verdict_of
 
 ONE = WinnerRule(objectives=("accuracy",))
 TWO = WinnerRule(objectives=("accuracy", "leakage"))
-MUST_GO = WinnerRule(objectives=("accuracy", "leakage"), max_leakage={"a": 0.2})
+LEAKS_LITTLE = {"leakage/a": Bound(max=0.2)}
+MUST_GO = replace(TWO, aims=LEAKS_LITTLE, compromise=TWO.objectives)
 
 
 def test_a_difference_over_seeds_alone_is_the_paired_t_interval():
@@ -74,8 +76,8 @@ def test_a_constraint_on_leakage_replaces_the_soft_bound():
         "concepts": {"colour": "suppress"},
         "objectives": "accuracy",
     }
-    assert WinnerRule.of(load_spec(spec)).max_leakage == {"colour": 0.2}
-    assert WinnerRule.of(load_spec(spec, {"constraints.leakage.max": 0.5})).max_leakage == {}
+    assert winner_rule(load_spec(spec)).aims == {"leakage/colour": Bound(max=0.2)}
+    assert winner_rule(load_spec(spec, {"constraints.leakage.max": 0.5})).aims == {}
 
 
 def test_the_front_holds_what_nothing_dominates():
@@ -109,7 +111,7 @@ def test_verdicts(mean, error, verdict):
 def test_rounding_does_not_put_a_model_over_its_bound():
     at_the_bound, clean = candidate(0.9, leakage=0.20000000000000018), candidate(0.8, leakage=0.1)
     over = candidate(0.95, leakage=0.2001)
-    for bounds in ({"max_leakage": {"a": 0.2}}, {"constraints": {"leakage": Bound(max=0.2)}}):
+    for bounds in ({"aims": LEAKS_LITTLE}, {"constraints": {"leakage": Bound(max=0.2)}}):
         rule = WinnerRule(objectives=("accuracy",), **bounds)
         assert rule.ranked([over, clean, at_the_bound], 1) == [at_the_bound]
         assert rule.choose([over, clean, at_the_bound]) is at_the_bound
@@ -129,7 +131,7 @@ def test_a_far_better_trial_at_the_edge_of_a_bound_is_worth_a_rerun():
 
 
 def test_among_the_close_one_that_will_keep_its_bound_wins():
-    rule = WinnerRule(objectives=("accuracy",), max_leakage={"a": 0.2})
+    rule = WinnerRule(objectives=("accuracy",), aims=LEAKS_LITTLE)
     risky = with_error(candidate([0.90, 0.90], 0.19, spread=0.02), 0.03)
     safe = with_error(candidate([0.89, 0.89], 0.15), 0.03)
     assert rule.choose([risky, safe]) is safe

@@ -10,8 +10,8 @@ from samples import Bench, changed
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import cct
-from cct.run.planned import plan_sweeps
-from cct.spec.loader import load_matrix
+from cct.spec.loader import load_spec
+from cct.workflows.new_head.workflow import NewHead
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": 32, "pad_token_id": 0}
 CONFIGS = {
@@ -81,7 +81,7 @@ def test_a_sweep_goes_on_after_transformers_is_upgraded(specs, tmp_path, monkeyp
     spec = changed(specs["text"], source=f"hf:{tmp_path / 'xlnet'}")
     stored = sweep_here(tmp_path, spec).spec["provenance"]["hashes"]["the source"]
     monkeypatch.setattr("transformers.configuration_utils.__version__", "5.999.0")
-    assert plan_sweeps(load_matrix(spec))[0].source.digest != stored
+    assert NewHead().plan(load_spec(spec)).fingerprint()["source"] != stored
     assert cct.sweep(spec, tmp_path / "out").spec["provenance"]["hashes"]["the source"] == stored
 
 

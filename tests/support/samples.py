@@ -22,6 +22,7 @@ from cct.sources.source import Source
 from cct.spec.loader import load_matrix, load_spec
 from cct.storage.storable import unpack
 from cct.storage.store import Store
+from cct.workflows import workflow_for
 from cct.workflows.new_head.evaluator import trial_files
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import plan_problem
@@ -113,7 +114,9 @@ def launch(*arguments, **options):
 def run_sweep(spec, out, *, trials=None, overrides=None):
     """As `cct.sweep`, with the trials run in this process."""
     overrides = {**(overrides or {}), **({"search.trials": trials} if trials else {})}
-    return sweep_module.run_sweep(load_matrix(spec, overrides), str(out), LocalExecutor())
+    matrix = load_matrix(spec, overrides)
+    workflow = workflow_for(matrix.shared.space)()
+    return sweep_module.run_sweep(matrix, workflow, str(out), LocalExecutor())
 
 
 def use_local_executor(patch):

@@ -182,7 +182,7 @@ def test_without_a_shortcut_nothing_is_searched_or_suppressed(tmp_path):
 
 def test_a_shortcut_that_the_screen_missed_still_wins_by_its_flip(tmp_path, monkeypatch):
     write_rows(tmp_path, shortcuts=("second",))
-    monkeypatch.setattr("cct.planning.survey_result._searched", lambda *_: [])
+    monkeypatch.setattr("cct.workflows.new_head.planning.survey_result._searched", lambda *_: [])
     spec = changed(SPEC, concepts=dict.fromkeys(["second", "idle1"], "search"))
     winner = sweep_here(tmp_path, spec).summary["winner"]
     assert (winner["suppress"], winner["params"]["method"]) == (["second"], "leace")

@@ -43,6 +43,20 @@ from cct.workflows.new_head.search.space import HeadSpace
 
 EARLIER_DEVIATION = 0.4
 """Releases up to 0.2 raced every metric as if one row's score had this standard deviation."""
+SURVEY_KEYS = {
+    "concepts": (
+        "leakage",
+        "readable_at",
+        "shift",
+        "gain",
+        "suspect",
+        "searched",
+        "entangled_with",
+    ),
+    "discovered": (
+        *("layer", "kind", "in_training", "on_validation", "stops_predicting", "typical", "codes"),
+    ),
+}
 
 
 class LastRead:
@@ -164,6 +178,9 @@ class HeadPlan(Plan):
         names, place = self._planned.dataset.schema.names(), journal.place_of(SURVEY)
         require_keys(stored["concepts"], names, place)
         require_keys(stored["discovered"], set(names) - set(self.spec.concepts), place)
+        for part, keys in SURVEY_KEYS.items():
+            for findings in stored[part].values():
+                require_keys(findings, keys, place)
         self._survey = Survey(**stored)
 
     @property

@@ -6,7 +6,11 @@ from typing import Any, ClassVar
 
 from cct.core.console import console
 from cct.core.parameters import IN_PLACE
+from cct.data.dataset import Codebook
 from cct.model.files import Files
+from cct.records.damage import reading
+from cct.records.folder import JOURNAL
+from cct.records.journal import MANIFEST
 from cct.records.migrations import hashed_as_started, sources_as_started
 from cct.records.record import Record
 from cct.run.workflow import Manifest, Workflow
@@ -66,6 +70,8 @@ class NewHead(Workflow):
                 "The stage store does not have this model, so it is trained again from the data."
             )
             return None
+        with reading(f"{JOURNAL}/{MANIFEST}.json"):
+            Codebook.from_json(manifest["codebook"])
         return trial_files(unpack(source, Source), predictor, run, manifest["codebook"])
 
 
