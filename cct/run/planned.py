@@ -38,15 +38,17 @@ def _plan_cell(cell: Cell, workflow: Workflow, out: str | None) -> PlannedSweep:
             f"space.transfer: a matrix cannot mix sweeps {workflow.description} with others. "
             "Run two."
         )
+    manifest = None
     if out is not None:
         folder = Folder.at(inside(out, cell.folder) if cell.settings else out)
         check_is_ours(folder)
-        if (manifest := Journal(folder).manifest_to_resume()) is not None:
-            plan = plan_resumed(spec, manifest, folder.shown, workflow)
-            return PlannedSweep(cell, plan, manifest["started_with"], list(plan.warnings))
-    # A `spec.yaml` from before this check existed may have such keys, and must still run.
-    if spec.data.rules > 1:
+        manifest = Journal(folder).manifest_to_resume()
+    # Release 0.2 accepted keys that it did not use, and its sweeps must still go on.
+    if (spec.data.rules if manifest is None else manifest["spec"]["data"]["rules"]) > 1:
         check_keys_are_used(spec, workflow.used_keys, workflow.description)
+    if manifest is not None:
+        plan = plan_resumed(spec, manifest, folder.shown, workflow)
+        return PlannedSweep(cell, plan, manifest["started_with"], list(plan.warnings))
     plan = workflow.plan(spec)
     started_with = {"given": given_keys(spec), "versions": library_versions()}
     return PlannedSweep(cell, plan, started_with, list(plan.warnings))

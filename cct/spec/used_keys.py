@@ -1,44 +1,47 @@
 """The one rule for keys that a workflow does not use: they are refused."""
 
 from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from cct.core.errors import InputError, listing
+from cct.spec.definitions import DEFINITIONS
 from cct.spec.schema import Spec
 
-UsedKeys = Mapping[str, Collection[str]]
-"""The used top-level keys, each with the used keys below it. For `concepts`, a concept's keys."""
+UsedKeys = Mapping[str, Collection[str] | None]
+"""The used top-level keys, each with the used keys below it, or with None if all are used.
+
+Under `concepts` stand the keys of one concept, apart from those that define it.
+"""
 
 
-class _EveryKey(frozenset[str]):
-    def __contains__(self, _: object) -> bool:
-        return True
-
-
-EVERY_KEY = _EveryKey()
 COMMON_KEYS: UsedKeys = dict.fromkeys(
     (
         *("format", "name", "provenance", "resources", "store"),
         *("source", "space", "methods", "objectives", "constraints"),
     ),
-    EVERY_KEY,
 )
 """The keys that every workflow uses, or checks itself."""
 
 
 def _unused(spec: Spec, used: UsedKeys) -> Iterator[str]:
     for section, given in spec.model_dump(exclude_defaults=True).items():
+        if given is False:
+            continue
         if section not in used:
             yield section
-        elif isinstance(given, dict):
-            entries = (
-                {f"{section}.{n}": each for n, each in given.items()}
-                if section == "concepts"
-                else {section: given}
-            )
-            for where, keys in entries.items():
-                # Turning something off asks for nothing.
-                asked = (key for key, value in keys.items() if value is not False)
-                yield from (f"{where}.{key}" for key in asked if key not in used[section])
+        elif (allowed := used[section]) is None:
+            continue
+        elif section == "concepts":
+            for name, keys in given.items():
+                yield from _outside(keys, {*allowed, *DEFINITIONS}, f"concepts.{name}")
+        else:
+            yield from _outside(given, allowed, section)
+
+
+def _outside(given: dict[str, Any], allowed: Collection[str], where: str) -> Iterator[str]:
+    for key, value in given.items():
+        if key not in allowed and value is not False:  # Turning something off asks for nothing.
+            yield f"{where}.{key}"
 
 
 def check_keys_are_used(spec: Spec, used: UsedKeys, description: str) -> None:

@@ -10,7 +10,7 @@ from samples import ROOT
 
 import cct
 
-WITHOUT_AN_EXAMPLE = {"InputError", "SweepError", "Results"}
+WITHOUT_AN_EXAMPLE = {"InputError", "InputWarning", "SweepError"}
 
 
 @pytest.mark.parametrize("name", sorted(set(cct.__all__) - WITHOUT_AN_EXAMPLE))

@@ -4,17 +4,29 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import transformers
+from architectures import CLASSIFIER, built, saved
+from quick_edits import quick_edit, quick_spec
 from recipes import HEAD
 from samples import LOANS_SPEC, changed, cli, refusal, sweep_here, write_loans
+from tiny_models import COUNTRIES, reviews
 
 import cct
 from cct.core.parameters import Parameter
 from cct.data.data_kind import DataKind
+from cct.data.definitions.definition import ChangedCopy
 from cct.data.kinds import KINDS
 from cct.data.modalities.modality import Encoder, Modality
 from cct.methods import METHODS
 from cct.metrics import METRICS
+from cct.metrics.drift import RowMetric
 from cct.metrics.metric import Metric
+from cct.outputs import OUTPUTS
+from cct.outputs.output import Defaults, Output
+from cct.spec.definitions import DEFINITIONS
+from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.methods.method import WeightMethod
+from cct.workflows.in_place.trial.folding import Change
 from cct.workflows.new_head.trial.baselines import BASELINES, Baseline
 from cct.workflows.new_head.trial.recipe import HeadRecipe, Training
 
@@ -149,3 +161,127 @@ def test_a_modality(tmp_path, monkeypatch):
         cct.load_model(tmp_path / "out/model").predict(genes)
         == pd.read_csv(tmp_path / "p.csv")["prediction"].tolist()
     )
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    return saved(tmp_path_factory.mktemp("classifier"), built(CLASSIFIER, "bert"))
+
+
+class LargestChange(RowMetric):
+    title, meaning = "Largest change", "The largest change of any class's probability."
+
+    def of_rows(self, rows):
+        before, after = map(rows.output.probabilities, (rows.original, rows.edited))
+        return (before - after).abs().amax(1)
+
+
+def test_a_metric_in_place(tmp_path, classifier, monkeypatch):
+    monkeypatch.setitem(METRICS, "largest_change", LargestChange())
+    out = quick_edit(tmp_path, classifier, constraints={"largest_change": {"max": 1e-9}})
+    results = cct.load_results(out)
+    original, edited = results.trials[["val_largest_change", "val_drift"]].to_numpy()
+    # Pinsker's inequality bounds the change by the divergence.
+    assert original[0] == 0 < edited[0] <= (edited[1] / 2) ** 0.5
+    assert "largest_change" in results.summary["nearest"][0]["broken"]
+    assert "Largest change" in (out / "report.html").read_text()
+
+
+class Damp(WeightMethod):
+    """Scales each site's output down."""
+
+    parameter = Parameter("share", float, [0.25, 0.5])
+
+    def change(self, space, site, edit):
+        identity = torch.eye(site.width)
+        return Change(identity, -edit.method.values["share"] * identity, torch.zeros(site.width))
+
+
+def test_a_weight_method(tmp_path, classifier, monkeypatch):
+    monkeypatch.setitem(WEIGHT_METHODS, "damp", Damp())
+    space = {"method": "damp", "layer": "mlp:0"}
+    out = quick_edit(tmp_path, classifier, space=space, search={"sampler": "grid", "trials": 2})
+    trials = cct.load_results(out).trials.query("phase == 'search'").set_index("share")
+    cct.export(out, tmp_path / "edited", trial=trials["trial_id"][0.25], format="hf")
+    before, after = (
+        transformers.AutoModel.from_pretrained(each).encoder.layer[0].output.dense.weight
+        for each in (classifier, tmp_path / "edited")
+    )
+    torch.testing.assert_close(after, 0.75 * before)
+    assert trials["val_drift"][0.5] > trials["val_drift"][0.25]
+
+
+class Suffix(ChangedCopy):
+    """A text is followed by the words that the spec gives."""
+
+    modality = "text"
+
+    def change(self, item, rng):
+        return f"{item} {self.given.suffix}"
+
+
+def test_a_concept_definition_serves_both_workflows(tmp_path, classifier, monkeypatch):
+    concepts = {"place": {"role": "suppress", "suffix": COUNTRIES[0]}}
+    in_place = quick_spec(tmp_path, classifier, space={"method": "variants"}) | {
+        "concepts": concepts
+    }
+    with pytest.raises(cct.InputError, match=r"concepts\.place\.suffix"):
+        sweep_here(tmp_path, in_place)
+    monkeypatch.setitem(DEFINITIONS, "suffix", f"{__name__}:Suffix")
+    examples = sweep_here(tmp_path, in_place, "in_place").summary["examples"]
+    first, second = (row["text"] for row in examples[0]["rows"])
+    assert second == f"{first} {COUNTRIES[0]}"
+
+    reviews(400).to_csv(tmp_path / "rows.csv", index=False)
+    data = {"kind": "text", "path": "rows.csv", "input": "text", "target": "mood"}
+    new_head = QUICK | {"data": data, "concepts": concepts, "source": f"hf:{classifier}"}
+    summary = sweep_here(tmp_path, changed(new_head, space={"method": "variants"})).summary
+    assert summary["winner"]["test"]["sensitivity/place"]["mean"] < 0.8
+    assert summary["baselines"]["no_edit"]["test"]["sensitivity/place"]["mean"] == 1
+
+
+class Score(Output):
+    """One number, as a reward model gives it. Variants flip if its sign differs."""
+
+    description = "a model that scores a text"
+
+    def describes(self, config):
+        return config.num_labels == 1
+
+    def defaults(self, modality, width):
+        return Defaults(rows={"train": 200}, drift=10.0, steps=2)
+
+    def probabilities(self, outputs):
+        return outputs
+
+    def decide(self, outputs):
+        return (outputs[:, 0] > 0).long()
+
+    def divergence(self, original, edited):
+        return (original - edited)[:, 0].square()
+
+
+def test_an_output_kind(tmp_path, monkeypatch):
+    source = saved(tmp_path / "scorer", built(CLASSIFIER, "bert", num_labels=1))
+    settings = {
+        "methods": {"trained": {"steps": 40, "learning_rate": 0.003}},
+        "constraints": {"variant_drift": {"max": 10}},
+    }
+    with pytest.raises(cct.InputError, match="whose outputs are scores"):
+        quick_edit(tmp_path, source, **settings)
+    monkeypatch.setitem(OUTPUTS, "score", Score())
+    out = quick_edit(tmp_path, source, **settings)
+    cct.export(out, tmp_path / "edited", trial="t00002", format="hf")
+    texts = [row["text"] for row in cct.load_results(out).summary["examples"][0]["rows"]]
+
+    def scores(folder, texts):
+        pipeline = transformers.pipeline(
+            "text-classification", str(folder), function_to_apply="none"
+        )
+        return np.array([each["score"] for each in pipeline(texts)])
+
+    variants = [f"{texts[0]} {name}" for name in COUNTRIES]
+    assert cct.load_results(out).trials["val_sensitivity"][1] < 0.8
+    assert scores(tmp_path / "edited", variants).std() < scores(source, variants).std()
+    shown = cct.load_results(out).summary["examples"][0]["rows"][0]["before"]["outputs"][0]
+    assert shown["probability"] == pytest.approx(scores(source, texts)[0], abs=1e-4)

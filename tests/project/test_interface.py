@@ -8,7 +8,9 @@ from functools import reduce
 
 import pyarrow.parquet as pq
 import pytest
+from architectures import CLASSIFIER, built, saved
 from pydantic import BaseModel
+from quick_edits import quick_edit
 from samples import ROOT
 from typer.main import get_command
 
@@ -116,7 +118,14 @@ def test_summary_keys(loans_sweep):
     assert {*summary["concepts"]["branch"], "reason"} == keys["concepts.NAME"]
 
 
-def test_columns_and_summary_keys_in_place():
-    results = cct.load_results(ROOT / "tests/fixtures/format_1/in_place/sweep")
+def test_columns_and_summary_keys_in_place(tmp_path):
+    source = saved(tmp_path / "model", built(CLASSIFIER, "bert"))
+    results = cct.load_results(quick_edit(tmp_path, source))
     assert set(results.summary) == listed("Keys of `summary.json`")["In place"]
-    assert set(results.trials) >= listed("Columns")["In place"] - {"val_"}
+    columns, metrics = (
+        listed("Columns"),
+        {name for name in results.trials if name.startswith("val_")},
+    )
+    common = {name for name in columns["trials.parquet"] if "/" not in name} - {"val_METRIC"}
+    assert set(results.trials) - metrics == common | columns["In place"]
+    assert {name[4:].partition("/")[0] for name in metrics} <= columns["METRIC"]

@@ -105,7 +105,7 @@ def test_the_answer_gives_each_groups_rate(parity):
     for value, rate in is_hired.groupby(parity.test["sex"].to_numpy()).mean().items():
         assert f"{rate:.1%} for '{value}'" in parity.answer
         assert f"{rate:.1%}" in parity.page
-    for words in ("It reads no concept's column", "Its worst group", "Against the plain model"):
+    for words in ("estimates each row's sex", "Its worst group", "Against the plain model"):
         assert words in parity.answer
 
 

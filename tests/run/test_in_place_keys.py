@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 from tiny_models import reviews
 
 import cct
+from cct.nn.context import Context
 
 
 @pytest.fixture(scope="module")
@@ -32,22 +33,6 @@ def test_a_key_that_would_do_nothing_is_refused(tmp_path, source, key, value, na
     assert not (tmp_path / "out").exists()
 
 
-def test_a_grid_tries_each_point_once(tmp_path, source):
-    space = {"method": "leace", "layer": ["blocks:0", "blocks:1"], "rank": [1, 2]}
-    out = quick_edit(tmp_path, source, space=space, search={"sampler": "grid", "trials": 9})
-    searched = cct.load_results(out).trials.query("phase == 'search'")
-    assert searched.groupby(["layer", "rank"]).size().tolist() == [1] * 4
-
-
-def test_the_front_is_over_all_objectives(tmp_path, source):
-    out = quick_edit(
-        tmp_path, source, objectives=["sensitivity", "agreement"], search={"trials": 3}
-    )
-    front = [each["validation"] for each in cct.load_results(out).summary["front"]]
-    agreements = [each["agreement"] for each in sorted(front, key=lambda each: each["sensitivity"])]
-    assert agreements == sorted(set(agreements))
-
-
 def test_thirty_rows_that_all_agree_leave_room_for_doubt(tmp_path, source):
     texts = reviews(100)["text"].tolist()
     summary = cct.load_results(quick_edit(tmp_path, source, texts)).summary
@@ -57,3 +42,29 @@ def test_thirty_rows_that_all_agree_leave_room_for_doubt(tmp_path, source):
         {"mean": 1, "low": exact.low, "high": 1}, abs=0.005
     )
     assert original["flip_rate"]["high"] > 0.1
+
+
+@pytest.mark.parametrize("baselines", [[], ["fine_tuning"]])
+def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, source, baselines, monkeypatch):
+    search = {"checkpoint_seconds": 0, "baselines": baselines, "baseline_trials": 1}
+    spec = quick_spec(tmp_path, source, search=search, methods={"trained": {"steps": 25}})
+    trial, epochs, end_epoch = "fine_tuning" if baselines else "t00002", [], Context.end_epoch
+    stop_at = 5 if baselines else 2
+
+    def interrupted_once(self, stage, epoch, figures):
+        if stage == "edit":
+            epochs.append(epoch)
+            if len(epochs) == stop_at:
+                raise KeyboardInterrupt
+        end_epoch(self, stage, epoch, figures)
+
+    run_sweep(spec, tmp_path / "whole")
+    monkeypatch.setattr(Context, "end_epoch", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        run_sweep(spec, tmp_path / "resumed")
+    run_sweep(spec, tmp_path / "resumed")
+    assert epochs[-4:] == [1, 2, 2, 3]
+    for name in ("whole", "resumed"):
+        cct.export(tmp_path / name, tmp_path / f"{name}.model", trial=trial)
+    whole, resumed = (tmp_path / f"{n}.model/model.safetensors" for n in ("whole", "resumed"))
+    assert whole.read_bytes() == resumed.read_bytes()

@@ -67,7 +67,7 @@ def test_when_all_leak_the_knee_wins():
         candidate(0.60, 0.3),
     ]
     assert MUST_GO.choose(front) is MUST_GO.ranked(front, 1)[0] is front[1]
-    assert MUST_GO.too_readable(front[1]) == ["a"]
+    assert MUST_GO.missed_aims(front[1]) == ["leakage/a"]
 
 
 def test_a_constraint_on_leakage_replaces_the_soft_bound():

@@ -16,7 +16,6 @@ from cct.search.leaderboard import Leaderboard
 from cct.search.policy import Policy
 from cct.search.winner import WinnerRule
 from cct.sources.whole.network import Network
-from cct.spec.definitions import DEFINITIONS
 from cct.spec.schema import DataSpec, Spec
 from cct.spec.used_keys import COMMON_KEYS, UsedKeys
 from cct.storage.store import Store
@@ -86,7 +85,6 @@ class InPlace(Workflow):
         **COMMON_KEYS,
         "data": DataSpec.model_fields.keys() - _DATA_KEYS_OF_NEW_HEADS,
         "concepts": {
-            *DEFINITIONS,
             *("role", "bins", "continuous", "one_of", "templates", "value", "contrast", "font"),
         },
         "search": {

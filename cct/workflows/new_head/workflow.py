@@ -15,9 +15,8 @@ from cct.records.migrations import hashed_as_started, sources_as_started
 from cct.records.record import Record
 from cct.run.workflow import Manifest, Workflow
 from cct.sources.source import Source
-from cct.spec.definitions import DEFINITIONS
 from cct.spec.schema import ConceptSpec, Spec
-from cct.spec.used_keys import EVERY_KEY, UsedKeys
+from cct.spec.used_keys import UsedKeys
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
 from cct.workflows.new_head.evaluator import trial_files
@@ -32,8 +31,8 @@ from cct.workflows.new_head.trial.stages import assemble
 class NewHead(Workflow):
     description = "with a new head"
     used_keys: ClassVar[UsedKeys] = {
-        **dict.fromkeys(Spec.model_fields, EVERY_KEY),
-        "concepts": {*ConceptSpec.model_fields, *DEFINITIONS} - {"contrast"},
+        **dict.fromkeys(Spec.model_fields),
+        "concepts": ConceptSpec.model_fields.keys() - {"contrast"},
     }
     recipe = HeadRecipe
     report = NewHeadReport
