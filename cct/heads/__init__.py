@@ -1,4 +1,4 @@
-"""Heads, which predict the target from edited features, and what is trained along with them."""
+"""Heads: the models that predict the target from edited features."""
 
 from cct.heads.head import Head, NoHead
 from cct.heads.mlp import MlpHead

@@ -1,4 +1,4 @@
-"""Fitting the shifts that bring a head's gaps within their bounds, at the least cost.
+"""Shifting a head's logits to meet fairness bounds, at the least cost in accuracy.
 
 For parity, the best rule that never sees the concept s shifts each row's score in proportion to
 P(s | x) (Menon and Williamson 2018). For equal odds it takes P(s, y | x) (Xian and Zhao 2024,
@@ -17,22 +17,29 @@ from cct.core.labels import MISSING, Labels
 from cct.targets.kinds import Target
 
 Gaps = Mapping[str, Mapping[str, float]]
-"""For each concept, the widest that each of its gaps may be."""
+"""Maps each concept to the upper bound on each of its fairness gaps."""
 FEWEST_ROWS = 20
+"""Smaller groups are left out of the bounds, since their rates are mostly noise."""
 MARGIN = 1.28
-"""A gap aimed so many standard errors inside its bound stays inside nine times of ten."""
+"""A gap aimed this many standard errors inside its bound stays inside 90% of the time."""
 NEAR_THE_BOUND = 0.8
-"""The share of a bound to aim at without that margin. Hard decisions overshoot soft ones."""
+"""The fallback aims at this share of a bound, because hard decisions overshoot soft ones."""
 ROUNDS, STEPS = 10, 25
+"""The solver runs `ROUNDS` rounds of `STEPS` L-BFGS steps. More converge further, but slowly."""
 SOFTEST, HARDEST = (0.15, 1.0, 4.0), 0.02
-"""Decisions start soft, in log-odds, so that they have gradients. A confident head needs a softer
-start. Left soft, they would let a bound be met by piling rows up at a tie."""
+"""The decision temperature, in log-odds, falls from one of `SOFTEST` to `HARDEST`.
+
+Soft decisions have gradients, and a confident head needs a softer start. If they stayed soft, a
+bound could be met by moving rows onto the decision boundary.
+"""
 STIFFNESS = np.geomspace(3, 30, ROUNDS).tolist()
+"""The penalty weight rises in each round, since a high one from the start is hard to optimise."""
 RIDGE = 1e-5
+"""A tiny L2 penalty keeps shifts finite in the directions that change no decision."""
 
 
 class Readings(NamedTuple):
-    """What a head and a reader of the concepts give for each row."""
+    """Holds each row's head outputs and its predicted group probabilities."""
 
     outputs: Tensor
     chances: Tensor
@@ -42,15 +49,15 @@ class Readings(NamedTuple):
 
 
 class _Bound(NamedTuple):
-    """A bound on the range of some outcomes' means over a concept's values."""
+    """Bounds how much the mean outcome may differ between a concept's groups."""
 
     readings: Readings
     weights: Tensor
-    """As (values, rows). Each value's weights sum to 1."""
+    """The weights that average each group's rows, of shape (groups, rows)."""
     columns: slice
     width: float
     error: Tensor
-    """The standard error of each difference, as (values, values, columns)."""
+    """The standard error of each difference between groups, of shape (groups, groups, columns)."""
 
     def gaps(self, outcomes: Tensor) -> Tensor:
         means = self.weights @ outcomes[:, self.columns]
@@ -66,7 +73,7 @@ class _Bound(NamedTuple):
 
     @property
     def limit(self) -> Tensor:
-        """A gap that is an objective has no bound. It is closed once it is within its error."""
+        """Return the bound, or the standard error for a gap that should simply be minimised."""
         return torch.full_like(self.error, self.width) if self.width else self.error
 
 
@@ -91,8 +98,10 @@ def _bounds(
                 ]
             for groups, columns in parts:
                 rows = torch.from_numpy(groups[groups.sum(1) >= FEWEST_ROWS]).to(outcomes)
-                weights, own = rows / rows.sum(1, keepdim=True), outcomes[:, columns]
-                variance = (weights @ own**2 - (weights @ own) ** 2) / rows.sum(1, keepdim=True)
+                weights, chosen = rows / rows.sum(1, keepdim=True), outcomes[:, columns]
+                variance = (weights @ chosen**2 - (weights @ chosen) ** 2) / rows.sum(
+                    1, keepdim=True
+                )
                 error = (variance[:, None] + variance[None]).clamp_min(0).sqrt()
                 yield _Bound(readings, weights, columns, width, error)
 
@@ -112,23 +121,25 @@ class _Problem(NamedTuple):
         return torch.cat([(gap - aim).ravel() for gap, aim in zip(gaps, aims, strict=True)])
 
     def overshoot(self, shifts: Tensor, limits: Sequence[Tensor]) -> float:
-        """How far the decisions themselves lie outside the limits, at the most."""
+        """Return the most by which a gap in the hard decisions exceeds its limit."""
         return max([0.0, *self.excess(shifts, 1e-9, limits).tolist()])
 
     def solve(self, softest: float, aims: Sequence[Tensor]) -> Tensor:
-        """The shifts that meet `aims` at the least cost, by the augmented Lagrangian method."""
+        """Find the cheapest shifts that meet `aims`, by the augmented Lagrangian method."""
         outputs, chances = self.held_out
         shifts = outputs.new_zeros((chances.shape[1], outputs.shape[1]), requires_grad=True)
 
         def cost(softness: float, stiffness: float) -> Tensor:
             shifts.grad = None
             regret = self.target.regret(self.held_out.shifted(shifts), outputs, softness)
-            pressure = (prices + stiffness * self.excess(shifts, softness, aims)).relu()
+            pressure = (multipliers + stiffness * self.excess(shifts, softness, aims)).relu()
             penalty = pressure.square().sum() / (2 * stiffness)
-            (total := regret + RIDGE * shifts.square().sum() + penalty).backward()
+            total = regret + RIDGE * shifts.square().sum() + penalty
+            total.backward()
             return total
 
-        prices = torch.zeros_like(at_first := self.excess(shifts, HARDEST, aims))
+        at_first = self.excess(shifts, HARDEST, aims)
+        multipliers = torch.zeros_like(at_first)
         if (at_first <= 0).all():
             return shifts.detach()
         schedule = np.geomspace(softest, HARDEST, ROUNDS).tolist()
@@ -136,7 +147,9 @@ class _Problem(NamedTuple):
             torch.optim.LBFGS(
                 [shifts], max_iter=STEPS, tolerance_change=1e-7, line_search_fn="strong_wolfe"
             ).step(partial(cost, softness, stiffness))
-            prices = (prices + stiffness * self.excess(shifts, softness, aims).detach()).relu()
+            multipliers = (
+                multipliers + stiffness * self.excess(shifts, softness, aims).detach()
+            ).relu()
         return shifts.detach()
 
 
@@ -149,10 +162,10 @@ def fit_shifts(
     positive: int | None,
     fitted: Readings | None = None,
 ) -> Tensor:
-    """The shifts, as (chances, outputs). If none meet the bounds, these come nearest.
+    """Return the shifts, of shape (groups, outputs), that meet the bounds or come nearest.
 
-    `outputs` and `chances` must come from models that did not learn from these rows, and so stand
-    for new rows. `fitted` comes from the models that did, and has to meet the bounds too.
+    `outputs` and `chances` must be out-of-fold predictions, which stand for new rows. `fitted`
+    holds the predictions of the models trained on these rows, and must meet the bounds too.
     """
 
     def in_double(readings: Readings) -> Readings:
@@ -160,9 +173,9 @@ def fit_shifts(
 
     held_out = in_double(Readings(outputs, chances))
     on_new = list(_bounds(held_out, labels, gaps, target, positive))
-    on_own = list(_bounds(in_double(fitted), labels, gaps, target, positive)) if fitted else []
-    problem = _Problem(held_out, on_new + on_own, target)
-    safe = [*(bound.safe_aim for bound in on_new), *(bound.near_aim for bound in on_own)]
+    on_training = list(_bounds(in_double(fitted), labels, gaps, target, positive)) if fitted else []
+    problem = _Problem(held_out, on_new + on_training, target)
+    safe = [*(bound.safe_aim for bound in on_new), *(bound.near_aim for bound in on_training)]
     near = [bound.near_aim for bound in problem.bounds]
     limits = [bound.limit for bound in problem.bounds]
     halfway = [(aim + limit) / 2 for aim, limit in zip(safe, limits, strict=True)]
@@ -176,6 +189,7 @@ def fit_shifts(
             attempts.append(problem.solve(softest, aims))
             if not any(miss(attempts[-1])):
                 break
-        if not miss(best := min(attempts, key=miss))[0]:
+        best = min(attempts, key=miss)
+        if not miss(best)[0]:
             break
     return best.float()

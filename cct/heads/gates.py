@@ -1,7 +1,7 @@
 """Concept search with Gumbel-softmax gates: Algorithms 1 and 3 of the concept transfer paper.
 
-The head trains under a hard mask, at first the full one. Every few epochs it is held
-still while the gates are trained, and the next mask is drawn from them.
+The head trains under a binary mask, which at first suppresses every concept. Every few epochs
+the head is frozen while the gates train, and the next mask is sampled from the gates.
 """
 
 import math
@@ -18,6 +18,9 @@ from cct.heads.mlp import HeadTrainer
 from cct.methods.suppressor import Factorisation
 from cct.nn.context import Context
 from cct.nn.optimisers import Adam, in_chunks, shuffled_batches
+
+INITIAL_LOGIT_SCALE = 0.01
+"""Gate logits start this close to zero, so that every mask is about equally likely."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ class GateOutcome:
 
 
 class Gates(nn.Module):
-    """Two logits (suppress, pass) for each concept. Those not `searched` are always suppressed."""
+    """Learns whether to suppress each concept. Those not `searched` are always suppressed."""
 
     searched: Tensor
     mask: Tensor
@@ -46,7 +49,8 @@ class Gates(nn.Module):
 
     def __init__(self, searched: Sequence[bool], temperature: float) -> None:
         super().__init__()
-        self.logits = nn.Parameter(0.01 * torch.randn(self._shape_of_logits(searched)))
+        shape = self._shape_of_logits(searched)
+        self.logits = nn.Parameter(INITIAL_LOGIT_SCALE * torch.randn(shape))
         self.register_buffer("searched", torch.tensor(searched))
         self.register_buffer("mask", torch.ones(len(searched)))
         self.register_buffer("drawn", torch.zeros(len(searched)))
@@ -56,7 +60,7 @@ class Gates(nn.Module):
         return len(searched), 2
 
     def _masks(self, choices: Tensor) -> Tensor:
-        """From weights over the last axis of the logits to a weight for each concept."""
+        """Convert weights over the gates' choices into a suppression weight for each concept."""
         return choices[..., 0].where(self.searched, 1.0)
 
     def probabilities(self) -> Tensor:
@@ -68,8 +72,9 @@ class Gates(nn.Module):
         )
 
     def sample(self, count: int) -> Tensor:
-        """Masks of zeros and ones, whose gradients are those of the soft sample."""
-        logits = self.logits.cpu().expand(count, *self.logits.shape)  # For the CPU's generator.
+        """Sample `count` binary masks, with straight-through Gumbel-softmax gradients."""
+        # Sampling on the CPU gives the same masks on every device.
+        logits = self.logits.cpu().expand(count, *self.logits.shape)
         drawn = nn.functional.gumbel_softmax(logits, tau=self.temperature, hard=True)
         return self._masks(drawn.to(self.logits.device))
 
@@ -79,7 +84,7 @@ class Gates(nn.Module):
 
 
 class JointGates(Gates):
-    """One logit for each combination of the searched concepts. It can learn "either one"."""
+    """Has one logit for each subset of the concepts, so it can learn to suppress "A or B"."""
 
     combinations: Tensor
 
@@ -106,7 +111,7 @@ def learn_gates(
     settings: GateSettings,
     context: Context,
 ) -> GateOutcome:
-    """The examples' features are unedited. `params` are the recipe's."""
+    """Train a head and gates in turn on unedited features, and return the likeliest mask."""
     device, epochs, every = context.device, params["epochs"], params["gate_every"]
     assert train.rows.features is not None
     searches, width = math.ceil(epochs / every), train.rows.features.shape[1]

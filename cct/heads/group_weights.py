@@ -1,4 +1,4 @@
-"""Row weights under which every group counts the same."""
+"""Sample weights that balance the groups formed by each class and each concept value."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,16 @@ from numpy.typing import NDArray
 from cct.core.labels import MISSING, Codes
 
 ROUNDS = 10
+"""Balancing one concept unbalances the others, so the passes repeat. More get closer to balance."""
 LARGEST_SHARE = 0.05
-"""The largest share of the weight for one row, so that a tiny group cannot dominate."""
+"""No row gets more than this share of the total weight, so that a tiny group cannot dominate."""
 
 
 def group_weights(target: Codes, concepts: Sequence[Codes]) -> NDArray[np.float64]:
-    """Weights that sum to 1. Concepts are balanced in turn, as most joint groups would be empty."""
+    """Return row weights that sum to 1, by iterative proportional fitting.
+
+    Concepts are balanced one at a time, because most combinations of their values have no rows.
+    """
     _, classes = np.unique(target, return_inverse=True)
     weights = np.ones(len(target))
     for _ in range(ROUNDS):

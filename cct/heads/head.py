@@ -18,18 +18,18 @@ from cct.targets.kinds import Classes, Target
 @dataclass(frozen=True, kw_only=True)
 class HeadSetup:
     values: Mapping[str, Any]
-    """The values of the head's searched parameters."""
+    """The hyperparameter values that the search chose for this head."""
     classes: int
-    """How many outputs it has."""
+    """The number of the head's outputs."""
     target: Target = field(default_factory=Classes)
     network: NetworkSettings = field(default_factory=NetworkSettings)
     input_shape: list[int] = field(default_factory=list)
     edits_input: bool = False
-    """Whether the edited features are the input of the head's own network."""
+    """True if the edit works on the raw input, which the head's `InputNetwork` then reads."""
     pretrained: InputNetwork | None = None
-    """A network that was trained first, and stays frozen. Rows then carry its `own_features`."""
+    """A frozen input network that was trained earlier. `Rows.own_features` caches its output."""
     epoch_rows: int | None = None
-    """How many weighted rows an epoch draws, so that a few held-out rows get as many steps."""
+    """The number of rows drawn in each epoch, so that a small weighted set gets enough steps."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Examples:
     rows: Rows
     target: Tensor
     unlearned: Tensor | None = None
-    """The codes of the concepts to unlearn, as (rows, concepts)."""
+    """The `ln2l` baseline unlearns these concept labels, of shape (rows, concepts)."""
     weights: Tensor | None = None
-    """If given, batches are drawn with these probabilities. Indexing drops them."""
+    """If given, each row is sampled with this probability. Indexing `Examples` drops them."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -60,7 +60,7 @@ class Examples:
         )
 
     def as_read(self, setup: HeadSetup) -> "Examples":
-        """Under `transfer: network`, with the edited features as the own network's input."""
+        """Reshape edited features into the input network's input, if the edit works on inputs."""
         if not setup.edits_input or self.rows.features is None:
             return self
         return replace(self, rows=Rows(None, self.rows.features.reshape(-1, *setup.input_shape)))
@@ -68,25 +68,25 @@ class Examples:
 
 class Head:
     parameters: tuple[str, ...] = ()
-    """The names of its searched parameters."""
+    """The names of the hyperparameters that a sweep searches for this head."""
     is_differentiable = False
-    """Whether it can be trained together with gates or with a network of its own."""
+    """True if the head can be trained jointly with concept gates or with an input network."""
     seeded = False
-    """False if `fit` draws no random number, so that reruns can share it."""
+    """True if `fit` draws random numbers. Otherwise, reruns with other seeds share one fit."""
 
     def default_domains(self, train: Labels, metric: str, *, as_lists: bool) -> dict[str, Domain]:
-        """`metric` is the kind of accuracy that is sought. A grid needs lists, not ranges."""
+        """Return the default search space for optimising `metric`. A grid needs `as_lists`."""
         return {}
 
     def fit(
         self, train: Examples, watched: Examples, setup: HeadSetup, context: Context
     ) -> HeadModel:
-        """`watched` rows feed the curves and early stopping. Nothing else is chosen on them."""
+        """Train a head on `train`. The `watched` rows serve only for learning curves."""
         raise NotImplementedError
 
 
 class NoHead(Head):
-    """For a sweep without a target. Its one output is always zero."""
+    """A placeholder head for sweeps without a target. Its one output is always zero."""
 
     def fit(
         self, train: Examples, watched: Examples, setup: HeadSetup, context: Context

@@ -1,4 +1,4 @@
-"""Networks that read the input itself: for `concat`, for `network`, and for the baselines."""
+"""Trainable networks that read the raw input, beside or instead of a pretrained model."""
 
 import math
 from collections.abc import Callable
@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from cct.core.extras import require
-from cct.nn.convolutions import halving
+from cct.nn.convolutions import LEAK, halving
 from cct.nn.standardiser import Standardiser, as_float
 from cct.nn.tracing import is_tracing
 from cct.storage.storable import Storable
 
 FOR_PICTURES = ("three_layer", "resnet18", "cnn")
 NUMBERS_AT_ONCE = 2**20
-"""Input numbers in one inference batch. A convolution's activations are many times as large."""
+"""An inference batch holds this many input numbers, which bounds the memory of its activations."""
 
 Built = tuple[nn.Module, int]
-"""A network, and the width of what it returns."""
+"""A builder returns a network and the width of its output."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,21 +30,25 @@ class NetworkSettings:
 
 
 def _small(shape: list[int], width: int = 64, channels: int = 16) -> Built:
+    """Build one dense layer for vectors, or convolutions that shrink an image to 4 pixels."""
     if len(shape) != 3:
         return nn.Sequential(nn.Flatten(), nn.Linear(math.prod(shape), width), nn.ReLU()), width
     inputs, rows, columns = shape
     layers: list[nn.Module] = []
     filters = channels
     while not layers or min(rows, columns) > 4:
-        layers += [nn.Conv2d(inputs, filters, 3, stride=2, padding=1), nn.LeakyReLU(0.2)]
+        layers += [nn.Conv2d(inputs, filters, 3, stride=2, padding=1), nn.LeakyReLU(LEAK)]
         inputs, rows, columns = filters, (rows + 1) // 2, (columns + 1) // 2
         filters = min(2 * filters, 4 * channels)
     last = nn.Linear(inputs * rows * columns, width)
-    return nn.Sequential(*layers, nn.Flatten(), last, nn.LeakyReLU(0.2)), width
+    return nn.Sequential(*layers, nn.Flatten(), last, nn.LeakyReLU(LEAK)), width
 
 
 def _three_layer(shape: list[int], width: int = 64, channels: int = 64) -> Built:
-    """Table 6 of the concept transfer paper. A convolution over a whole map is a linear layer."""
+    """Build the network in Table 6 of the concept transfer paper.
+
+    Its last convolution covers the whole feature map, so it is written as a linear layer.
+    """
     whole_map = channels * (shape[1] // 2) * (shape[2] // 2)
     return nn.Sequential(halving(3, channels), nn.Flatten(), nn.Linear(whole_map, width)), width
 
@@ -56,7 +60,7 @@ def _resnet18(shape: list[int], **_: int) -> Built:
 
 
 def _cnn(shape: list[int], channels: int = 64, **_: int) -> Built:
-    """The null-sampling paper's classifier: each level doubles the filters and halves the map."""
+    """Build the null-sampling paper's CNN. Each level doubles the filters and halves the sides."""
     layers: list[nn.Module] = []
     filters = shape[0]
     for level in range(int(math.log2(min(shape[1:])))):
@@ -72,7 +76,7 @@ def _cnn(shape: list[int], channels: int = 64, **_: int) -> Built:
 
 
 def _mlp(shape: list[int], width: int = 35, **_: int) -> Built:
-    """The null-sampling paper's baseline for tables."""
+    """Build the null-sampling paper's baseline network for tables."""
     layers = nn.Linear(math.prod(shape), width), nn.SELU(), nn.Linear(width, width)
     return nn.Sequential(nn.Flatten(), *layers), width
 
@@ -95,7 +99,7 @@ class InputNetwork(Storable, kind="own_network"):
         sizes = {"width": width, "channels": channels}
         self.layers, self.width = _BUILDERS[name](shape, **{k: v for k, v in sizes.items() if v})
         self.standardiser = Standardiser(self.width)
-        """Fitted only when the network is frozen under a new head."""
+        """This stays the identity unless the network is frozen and reused under a new head."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         at_once = max(1, NUMBERS_AT_ONCE // math.prod(self.shape))

@@ -1,7 +1,7 @@
 """The loss of "Learning Not to Learn" (Kim et al. 2019), for the `ln2l` baseline.
 
-A predictor reads each concept from the network's features. The network is pushed to raise the
-entropy of its guesses, and gets its gradient reversed.
+An adversary predicts each concept from the network's features. The network learns to raise the
+entropy of those predictions, and also receives the adversary's gradient, reversed.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,11 @@ from torch.func import functional_call
 from cct.core.labels import MISSING
 
 ENTROPY_WEIGHT = 0.01
+"""The weight of the entropy term. Raising it removes more of a concept, at a cost in accuracy."""
 REVERSAL_WEIGHT = 0.1
+"""The scale of the reversed gradient. A large one makes adversarial training unstable."""
 HIDDEN = 64
+"""The adversary's hidden width matches the default width of the features that it reads."""
 
 
 class Unlearning(nn.Module):
@@ -26,9 +29,9 @@ class Unlearning(nn.Module):
         )
 
     def forward(self, features: Tensor, codes: Tensor) -> Tensor:
-        """What to add to the task's loss. `codes` has the shape (rows, concepts)."""
-        held_still = {name: value.detach() for name, value in self.predictor.named_parameters()}
-        guesses = functional_call(self.predictor, held_still, features).split(self.sizes, 1)
+        """Return the term to add to the task's loss. `codes` has the shape (rows, concepts)."""
+        frozen = {name: value.detach() for name, value in self.predictor.named_parameters()}
+        guesses = functional_call(self.predictor, frozen, features).split(self.sizes, 1)
         reversed_ = features.detach() + REVERSAL_WEIGHT * (features.detach() - features)
         learning = self.predictor(reversed_).split(self.sizes, 1)
         losses = [

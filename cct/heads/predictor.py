@@ -1,4 +1,4 @@
-"""A trained model: the edit, and a head that may also have a network of its own (CCT-cat)."""
+"""The trained model that follows the feature extractor: an edit, then a head."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,12 +19,12 @@ from cct.targets.kinds import Classes, Predicted, Target
 
 @dataclass(frozen=True)
 class Rows:
-    """What a head reads: the source's features, the input itself, or both."""
+    """A batch for a head: features from the pretrained model, raw inputs, or both."""
 
     features: Tensor | None
     inputs: Tensor | None
     own_features: Tensor | None = None
-    """What a frozen network makes of `inputs`, which training then need not compute again."""
+    """The cached output of a frozen input network on `inputs`."""
 
     def __len__(self) -> int:
         return next(len(part) for part in (self.features, self.inputs) if part is not None)
@@ -37,7 +37,7 @@ class Rows:
     def of(
         cls, layers: dict[str, Tensor], layer: str | None, with_inputs: bool, device: torch.device
     ) -> "Rows":
-        """Pick the rows' features and inputs out of a source's layers."""
+        """Select the features of `layer`, and the raw inputs if wanted, from extracted layers."""
         features = None if layer is None else layers[layer].to(device)
         return cls(features, layers[INPUT_LAYER].to(device) if with_inputs else None)
 
@@ -76,14 +76,14 @@ class HeadModel(Storable, kind="target_model"):
 
     @torch.no_grad()
     def rescale(self, mean: float, spread: float) -> None:
-        """Make the outputs `mean + spread * outputs`."""
+        """Change the last layer so that the outputs become `mean + spread * outputs`."""
         *_, last = (layer for layer in self.head.modules() if isinstance(layer, nn.Linear))
         last.weight.mul_(spread)
         last.bias.mul_(spread).add_(mean)
 
 
 class Adjustment(Storable, kind="adjustment"):
-    """Shifts a head's outputs by how likely each row is to have each of the concepts' values."""
+    """Shifts a head's outputs in proportion to each row's predicted group probabilities."""
 
     shifts: Tensor
 
@@ -99,13 +99,13 @@ class Adjustment(Storable, kind="adjustment"):
 
 
 def group_chances(read: Tensor, outputs: Tensor, *, by_class: bool) -> Tensor:
-    """Each row's chance of each of the concepts' values, or of each value with each class."""
+    """Return each row's probability of each group, or of each (group, class) if `by_class`."""
     values = read.softmax(1)
     return (values[:, :, None] * outputs.softmax(1)[:, None]).flatten(1) if by_class else values
 
 
 class Predictor(Storable, kind="predictor"):
-    """A trial's whole model after the frozen source: the edit, then the head."""
+    """Applies a trial's edit and then its head to the features of the frozen pretrained model."""
 
     def __init__(
         self,
@@ -133,19 +133,19 @@ class Predictor(Storable, kind="predictor"):
         return finite(self.adjustment(outputs, rows.features) if self.adjustment else outputs)
 
     def representation(self, rows: Rows) -> Tensor:
-        """The edited features; for a model without a source, its own network's."""
+        """Return the edited features, or the input network's if there is no pretrained model."""
         if rows.features is None:
             return finite(self.target.head_input(rows))
         return finite(self.edit(as_vectors(rows.features)))
 
     def head_input(self, rows: Rows) -> Tensor:
-        """The head's whole input, for probing. With two parts, both are standardised."""
+        """Return everything that the head reads, so that probes can measure leakage in it."""
         if self.target.standardiser is None or self.target.own is None:
             return self.representation(rows)
         return self.target.head_input(self.edited(rows))
 
     def decide(self, logits: Tensor, concepts: Mapping[str, Codes]) -> Tensor:
-        """The final logits. Only the baseline `group_thresholds` looks at `concepts`."""
+        """Apply per-group thresholds to the logits, if this model has them."""
         if self.thresholds is None:
             return logits
         return finite(self.thresholds(logits, concepts[self.thresholds.concept]))

@@ -1,4 +1,4 @@
-"""A linear head for a numeric target, in closed form."""
+"""Closed-form ridge regression, for a linear head with a numeric target."""
 
 import torch
 from torch import nn
@@ -8,8 +8,9 @@ from cct.heads.predictor import HeadModel
 from cct.nn.optimisers import INFERENCE_ROWS
 
 WIDEST = 2048
+"""Wider heads are trained by Adam, since a solve's cost grows with the cube of the width."""
 LEAST_PENALTY = 1e-6
-"""Erased features have directions without variance."""
+"""This floor keeps the system solvable when an edit has left directions without variance."""
 
 
 def has_closed_form(model: HeadModel, train: Examples) -> bool:
@@ -19,9 +20,9 @@ def has_closed_form(model: HeadModel, train: Examples) -> bool:
 
 @torch.no_grad()
 def solve_ridge(model: HeadModel, train: Examples, weight_decay: float) -> float:
-    """Sets the head to where Adam would converge, and returns its mean squared error.
+    """Set the head to the weights that Adam would converge to, and return its mean squared error.
 
-    That is the minimum of the weighted mean squared error plus `weight_decay` |parameters|² / 2.
+    They minimise the weighted mean squared error plus `weight_decay` |parameters|² / 2.
     """
     head = model.head
     assert isinstance(head, nn.Linear)
@@ -29,7 +30,8 @@ def solve_ridge(model: HeadModel, train: Examples, weight_decay: float) -> float
     weights = (weights / weights.sum()).to(train.target.device)
     moments = head.weight.new_zeros((head.in_features + 2,) * 2, dtype=torch.float64)
     for start in range(0, len(train), INFERENCE_ROWS):
-        part = train[chunk := slice(start, start + INFERENCE_ROWS)]
+        chunk = slice(start, start + INFERENCE_ROWS)
+        part = train[chunk]
         truth = part.target[:, None]
         columns = torch.cat(
             [model.head_input(part.rows), torch.ones_like(truth), truth], 1

@@ -1,4 +1,4 @@
-"""One decision threshold for each value of a concept (Hardt et al. 2016), for two classes."""
+"""Per-group decision thresholds for a binary classifier (Hardt et al. 2016)."""
 
 import itertools
 from dataclasses import dataclass
@@ -12,26 +12,29 @@ from cct.core.labels import MISSING, Codes
 from cct.storage.storable import Storable
 
 CANDIDATES = 400
+"""Each group tries this many thresholds, so its positive rate moves in steps of about 0.25%."""
 ANCHORS = 2000
+"""About this many window positions are tried. More give a finer search and take longer."""
 PENALTY = 5.0
-"""Accuracy given up for each unit that a rate lies outside its window, which is a soft bound."""
+"""A rate outside its window costs this much accuracy per unit, which makes the bound soft."""
 LEAST_WIDTH = 0.02
-"""The narrowest window under several gaps. One cut a group cannot equalise two rates."""
+"""With several bounds, each is at least this wide: one threshold cannot equalise two rates."""
 FEWEST_ROWS = 20
+"""Smaller groups keep the default threshold, since a fitted one would mostly follow noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ThresholdGoal:
     concept: str
     metric: str
-    """The kind of accuracy to raise."""
+    """The name of the accuracy metric to maximise."""
     gaps: dict[str, float]
-    """The widest that each gap may be."""
+    """The upper bound on each fairness gap, by the gap's name."""
 
 
 class GroupThresholds(Storable, kind="group_thresholds"):
     cuts: Tensor
-    """Thresholds on the positive log-odds. The last is for rows without the label, and is 0."""
+    """Each group's threshold on the log-odds. The last entry, 0, serves rows without a group."""
 
     def __init__(self, concept: str, values: int, positive: int) -> None:
         super().__init__()
@@ -55,7 +58,7 @@ class GroupThresholds(Storable, kind="group_thresholds"):
 
 
 def _candidates(odds: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Midway between scores, and past both ends."""
+    """Return candidate thresholds, midway between scores and beyond both ends."""
     distinct = np.unique(odds)
     edges = np.concatenate(
         [distinct[:1] - 1, (distinct[1:] + distinct[:-1]) / 2, distinct[-1:] + 1]
@@ -66,14 +69,18 @@ def _candidates(odds: NDArray[np.float64]) -> NDArray[np.float64]:
 def best_cuts(
     groups: list[tuple[NDArray[np.float64], NDArray[np.bool_]]], goal: ThresholdGoal
 ) -> list[float]:
-    """Slides a window as wide as each gap along its rate. Each group takes its best cut inside."""
+    """Return the most accurate threshold for each group, subject to the bounds on the gaps.
+
+    A bound means that all groups' rates lie in a window of that width. The search slides the window
+    along the rate, and each group takes its best threshold inside it.
+    """
     cuts = np.stack([_candidates(odds) for odds, _ in groups])
-    # Rows at or below each cut, as (class, groups, cuts), with the negatives first.
+    # Count the rows at or below each threshold, as (classes, groups, cuts), negatives first.
     below = np.array(
         [
             [
-                np.sort(odds[truth == side]).searchsorted(own, "right")
-                for (odds, truth), own in zip(groups, cuts, strict=True)
+                np.sort(odds[truth == side]).searchsorted(group_cuts, "right")
+                for (odds, truth), group_cuts in zip(groups, cuts, strict=True)
             ]
             for side in (False, True)
         ]
@@ -95,14 +102,14 @@ def best_cuts(
     }
     gain = gains.get(goal.metric, gains["accuracy"])
 
-    widths = np.array(list(goal.gaps.values())).clip(min=LEAST_WIDTH * (len(goal.gaps) > 1))
+    widths = np.array(list(goal.gaps.values())).clip(min=LEAST_WIDTH if len(goal.gaps) > 1 else 0)
     bounded = np.array([rates[name] for name in goal.gaps]).reshape(-1, *cuts.shape)
 
     def scores(middles: NDArray[np.float64]) -> NDArray[np.float64]:
         outside = abs(bounded.T - middles) - widths / 2
         return gain - PENALTY * np.nan_to_num(outside).clip(min=0).sum(2).T / len(groups)
 
-    # A best window has some group's rates in a corner.
+    # It is enough to try the windows that have some group's rates at a corner.
     corners = np.array(list(itertools.product((-0.5, 0.5), repeat=len(widths)))) * widths
     anchors = np.nan_to_num(bounded.reshape(len(widths), cuts.size).T, nan=0.5)
     windows = (anchors[:: -(-cuts.size // ANCHORS), None] + corners).reshape(

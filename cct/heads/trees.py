@@ -14,17 +14,25 @@ from cct.nn.context import Context
 from cct.nn.tracing import is_tracing
 
 DEEPEST = 6
+"""Inference takes one step for each level of the deepest tree, so the depth is capped."""
 LEARNING_RATE = 0.1
+"""The boosting rate is scikit-learn's default."""
 L2 = 1.0
+"""The L2 penalty on leaf values is XGBoost's default. It damps leaves that have few rows."""
 NEVER = -30.0
-"""The logit of a class that no training row has."""
+"""A class without training rows gets this logit, which is finite but gives no probability."""
 NODES_AT_ONCE = 2**18
+"""An inference chunk holds this many (row, tree) pairs, which bounds its memory."""
 CHECKED_ROWS = 64
-LEVELS, COARSE_LEVELS, FEW_COLUMNS = 255, 48, 32
+"""The converted trees are compared with scikit-learn's on this many rows, which is cheap."""
+LEVELS = 255
+"""scikit-learn bins a column into at most this many values."""
+COARSE_LEVELS, FEW_COLUMNS = 48, 32
+"""With over `FEW_COLUMNS` continuous columns, fewer bins trade split precision for speed."""
 
 
 class Forest(nn.Module):
-    """Each tree adds its leaf's value to one output. A leaf is its own child."""
+    """Evaluates boosted trees as tensors. A leaf is its own child, so every path has one length."""
 
     feature: Tensor
     threshold: Tensor
@@ -73,13 +81,13 @@ class TreeModel(HeadModel, kind="tree_model"):
 
 
 def _as_tensors(fitted: Any, width: int, columns: list[int], outputs: int) -> TreeModel:
-    """`columns` has the output of each of a round's trees."""
+    """Convert scikit-learn's trees. A boosting round's i-th tree adds to output `columns[i]`."""
     trees = [tree.nodes for round_ in fitted._predictors for tree in round_]
     size, depth = max(map(len, trees)), max(int(tree["depth"].max()) for tree in trees)
     nodes = np.concatenate([np.resize(tree, size) for tree in trees])
-    own = np.arange(len(nodes))
-    children = np.stack([nodes["left"], nodes["right"]], axis=1) + (own - own % size)[:, None]
-    # Rounded down, a threshold divides single-precision numbers as the exact one does.
+    index = np.arange(len(nodes))
+    children = np.stack([nodes["left"], nodes["right"]], axis=1) + (index - index % size)[:, None]
+    # A threshold that is rounded down splits float32 values exactly as the float64 one does.
     threshold = nodes["num_threshold"].astype(np.float32)
     threshold = np.where(
         threshold > nodes["num_threshold"], np.nextafter(threshold, -np.inf), threshold
@@ -89,7 +97,7 @@ def _as_tensors(fitted: Any, width: int, columns: list[int], outputs: int) -> Tr
     forest.feature = torch.tensor(nodes["feature_idx"].astype(np.int64))
     forest.threshold = torch.tensor(threshold, dtype=torch.float32)
     forest.children_of = torch.tensor(
-        np.where(nodes["is_leaf"][:, None], own[:, None], children)
+        np.where(nodes["is_leaf"][:, None], index[:, None], children)
     ).ravel()
     forest.value = torch.tensor(nodes["value"].astype(np.float32))
     forest.output_of = torch.eye(outputs)[np.resize(columns, len(trees))]
@@ -98,21 +106,21 @@ def _as_tensors(fitted: Any, width: int, columns: list[int], outputs: int) -> Tr
 
 
 def _centre_thresholds(forest: Forest, features: Tensor) -> None:
-    """Move a threshold off a training value, where the least rounding would flip a prediction."""
+    """Move thresholds off training values, where a rounding error could flip a prediction."""
     for column in forest.feature.unique():
-        own, values = forest.feature == column, features[:, column].unique()
-        at = torch.searchsorted(values, forest.threshold[own]).clamp(max=len(values) - 1)
+        splits, values = forest.feature == column, features[:, column].unique()
+        at = torch.searchsorted(values, forest.threshold[splits]).clamp(max=len(values) - 1)
         following = values[(at + 1).clamp(max=len(values) - 1)]
         middle = (values[at] + following) / 2
-        is_moved = (values[at] == forest.threshold[own]) & (middle < following)
-        forest.threshold[own] = middle.where(is_moved, forest.threshold[own])
+        is_moved = (values[at] == forest.threshold[splits]) & (middle < following)
+        forest.threshold[splits] = middle.where(is_moved, forest.threshold[splits])
 
 
 def _coarsened(features: Tensor) -> Tensor:
-    """Each value as the nearest of a few in its column, so that trees split between those.
+    """Round each continuous column to a few quantiles, which the trees then split between.
 
-    scikit-learn's weighted quantiles take seconds. An edit makes every column continuous, and
-    fewer levels then save most of the search for splits.
+    scikit-learn's weighted binning takes seconds. An edit makes every column continuous, and
+    fewer bins then save most of the search for splits.
     """
     columns = features.T.contiguous()
     ordered = columns.sort(1).values
@@ -129,7 +137,7 @@ class TreeHead(Head):
     def fit(
         self, train: Examples, watched: Examples, setup: HeadSetup, context: Context
     ) -> HeadModel:
-        from sklearn import ensemble  # Most trials need not pay for this import.
+        from sklearn import ensemble  # Only trials with trees pay for this slow import.
 
         assert train.rows.features is not None
         features, truth = train.rows.features[:].cpu(), train.target.cpu()

@@ -1,7 +1,7 @@
 """Concept activation suppression: the neuron-selection baseline of the concept transfer paper.
 
-A logistic regression reads each concept. Its `zb` neurons with the largest coefficients are that
-concept's partition, and an edit sets them to a prototype. Nothing is disentangled.
+A logistic regression predicts each concept. The edit sets the `zb` neurons with the largest
+coefficients to a constant. Nothing is disentangled.
 """
 
 from dataclasses import dataclass
@@ -17,12 +17,14 @@ from cct.nn.optimisers import Adam
 from cct.nn.standardiser import Standardiser, spaced_sample
 
 LEARNING_RATE = 0.05
+"""The regression is convex and full-batch, so a high rate converges in the default 300 steps."""
 MOST_ROWS = 10_000
+"""Every step reads all rows, so they are capped. Only the ranking of the neurons is needed."""
 
 
 class NeuronSelection(Factorisation, kind="cas"):
     order: Tensor
-    """The neurons, with each concept's first."""
+    """A permutation of the neurons that puts those chosen for each concept first."""
 
     def __init__(self, concepts: list[str], zb: int, width: int) -> None:
         super().__init__(concepts, zb)
@@ -36,7 +38,7 @@ class NeuronSelection(Factorisation, kind="cas"):
 
 
 def coefficients(standardised: Tensor, codes: Tensor, penalty: float, steps: int) -> Tensor:
-    """The weights of a multinomial logistic regression with an L2 penalty, as (width, values)."""
+    """Fit an L2-penalised logistic regression, and return its weights as (width, values)."""
     values, codes = codes.unique(return_inverse=True)
     weight = standardised.new_zeros(standardised.shape[1], len(values), requires_grad=True)
     bias = standardised.new_zeros(len(values), requires_grad=True)
@@ -44,12 +46,12 @@ def coefficients(standardised: Tensor, codes: Tensor, penalty: float, steps: int
     for _ in range(steps):
         loss = torch.nn.functional.cross_entropy(standardised @ weight + bias, codes)
         optimiser.descend(loss + penalty / 2 * weight.square().sum())
-    # The likelihood ignores what all values share, and Adam is slow to shrink it to its zero.
+    # Softmax ignores a shift common to all classes, and Adam is slow to decay it, so remove it.
     return (weight - weight.mean(1, keepdim=True)).detach()
 
 
 def take_turns(importances: Tensor, count: int) -> list[int]:
-    """`count` neurons for each row in turn, and then the others. No neuron serves two concepts."""
+    """Let the concepts take turns to pick `count` neurons each, and order the neurons by owner."""
     wishes = [iter(ranking) for ranking in importances.argsort(1, descending=True).tolist()]
     owner: dict[int, int] = {}
     for _ in range(count):
@@ -68,7 +70,7 @@ class CAS(BuiltInSuppressor[NeuronSelection]):
     penalty: PositiveFloat = 0.01
 
     def _fit(self, given: FitInputs) -> NeuronSelection:
-        """`keep` is ignored: as published, nothing protects a neuron that two concepts use."""
+        """Ignore `keep`: as published, nothing protects a neuron that two concepts share."""
         features, concepts, _, reference, context, _ = given
         check_partitions_fit(len(concepts), self.zb, len(concepts) * self.zb, features.shape[1])
         standardiser = Standardiser(features.shape[1]).fit(features)

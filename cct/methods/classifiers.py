@@ -1,4 +1,4 @@
-"""Small classifiers of one concept, used as adversaries and to preserve kept concepts."""
+"""Small classifiers of one concept, used as adversaries or to keep a concept predictable."""
 
 import torch
 from torch import Tensor, nn
@@ -8,10 +8,11 @@ from cct.core.labels import MISSING
 from cct.nn.stacked import StackedLinear
 
 RESIDUAL_BLOCKS = {"resnet": 2, "mlp": 0}
+"""The number of residual blocks that each value of the `adversary` option stands for."""
 
 
 class Column:
-    """A concept's codes, renumbered from 0 without gaps, and each value's share of the rows."""
+    """Holds a concept's labels, renumbered from 0 without gaps, and each label's frequency."""
 
     def __init__(self, codes: Tensor, device: torch.device) -> None:
         codes = codes.cpu().long()
@@ -23,9 +24,9 @@ class Column:
 
 
 class Ensemble(nn.Module):
-    """Independent SELU networks, computed together: (rows, width) to (members, rows, values).
+    """Runs independent SELU networks at once, from (rows, width) to (members, rows, values).
 
-    With no residual `blocks`, each is a perceptron with one hidden layer.
+    Without residual `blocks`, each network has one hidden layer.
     """
 
     def __init__(
@@ -58,12 +59,12 @@ class Ensemble(nn.Module):
 
 
 def one_hot(codes: Tensor, values: int) -> Tensor:
-    """A missing label gives zeros."""
+    """Encode labels as one-hot rows. A missing label becomes a row of zeros."""
     return (codes[:, None] == torch.arange(values, device=codes.device)).float()
 
 
 def cross_entropy(logits: Tensor, codes: Tensor) -> Tensor:
-    """The mean over an ensemble's members and the labelled rows; 0 if there are none."""
+    """Average the cross-entropy over an ensemble and the labelled rows, or return 0 if none."""
     known = codes != MISSING
     chosen = codes.clamp_min(0).expand(len(logits), -1)[..., None]
     losses = -logits.log_softmax(2).gather(2, chosen).squeeze(2).mean(0)
@@ -71,7 +72,7 @@ def cross_entropy(logits: Tensor, codes: Tensor) -> Tensor:
 
 
 class Heads(nn.Module):
-    """One classifier for each column. Training a model with them keeps the columns readable."""
+    """Sums the losses of one classifier per concept, which keeps those concepts predictable."""
 
     def __init__(self, width: int, columns: list[Column]) -> None:
         super().__init__()

@@ -1,9 +1,9 @@
 """Transport by conditional flow matching (Lipman et al. 2023, arXiv:2210.02747).
 
 A network learns the velocity v(z, t, q) that carries Gaussian noise, at t = 0, to the rows whose
-predicted concept is q, at t = 1. A row is run back to its noise, which no longer depends on q, and
-forward again under the mean of the values' velocities. So the values come to differ in no moment,
-where `transport` matches the first two.
+predicted concept is q, at t = 1. A row is integrated back to its noise, which no longer depends on
+q, and forward again under the velocity averaged over the concept's values. This matches the groups'
+whole distributions, whereas `transport` matches only their means and covariances.
 """
 
 from collections.abc import Callable
@@ -26,16 +26,27 @@ from cct.nn.standardiser import ROWS_FOR_STATISTICS, principal_axes
 from cct.storage.storable import Storable
 
 COMPONENTS = 384
-BATCH_SIZE, LEARNING_RATE, EPOCH_STEPS = 256, 4e-3, 100
+"""The concept classifier reads this many principal components. More see more, and cost time."""
+BATCH_SIZE, LEARNING_RATE = 256, 4e-3
+"""The velocity's regression targets are noisy, so it trains on large batches at a modest rate."""
+EPOCH_STEPS = 100
+"""The loss is reported after this many steps."""
 READER_STEPS, READER_RIDGE = 50, 3.0
+"""The concept classifier's L-BFGS steps and L2 penalty. A weaker penalty overfits few rows."""
+INPUT_GAIN = 4
+"""Times and probabilities lie in [0, 1]. This scale gives them about the features' spread."""
 SOLVER_STEPS = 8
+"""The ODE solver takes this many steps. More are more exact, and slow down every prediction."""
 AVERAGED_VALUES = 4
-"""The way back follows the commonest values. It is one map for all rows, so it cannot leak."""
+"""The mean velocity covers only this many of the commonest values, since each costs a pass.
+
+The resulting map is still the same for all rows, so it cannot leak the concept.
+"""
 Velocity = Callable[[Tensor, float], Tensor]
 
 
 def _solve(velocity: Velocity, rows: Tensor, start: float, end: float) -> Tensor:
-    """The midpoint method."""
+    """Integrate `velocity` from time `start` to `end` by the midpoint method."""
     step = (end - start) / SOLVER_STEPS
     for time in (start + step * number for number in range(SOLVER_STEPS)):
         rows = rows + step * velocity(rows + step / 2 * velocity(rows, time), time + step / 2)
@@ -43,7 +54,7 @@ def _solve(velocity: Velocity, rows: Tensor, start: float, end: float) -> Tensor
 
 
 class _Flow(nn.Module):
-    """One concept's reader and velocity."""
+    """Removes one concept, using a linear classifier of it and a conditional velocity field."""
 
     shares: Tensor
 
@@ -60,7 +71,9 @@ class _Flow(nn.Module):
     def velocity(self, rows: Tensor, time: Tensor | float, chances: Tensor) -> Tensor:
         times = time * rows.new_ones(rows.shape[0], 1)
         given = (chances - self.shares).expand(rows.shape[0], -1)
-        return self.network(torch.cat([rows, 4 * times - 2, 4 * given], dim=1))
+        return self.network(
+            torch.cat([rows, INPUT_GAIN * (times - 0.5), INPUT_GAIN * given], dim=1)
+        )
 
     def forward(self, rows: Tensor, read: Tensor) -> Tensor:
         chances = self.reader(read).softmax(1)
@@ -89,9 +102,9 @@ class MatchedFlows(Storable, kind="flow_matching"):
         self.register_buffer("up", torch.zeros(dimensions, components))
 
     def prepared(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """What the flows move, and what their readers see."""
-        components, spread = self.whitening.components(features), self.whitening.spread
-        return components @ self.down, components / (spread + spread.mean())
+        """Return the coordinates that the flows move, and the input of their classifiers."""
+        components = self.whitening.components(features)
+        return components @ self.down, self.whitening.softly_scaled(components)
 
     def forward(self, features: Tensor) -> Tensor:
         rows, read = self.prepared(features)
@@ -108,7 +121,8 @@ def _fit_reader(reader: nn.Linear, rows: Tensor, codes: Tensor) -> None:
     def cost() -> Tensor:
         optimiser.zero_grad()
         penalty = READER_RIDGE * reader.weight.square().sum() / len(rows)
-        (total := nn.functional.cross_entropy(reader(rows), codes) + penalty).backward()
+        total = nn.functional.cross_entropy(reader(rows), codes) + penalty
+        total.backward()
         return total
 
     optimiser.step(cost)
@@ -121,7 +135,7 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
     searched: ClassVar[tuple[Parameter, ...]] = (Parameter("dimensions", int, [32, 20, 48], 1),)
 
     dimensions: PositiveInt = 32
-    """How many leading components are kept. Fewer leak less."""
+    """The edit keeps this many principal components. Fewer leak less, and preserve less."""
     hidden: PositiveInt = 256
     steps: PositiveInt = 3000
 
@@ -135,7 +149,7 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
         whitening = Whitening.fit(features, most=COMPONENTS, least=1)
         components = whitening.components(features)
         axes = self._axes(components, concepts, keep)
-        # Halfway to white: the network then neither ignores faint axes nor spends itself on them.
+        # Whiten halfway, so that low-variance axes are neither ignored nor overweighted.
         scale = (components @ axes).std(0).clamp_min(1e-6).sqrt()
         scale = scale * scale.square().mean().sqrt()
         columns = [Column(codes, context.device) for codes in concepts.values()]
@@ -155,7 +169,7 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
     def _axes(
         self, components: Tensor, concepts: dict[str, Tensor], keep: dict[str, Tensor]
     ) -> Tensor:
-        """The leading axes, and those of the kept means, once the concepts' means are gone."""
+        """Project out the concepts' means, and return the leading axes and `keep`'s directions."""
         rows = components.double()
         erased = basis(rows.T @ contrasts(concepts, rows.device))[:, : rows.shape[1] - 1]
         rows = rows - rows @ erased @ erased.T
@@ -172,8 +186,12 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
         def loss() -> Tensor:
             batch = torch.randint(len(rows), (BATCH_SIZE,)).to(rows.device)
             noise = torch.randn(BATCH_SIZE, rows.shape[1]).to(rows.device)
-            time, way = torch.rand(BATCH_SIZE, 1).to(rows.device), rows[batch] - noise
-            return (flow.velocity(noise + time * way, time, chances[batch]) - way).square().mean()
+            time, displacement = torch.rand(BATCH_SIZE, 1).to(rows.device), rows[batch] - noise
+            return (
+                (flow.velocity(noise + time * displacement, time, chances[batch]) - displacement)
+                .square()
+                .mean()
+            )
 
         for epoch in range(1, epochs + 1):
             steps = range(min(EPOCH_STEPS, self.steps - (epoch - 1) * EPOCH_STEPS))

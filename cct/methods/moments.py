@@ -1,4 +1,4 @@
-"""Means and covariances, for the methods that have a closed form."""
+"""Linear algebra on means and covariances, for the methods that have a closed form."""
 
 from collections.abc import Mapping
 
@@ -9,10 +9,11 @@ from cct.core.labels import MISSING
 from cct.methods.classifiers import Column, one_hot
 
 RANK_TOLERANCE = 1e-6
+"""Singular values below this share of the largest are treated as float32 rounding error."""
 
 
 def labelled_sample(codes: Mapping[str, Tensor], most: int) -> Tensor:
-    """Row numbers: up to `most` for each concept, and at least one for each of its values."""
+    """Return the indices of about `most` labelled rows per concept, covering every label."""
     chosen = []
     for column in (each.cpu() for each in codes.values()):
         step = -(-int((column != MISSING).sum()) // most)
@@ -22,7 +23,7 @@ def labelled_sample(codes: Mapping[str, Tensor], most: int) -> Tensor:
 
 
 def contrasts(codes: Mapping[str, Tensor], device: torch.device) -> Tensor:
-    """Centred one-hot codes of all the concepts, side by side; zero where a label is missing."""
+    """Concatenate the concepts' centred one-hot labels, with zeros where a label is missing."""
     parts = []
     for column in (Column(each, device) for each in codes.values()):
         indicators = one_hot(column.codes, column.values).double()
@@ -32,12 +33,12 @@ def contrasts(codes: Mapping[str, Tensor], device: torch.device) -> Tensor:
 
 
 def basis(columns: Tensor) -> Tensor:
-    """Orthonormal columns with the same span."""
+    """Return an orthonormal basis of the span of `columns`."""
     directions, sizes, _ = torch.linalg.svd(columns, full_matrices=False)
     return directions[:, : int((sizes > RANK_TOLERANCE * sizes[0]).sum())]
 
 
 def power(matrices: Tensor, exponent: float) -> Tensor:
-    """A matrix power of symmetric positive definite matrices."""
+    """Raise symmetric positive definite matrices to a real power."""
     values, axes = torch.linalg.eigh(matrices)
     return axes * values.clamp_min(1e-12).pow(exponent).unsqueeze(-2) @ axes.mT

@@ -1,4 +1,4 @@
-"""The interface that every method implements."""
+"""The base classes of the methods that remove concepts from features."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -20,40 +20,55 @@ from cct.storage.storable import Storable
 @dataclass(frozen=True, kw_only=True)
 class Hints:
     image_shape: tuple[int, ...] | None = None
-    """Channels, height and width, where each row is a flattened picture with values from 0 to 1."""
+    """The (channels, height, width) of the images, if each row is one, flattened and in [0, 1]."""
     categories: tuple[tuple[int, int], ...] = ()
-    """The start and stop of each one-hot block in a table's row. At most one of a block is set."""
+    """The start and stop column of each one-hot block in a table. A block may be all zeros."""
     measurements: Mapping[str, Tensor] = field(default_factory=dict)
-    """Each continuous concept's numbers, as (rows, columns), with NaN where it has no label."""
+    """The values of each continuous concept, as (rows, columns), with NaN for missing labels."""
 
 
 Fitted = TypeVar("Fitted", bound=Storable)
 
 
 class Suppressor:
-    """A way to remove concepts from features. The constructor takes the method's options.
+    """The base class of methods that remove concepts from features.
 
-    >>> class DropFirst(Suppressor):
+    A subclass implements `fit`, which returns the edit: a module that maps features of shape
+    (rows, width) to edited features, and needs no labels. In a sweep, the constructor receives
+    the options under the method's name in the spec's `methods`, and the searched values that
+    the class attributes ask for.
+
+    Attributes:
+        gated: `fit` returns a `Factorisation`, so one fit serves every subset of the concepts.
+        sized: The constructor takes `zb`, the number of dimensions for each concept.
+        tolerant: The constructor takes `tolerance`, the share of a concept that may remain.
+        seeded: `fit` draws random numbers. If false, reruns with other seeds share one fit.
+        needs_keep: `fit` needs labels to preserve: a `keep` concept or the target.
+
+    This method projects out the unit vector d between two groups' means, x -> x - (x·d) d:
+
+    >>> class DropMeanGap(Suppressor):
+    ...     seeded = False
     ...     def fit(self, features, concepts, **_):
-    ...         return nn.ConstantPad1d((-1, 0), 0)
-    >>> DropFirst().fit(torch.zeros(4, 3), {"sex": torch.arange(4) % 2})(torch.ones(2, 3)).shape
-    torch.Size([2, 2])
+    ...         (codes,) = concepts.values()
+    ...         gap = features[codes == 1].mean(0) - features[codes == 0].mean(0)
+    ...         edit = nn.Linear(len(gap), len(gap), bias=False).requires_grad_(False)
+    ...         edit.weight.copy_(torch.eye(len(gap)) - gap.outer(gap) / gap.dot(gap))
+    ...         return edit
+    >>> features = torch.tensor([[0.0, 5.0], [2.0, 5.0]])
+    >>> DropMeanGap().fit(features, {"sex": torch.tensor([0, 1])})(features).tolist()
+    [[0.0, 5.0], [0.0, 5.0]]
     """
 
     gated: ClassVar[bool] = False
-    """True if `fit` returns a `Factorisation`, so that one fit serves every mask."""
     sized: ClassVar[bool] = False
-    """True if the constructor takes `zb`, the size of each concept's partition."""
     calibrates: ClassVar[bool] = False
-    """True if `zb` may be `auto`."""
+    """True if the method can choose the size of a concept's partition itself, with `zb: auto`."""
     tolerant: ClassVar[bool] = False
-    """True if the constructor takes `tolerance`, the share of a concept that may stay."""
     seeded: ClassVar[bool] = True
-    """False if `fit` draws no random number, so that reruns can share it."""
     needs_keep: ClassVar[bool] = False
-    """True if `fit` cannot do without a `keep` concept or the target."""
     searched: ClassVar[tuple[Parameter, ...]] = ()
-    """Further arguments of the constructor that a sweep searches. Each is a key of `space`."""
+    """A sweep also searches these constructor arguments, as keys of the spec's `space`."""
     learns_the_task: ClassVar[bool] = False
     """True if the edit can raise accuracy by itself, whichever concept it is given."""
 
@@ -66,11 +81,16 @@ class Suppressor:
         reference: Mapping[str, int] | None = None,
         context: Context | None = None,
     ) -> nn.Module:
-        """Return a module that takes features, and no labels, and removes `concepts` from them.
+        """Return a module that removes `concepts` from features, without needing labels.
 
-        `features` has the shape (rows, width). `concepts` and `keep` hold one integer code a
-        row, -1 where the label is missing. `reference` gives the code that each concept is
-        set to, for methods that set one.
+        Args:
+            features: The training features, of shape (rows, width).
+            concepts: The integer labels of each concept to remove, of shape (rows,).
+                A missing label is -1.
+            keep: The labels that the edit should preserve, in the same form.
+            reference: The label that each concept is set to, for methods that set one.
+                The default is the most frequent.
+            context: The device, the seed and the progress callback.
         """
         raise NotImplementedError
 
@@ -91,7 +111,7 @@ def checked_option(name: str, value: Any, annotation: Any) -> Any:
 
 
 class FitInputs(NamedTuple):
-    """The arguments of `fit`, checked, with defaults filled in and the features on the device."""
+    """Holds the validated arguments of `fit`, with the features on the training device."""
 
     features: Tensor
     concepts: Mapping[str, Tensor]
@@ -103,10 +123,10 @@ class FitInputs(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BuiltInSuppressor(Suppressor, Generic[Fitted]):
-    """Its options are dataclass fields, which pydantic checks against their annotations."""
+    """A method whose options are dataclass fields, validated against their annotations."""
 
     fit_seconds: ClassVar[float] = 0.5
-    """Roughly, on narrow vectors and one core. `--dry-run` estimates by it."""
+    """The rough time of one fit on narrow features and one core, for estimating a sweep's time."""
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -138,15 +158,28 @@ class BuiltInSuppressor(Suppressor, Generic[Fitted]):
 
 
 class Factorisation(Storable):
-    """An invertible map whose first factors each hold one concept, in `zb` dimensions.
+    """An invertible map from features to factors, in which each concept has its own dimensions.
 
-    Called on features of shape (rows, width), it suppresses all of `concepts`, and `select` gives
-    any other edit. A subclass defines `encode` and `decode`, between features and factors.
+    A subclass defines `encode`, from features of shape (rows, width) to factors, and its inverse
+    `decode`. Concept k holds the factors k * zb to (k + 1) * zb, and the rest are the residual.
+    Suppressing it sets those factors to a constant, the prototype p:
+
+        edit(x) = decode(z),  where z = encode(x) except that z[k * zb : (k + 1) * zb] = p
+
+    Calling the module suppresses every concept, and `select` suppresses a subset. Prototypes
+    are zero until `fit_prototypes` is called.
+
+    Args:
+        concepts: The concepts' names, in the order of their factors.
+        zb: The number of dimensions for each concept.
 
     >>> class Unchanged(Factorisation):
     ...     encode = decode = staticmethod(lambda rows: rows)
-    >>> Unchanged(["colour"], zb=1).select(["colour"], "zero")(torch.ones(1, 3))
-    tensor([[0., 1., 1.]])
+    >>> features = torch.tensor([[1.0, 7.0], [3.0, 8.0], [9.0, 9.0]])
+    >>> factors = Unchanged(["colour"], zb=1)
+    >>> factors.fit_prototypes(features, {"colour": torch.tensor([0, 0, 1])}, {"colour": 0})
+    >>> factors.select(["colour"], "mean")(features).tolist()
+    [[2.0, 7.0], [2.0, 8.0], [2.0, 9.0]]
     """
 
     prototypes: Tensor
@@ -167,21 +200,23 @@ class Factorisation(Storable):
     def fit_prototypes(
         self, features: Tensor, codes: Mapping[str, Tensor], reference: Mapping[str, int]
     ) -> None:
+        """Estimate each concept's prototypes from the rows that have its reference label.
+
+        Args:
+            features: The features, of shape (rows, width).
+            codes: Each concept's integer labels, of shape (rows,). A missing label is -1.
+            reference: The reference label of each concept. The default is the most frequent.
+        """
         for position, name in enumerate(self.concepts):
             partition = slice(position * self.zb, (position + 1) * self.zb)
-            labelled = codes[name][codes[name] != MISSING]
-            value = reference.get(name, int(labelled.mode().values))
+            value = reference_code(name, codes[name], reference)
             rows = (codes[name] == value).nonzero().squeeze(1)
-            if not len(rows):
-                raise InputError(
-                    f"No row has the reference code {value} of '{name}'. Pick another."
-                )
             chosen = rows[torch.randperm(len(rows))[:PROTOTYPE_ROWS]]
             factors = self.encode(features[chosen])
             self.prototypes[:, partition] = make_prototypes(factors[:, partition])
 
     def replace(self, factors: Tensor, gates: Tensor, prototype: str) -> Tensor:
-        """Move each concept's factor to its prototype by its gate, from 0 (pass) to 1."""
+        """Blend each concept's factors with its prototype: a gate of 0 keeps, and 1 replaces."""
         weight = gates.repeat_interleave(self.zb, dim=-1)
         held, rest = factors.tensor_split([weight.shape[-1]], dim=1)
         values = self.prototypes[PROTOTYPES.index(prototype)]
@@ -197,7 +232,12 @@ class Factorisation(Storable):
         return self.edit(features, self.concepts, "mean")
 
     def select(self, suppress: Sequence[str], prototype: str = "mean") -> "PrototypeEdit":
-        """The edit that suppresses only these concepts. Nothing is fitted again."""
+        """Return a module that suppresses only some of the concepts, without fitting again.
+
+        Args:
+            suppress: The names of the concepts to suppress.
+            prototype: `mean`, `median` or `mode` of the reference rows' factors, or `zero`.
+        """
         check_concept_names(suppress, self.concepts)
         if prototype not in PROTOTYPES:
             raise not_one_of("prototype", "prototype", prototype, PROTOTYPES)
@@ -245,6 +285,14 @@ def _check_fit_inputs(features: Tensor, codes: Mapping[str, Tensor]) -> None:
             raise InputError(f"'{name}' needs one integer code for each of {len(features)} rows.")
         if len(column[column != MISSING].unique()) < 2:
             raise InputError(f"'{name}' has fewer than two values. Give rows with another value.")
+
+
+def reference_code(name: str, codes: Tensor, reference: Mapping[str, int]) -> int:
+    """Return the label that a concept is set to: the given one, or else the most frequent."""
+    value = reference.get(name, int(codes[codes != MISSING].mode().values))
+    if not (codes[codes != MISSING] == value).any():
+        raise InputError(f"No row has the reference code {value} of '{name}'. Pick another.")
+    return value
 
 
 def check_partitions_fit(partitions: int, zb: int | str, taken: int, width: int) -> None:

@@ -4,8 +4,8 @@ A row whose value is predicted to be v moves from N(m_v, S_v) to a common N(m, S
 
     x -> m + A_v (x - m_v),    A_v = S_v^(-1/2) (S_v^(1/2) S S_v^(1/2))^(1/2) S_v^(-1/2)
 
-The values then differ in neither mean nor covariance. What still tells them apart lies mostly in
-the faint components, so only the leading ones are kept.
+The groups then have the same mean and covariance. What still tells them apart lies mostly in the
+components of low variance, so only the leading components are kept.
 """
 
 from collections.abc import Mapping
@@ -16,11 +16,10 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from cct.core.errors import InputError
 from cct.core.labels import MISSING
 from cct.methods.classifiers import Column
 from cct.methods.moments import basis, contrasts, labelled_sample, power
-from cct.methods.suppressor import BuiltInSuppressor, FitInputs
+from cct.methods.suppressor import BuiltInSuppressor, FitInputs, reference_code
 from cct.nn.optimisers import Adam
 from cct.nn.pca import Whitening
 from cct.nn.standardiser import ROWS_FOR_STATISTICS, principal_axes
@@ -28,13 +27,23 @@ from cct.nn.tracing import finite, is_tracing
 from cct.storage.storable import Storable
 
 BARYCENTRE_STEPS = 5
+"""The fixed-point iteration converges fast, and each step costs several eigendecompositions."""
 RIDGE = 1e-4
+"""This share of the mean variance is added to each covariance, so that it can be inverted."""
 HIDDEN, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 64, 128, 1e-2, 1e-3
+"""The concept classifier is small and trains at a high rate, so that a fit stays quick.
+
+Its width is part of the model format.
+"""
 PASSES, STEP_RANGE = 10, (100, 800)
+"""The classifier makes `PASSES` over the rows, within `STEP_RANGE` steps.
+
+Fewer steps would underfit a small data set, and more would slow down a large one.
+"""
 
 
 class _Transport(nn.Module):
-    """One concept's maps, and the classifier that picks one for each row."""
+    """Predicts each row's value of one concept, and applies that value's affine map."""
 
     maps: Tensor
     shifts: Tensor
@@ -50,12 +59,13 @@ class _Transport(nn.Module):
     def forward(self, rows: Tensor, unmoved: Tensor) -> Tensor:
         predicted, moved = finite(self.classifier(unmoved)).argmax(1), torch.empty_like(rows)
         if is_tracing():
-            is_own = predicted[:, None] == torch.arange(len(self.maps), device=rows.device)
+            # A traced graph cannot select rows by value, so it applies every map to every row.
+            is_chosen = predicted[:, None] == torch.arange(len(self.maps), device=rows.device)
             by_value = rows[None] @ self.maps + self.shifts[:, None]
-            return (by_value * is_own.T[..., None]).sum(0)
+            return (by_value * is_chosen.T[..., None]).sum(0)
         for value in predicted.unique().tolist():
-            own = predicted == value
-            moved[own] = torch.addmm(self.shifts[value], rows[own], self.maps[value])
+            chosen = predicted == value
+            moved[chosen] = torch.addmm(self.shifts[value], rows[chosen], self.maps[value])
         return moved
 
 
@@ -72,7 +82,7 @@ class GaussianTransport(Storable, kind="transport"):
 
     def forward(self, features: Tensor) -> Tensor:
         moved = self.whitening.components(features)
-        unmoved = _softly_whitened(moved, self.whitening.spread)
+        unmoved = self.whitening.softly_scaled(moved)
         for move in self.moves:
             moved = move(moved, unmoved)
         return self.whitening.from_components(
@@ -80,12 +90,8 @@ class GaussianTransport(Storable, kind="transport"):
         )
 
 
-def _softly_whitened(components: Tensor, spread: Tensor) -> Tensor:
-    return components / (spread + spread.mean())
-
-
 def barycentre(covariances: Tensor, shares: Tensor) -> Tensor:
-    """The Wasserstein mean of centred Gaussians (Álvarez-Esteban et al. 2016, arXiv:1511.05355)."""
+    """Return the Wasserstein barycentre of centred Gaussians (Álvarez-Esteban et al. 2016)."""
     mean = torch.einsum("v,vij->ij", shares, covariances)
     for _ in range(BARYCENTRE_STEPS):
         root, inverse_root = power(mean, 0.5), power(mean, -0.5)
@@ -112,16 +118,18 @@ class Transport(BuiltInSuppressor[GaussianTransport]):
     components: PositiveInt = 192
     kept: PositiveInt = 48
     shrinkage: NonNegativeFloat = 0.25
-    """A value's covariance is mixed with the pooled one, as if from this many rows a component."""
+    """The pooled covariance joins each group's with the weight of this many rows per dimension."""
     to: Literal["barycentre", "reference"] = "barycentre"
 
     def _fit(self, given: FitInputs) -> GaussianTransport:
         features, concepts, keep, reference, context, _ = given
         rows = labelled_sample({**concepts, **keep}, ROWS_FOR_STATISTICS)
-        whitening = Whitening.fit(features := features[rows], most=self.components, least=1)
+        features = features[rows]
+        whitening = Whitening.fit(features, most=self.components, least=1)
         moved = whitening.components(features)
-        unmoved, moves = _softly_whitened(moved, whitening.spread), []
-        for name, codes in ((name, codes.cpu()[rows]) for name, codes in concepts.items()):
+        unmoved, moves = whitening.softly_scaled(moved), []
+        for name, all_codes in concepts.items():
+            codes = all_codes.cpu()[rows]
             goal = self._goal(name, codes, reference)
             moves.append(self._move(moved, unmoved, Column(codes, context.device), goal))
             moved = moves[-1](moved, unmoved)
@@ -134,14 +142,11 @@ class Transport(BuiltInSuppressor[GaussianTransport]):
         return module
 
     def _goal(self, name: str, codes: Tensor, reference: Mapping[str, int]) -> int | None:
-        """The position, among the values that occur, of the one that all rows move to."""
+        """Return the index of the group that all rows move to, or None for the barycentre."""
         if self.to == "barycentre":
             return None
-        labelled = codes[codes != MISSING]
-        values, value = labelled.unique().tolist(), reference.get(name, int(labelled.mode().values))
-        if value not in values:
-            raise InputError(f"No row has the reference code {value} of '{name}'. Pick another.")
-        return int(values.index(value))
+        values: list[int] = codes[codes != MISSING].unique().tolist()
+        return values.index(reference_code(name, codes, reference))
 
     def _move(self, rows: Tensor, unmoved: Tensor, column: Column, goal: int | None) -> _Transport:
         width, labelled = rows.shape[1], column.codes != MISSING
@@ -163,9 +168,10 @@ class Transport(BuiltInSuppressor[GaussianTransport]):
         return move
 
     def _kept(self, centred: Tensor, keep: Mapping[str, Tensor]) -> Tensor:
-        """The leading components, and the directions in which a kept concept's means differ."""
+        """Return a basis of the leading components and of the mean directions of `keep`."""
         directions = principal_axes(centred)[1][:, : self.kept].double()
         if keep:
             means = centred.double().T @ contrasts(keep, centred.device)
             directions = torch.cat([directions, basis(means)], dim=1)
-        return basis(directions).float().contiguous()  # As it will be loaded: layout moves sums.
+        # A reloaded model is contiguous, and another memory layout would round differently.
+        return basis(directions).float().contiguous()

@@ -1,7 +1,7 @@
-"""Untying concepts from the class, so that an edit fitted on biased rows spares the class.
+"""Decorrelating concepts from the class, so that an edit fitted on biased rows keeps the class.
 
-Least squares splits the rows' means into an effect of the class and effects of the concepts. Each
-row then trades its class's effect for that of a random row's class.
+Least squares splits the features' means into a class effect and concept effects. Each row's
+class effect is then replaced by that of a random other row.
 """
 
 from collections.abc import Mapping
@@ -13,13 +13,16 @@ from cct.core.labels import MISSING
 from cct.methods.moments import contrasts
 
 RIDGE = 1e-2
-"""Where a concept always goes with the class, it splits their joint effect evenly."""
+"""If a concept is collinear with the class, this small penalty splits their effect evenly."""
 
 
 def untied(
     features: Tensor, target: Tensor, concepts: Mapping[str, Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """The features, and for each row the row whose class it now has. All rows need a class."""
+    """Return the features with shuffled class effects, and the permutation that was used.
+
+    Every row must have a class.
+    """
     classes = contrasts({"": target}, features.device)
     labelled = {name: codes for name, codes in concepts.items() if (codes != MISSING).any()}
     design = torch.cat([classes, contrasts(labelled, features.device)], dim=1)

@@ -1,1 +1,1 @@
-"""Layers, optimisers and training helpers that several parts share."""
+"""Layers, optimisers and training helpers shared by the methods, heads and probes."""

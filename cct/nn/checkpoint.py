@@ -1,4 +1,4 @@
-"""Letting a long fit go on, exactly, from where a lost worker left it."""
+"""Checkpoints that let an interrupted fit resume with exactly the same result."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from cct.storage.store import Artifact, Key, Store
 
 
 class Stateful(Protocol):
-    """A module or an optimiser."""
+    """An object whose state can be saved and loaded, such as a module or an optimiser."""
 
     def state_dict(self) -> Mapping[str, Any]: ...
     def load_state_dict(self, state: Any, /) -> Any: ...
@@ -20,7 +20,8 @@ class Stateful(Protocol):
 
 def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
     if isinstance(value, Tensor):
-        tensors[name := str(len(tensors))] = value.clone()
+        name = str(len(tensors))
+        tensors[name] = value.clone()
         return {"tensor": name}
     if isinstance(value, Mapping):
         return {"items": [[key, _flatten(item, tensors)] for key, item in value.items()]}
@@ -40,13 +41,14 @@ class Checkpoint:
     store: Store
     key: Key
     seconds: float
-    """The time between saves."""
+    """A checkpoint is saved at most once in this many seconds."""
 
     def epochs(
         self, count: int, parts: tuple[Stateful, ...], device: torch.device
     ) -> Iterator[int]:
         done, on_card = 0, device.type == "cuda"
-        if (saved := self.store.find(self.key)) is not None:
+        saved = self.store.find(self.key)
+        if saved is not None:
             state = _restore(saved.notes["state"], saved.tensors)
             for part, part_state in zip(parts, state["parts"], strict=True):
                 part.load_state_dict(part_state)

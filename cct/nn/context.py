@@ -1,4 +1,4 @@
-"""What every stage is handed: a device, a seed and a callback for each epoch."""
+"""The device, seed and progress callback that every training stage receives."""
 
 import hashlib
 import math
@@ -12,7 +12,7 @@ from cct.nn.checkpoint import Checkpoint, Stateful
 from cct.nn.devices import full_precision
 
 EpochCallback = Callable[[str, int, Mapping[str, float]], None]
-"""Called with the stage's name, the epoch (from 1) and that epoch's figures. It may raise."""
+"""A callback that gets the stage's name, the epoch (from 1) and its metrics. It may raise."""
 
 
 class DivergedError(ArithmeticError):
@@ -20,7 +20,7 @@ class DivergedError(ArithmeticError):
 
 
 def stage_seed(stage: str, seed: int, replicate: int) -> int:
-    """A stage's seed. It ignores the arguments, so that recipes are compared on the same draws."""
+    """Derive a stage's seed. Hyperparameters are left out, so trials share their random draws."""
     return int.from_bytes(
         hashlib.sha256(f"{stage}/{seed}/{replicate}".encode()).digest()[:4], "big"
     )
@@ -28,7 +28,14 @@ def stage_seed(stage: str, seed: int, replicate: int) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What a fit is handed: `device`, `seed`, and `on_epoch(stage, epoch, figures)`.
+    """Tells a method's `fit` where to compute, how to seed itself and where to report progress.
+
+    Args:
+        device: The device that the features are moved to. The default is the CPU.
+        seed: The seed of torch's generators during the fit.
+        on_epoch: A function that `end_epoch` calls with the stage's name, the epoch (from 1)
+            and a mapping of that epoch's metrics. It may raise to stop the fit.
+        checkpoint: Where `epochs` saves its progress. A sweep sets this itself.
 
     >>> context = Context(on_epoch=print)
     >>> for epoch in context.epochs(1):
@@ -46,7 +53,7 @@ class Context:
 
     @contextmanager
     def seeded(self) -> Iterator[None]:
-        """Seed torch's generators for the block, and give the caller's state back afterwards."""
+        """Seed torch's generators inside the block, and restore their state afterwards."""
         cards = [self.device] if self.device.type == "cuda" else []
         with torch.random.fork_rng(devices=cards), torch.enable_grad(), full_precision(self.device):
             torch.default_generator.manual_seed(self.seed)
@@ -56,12 +63,17 @@ class Context:
             yield
 
     def epochs(self, count: int, *parts: Stateful) -> Iterator[int]:
-        """Epochs 1 to `count`. In a sweep, `parts` are saved now and then, and a fit resumes."""
+        """Yield the epochs from 1 to `count`.
+
+        In a sweep, the modules and optimisers in `parts` are checkpointed, and an interrupted fit
+        resumes after its last saved epoch.
+        """
         if self.checkpoint is None:
             return iter(range(1, count + 1))
         return self.checkpoint.epochs(count, parts, self.device)
 
     def end_epoch(self, stage: str, epoch: int, figures: Mapping[str, float]) -> None:
+        """Pass an epoch's metrics to `on_epoch`, or raise `DivergedError` if one is not finite."""
         for name, value in figures.items():
             if not math.isfinite(value):
                 raise DivergedError(
@@ -74,10 +86,10 @@ class Context:
 
 @contextmanager
 def threads(cpus: float) -> Iterator[None]:
-    """Use as many threads as a trial does, since the thread count changes floating-point sums."""
+    """Set torch's thread count inside the block. The count affects floating-point sums."""
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, int(cpus)))
-    # Weight decay shrinks idle weights into denormal numbers, which are many times slower.
+    # Weight decay shrinks unused weights into denormal numbers, which are many times slower.
     torch.set_flush_denormal(True)
     try:
         yield

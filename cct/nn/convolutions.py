@@ -5,8 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-VARIANCE_FLOOR = 1e-4
+from cct.nn.flows import VARIANCE_FLOOR
+
 LEAK = 0.2
+"""The negative slope of LeakyReLU, at the value that is usual since DCGAN."""
 
 
 class ChannelActNorm(nn.Module):
@@ -31,6 +33,7 @@ def normalised(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
 
 
 def halving(inputs: int, outputs: int) -> nn.Sequential:
+    """Build a convolution block that halves the image's height and width."""
     return normalised(nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False))
 
 

@@ -1,4 +1,4 @@
-"""Which cards torch can use, how they compute, and how their errors are told apart."""
+"""Choosing a GPU, making its arithmetic reproducible, and classifying CUDA errors."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from cct.core.errors import InputError
 
 CONTEXT_BYTES = 600 * 2**20
-"""What CUDA itself takes on a card in each process. torch's own limit leaves that out."""
+"""An allowance for each process's CUDA context, which torch's memory limit does not count."""
 _OUT_OF_MEMORY = re.compile(
     r"CUDA error: out of memory|CU(BLAS|DNN|SOLVER)_STATUS_\w*ALLOC\w*_FAILED"
     r"|CUBLAS_STATUS_NOT_INITIALIZED"
@@ -21,9 +21,13 @@ _CARD_ERROR = re.compile(r"CUDA error|CU(BLAS|DNN)_STATUS_(EXECUTION_FAILED|INTE
 
 
 def has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
-    """Machine code runs on later cards of its own generation, and PTX on all later ones."""
-    found = [each for name in built_for if (each := re.fullmatch(r"(\w+)_(\d+)(\d)[a-z]?", name))]
-    builds = [(each[1], (int(each[2]), int(each[3]))) for each in found]
+    """Tell whether torch, built for these architectures, runs on a GPU of this capability.
+
+    Machine code (`sm`) runs on later GPUs of the same major version, and PTX (`compute`) on all
+    later GPUs.
+    """
+    matches = [re.fullmatch(r"(\w+)_(\d+)(\d)[a-z]?", name) for name in built_for]
+    builds = [(match[1], (int(match[2]), int(match[3]))) for match in matches if match]
     return not builds or any(
         version <= capability and (kind == "compute" or version[0] == capability[0])
         for kind, version in builds
@@ -31,7 +35,7 @@ def has_kernels(capability: tuple[int, int], built_for: list[str]) -> bool:
 
 
 def usable_cards() -> list[int]:
-    """The numbers of the visible cards that this build of torch has kernels for."""
+    """Return the indices of the visible GPUs that this build of torch has kernels for."""
     cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
     return [
         card
@@ -41,7 +45,7 @@ def usable_cards() -> list[int]:
 
 
 def unusable_cards() -> list[str]:
-    """A sentence for each of the other visible cards."""
+    """Return a warning for each visible GPU that this build of torch has no kernels for."""
     cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
     return [
         f"GPU {card} ({torch.cuda.get_device_name(card)}) is left out: torch {torch.__version__} "
@@ -57,24 +61,17 @@ def best_device() -> torch.device:
 
 
 def device_named(name: str) -> torch.device:
-    """The value of `--device`."""
+    """Resolve the value of `--device`, or raise an error that lists the available devices."""
     cards = [f"cuda:{card}" for card in usable_cards()]
-    known = ["auto", "cpu", *["cuda"] * bool(cards), *cards]
+    known = ["auto", "cpu", "cuda", *cards] if cards else ["auto", "cpu"]
     if name not in known:
-        raise InputError(
-            " ".join(
-                [
-                    f"--device: there is no '{name}' here.",
-                    *unusable_cards(),
-                    f"Use one of {', '.join(known)}.",
-                ]
-            )
-        )
+        problem, advice = f"--device: there is no '{name}' here.", f"Use one of {', '.join(known)}."
+        raise InputError(" ".join([problem, *unusable_cards(), advice]))
     return best_device() if name in ("auto", "cuda") else torch.device(name)
 
 
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
-    """By default cuDNN rounds to ten bits (TF32), and may sum in another order in every run."""
+    """Make cuDNN deterministic and turn off TF32, which would round to ten mantissa bits."""
     if device.type != "cuda":
         return nullcontext()
     return torch.backends.cudnn.flags(
@@ -84,7 +81,7 @@ def full_precision(device: torch.device) -> AbstractContextManager[object]:
 
 @contextmanager
 def making_tensors_for(module: nn.Module) -> Iterator[None]:
-    """A module that reads texts makes its own tensors, and would make them on the CPU."""
+    """Put the tensors that `module` creates, as when it tokenises text, on its own device."""
     device = next((each.device for each in module.parameters()), torch.device("cpu"))
 
     def moved(_: nn.Module, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -99,21 +96,26 @@ def making_tensors_for(module: nn.Module) -> Iterator[None]:
 
 
 def noise_like(rows: Tensor) -> Tensor:
-    """Drawn on the CPU, so that a seed gives the same noise on every device."""
+    """Draw Gaussian noise on the CPU, so that a seed gives the same noise on every device."""
     return torch.empty_like(rows, device="cpu").normal_().to(rows.device, non_blocking=True)
 
 
 def memory_fraction(share: float, card_bytes: int) -> float:
-    """What torch may take of a card, so that a trial and its CUDA context stay within `share`."""
+    """Return torch's memory limit for a trial that may use `share` of a GPU.
+
+    The CUDA context is subtracted, but torch keeps at least half of a small share.
+    """
     return 1.0 if share >= 1 else max(share / 2, share - CONTEXT_BYTES / card_bytes)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    is_told = isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
-    return is_told or isinstance(error, torch.OutOfMemoryError)
+    has_message = isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+    return has_message or isinstance(error, torch.OutOfMemoryError)
 
 
 def has_broken_the_card(error: BaseException) -> bool:
-    """After an illegal access or a device assert, every CUDA call in this process fails."""
-    is_told = isinstance(error, RuntimeError) and bool(_CARD_ERROR.search(str(error)))
-    return (is_told or isinstance(error, torch.AcceleratorError)) and not is_out_of_memory(error)
+    """Tell whether `error`, such as a device assert, makes all later CUDA calls fail too."""
+    has_message = isinstance(error, RuntimeError) and bool(_CARD_ERROR.search(str(error)))
+    return (has_message or isinstance(error, torch.AcceleratorError)) and not is_out_of_memory(
+        error
+    )

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 VARIANCE_FLOOR = 1e-4
+"""A constant dimension is scaled up at most 100 times, instead of being divided by zero."""
 
 
 class Invertible(nn.Module):
@@ -18,11 +19,11 @@ class Invertible(nn.Module):
         raise NotImplementedError
 
     def initialise(self, x: Tensor) -> None:
-        """Set whatever depends on the data, from one batch."""
+        """Set the parameters whose starting values depend on the data, from one batch."""
 
 
 class ActNorm(Invertible):
-    """y = (x + shift) * exp(log_scale), starting at zero mean and unit variance (Glow)."""
+    """Computes y = (x + shift) * exp(log_scale), and starts at zero mean and unit variance."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -42,7 +43,7 @@ class ActNorm(Invertible):
 
 
 class DenseMixing(Invertible):
-    """y = x W, with a learned W that starts as a random rotation."""
+    """Computes y = x W, with a learned W that starts as a random rotation."""
 
     inverted: Tensor | None
     log_det: Tensor | None
@@ -68,7 +69,7 @@ class DenseMixing(Invertible):
         return torch.linalg.inv_ex(self.weight.double()).inverse.to(self.weight.dtype)
 
     def precompute(self) -> None:
-        """For a W that no longer changes. ONNX cannot invert a matrix."""
+        """Cache the inverse and determinant of a trained W, because ONNX cannot compute them."""
         self.inverted, self.log_det = self._inverted(), self._log_det()
 
 
@@ -89,7 +90,10 @@ class Shuffle(Invertible):
 
 
 class AffineCoupling(Invertible):
-    """y = (a, b * exp(tanh s(a)) + t(a)) for x = (a, b) (RealNVP); it starts as the identity."""
+    """A RealNVP coupling: x = (a, b) maps to (a, b * exp(tanh s(a)) + t(a)).
+
+    The layer starts as the identity.
+    """
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
@@ -117,7 +121,7 @@ class AffineCoupling(Invertible):
 
 
 class Chain(Invertible):
-    """Layers applied one after another."""
+    """Applies invertible layers in sequence, and sums their log-determinants."""
 
     def __init__(self, layers: list[Invertible]) -> None:
         super().__init__()
@@ -132,7 +136,7 @@ class Chain(Invertible):
 
     @torch.no_grad()
     def start_as(self, rotation: Tensor) -> None:
-        """Set an untrained flow, whose couplings are the identity, to this rotation."""
+        """Make an untrained flow, whose couplings are still the identity, compute `rotation`."""
         *earlier, last = [layer for layer in self._steps if isinstance(layer, DenseMixing)]
         for layer in earlier:
             rotation = layer.weight.T @ rotation

@@ -1,4 +1,4 @@
-"""Invertible layers on pictures of shape (rows, channels, height, width), and Glow made of them."""
+"""Glow, and its invertible layers for images of shape (rows, channels, height, width)."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from cct.nn.flows import ActNorm, Chain, DenseMixing, Invertible
 
 
 class Squeeze(Invertible):
-    """Trades each 2x2 patch for four times the channels."""
+    """Moves each 2x2 patch into the channels, which halves both sides of the image."""
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return nn.functional.pixel_unshuffle(x, 2), x.new_zeros(x.shape[0])
@@ -17,7 +17,7 @@ class Squeeze(Invertible):
 
 
 class Flatten(Invertible):
-    """From pictures of a known shape to vectors, one channel after another."""
+    """Flattens images of a fixed shape into vectors."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class Flatten(Invertible):
 
 
 class PerPixel(Invertible):
-    """A layer on vectors, applied to each pixel. With `DenseMixing`, a 1x1 convolution."""
+    """Applies a vector layer to each pixel's channels. `DenseMixing` becomes a 1x1 convolution."""
 
     def __init__(self, layer: Invertible) -> None:
         super().__init__()
@@ -57,9 +57,10 @@ def _pictures(pixels: Tensor, like: Tensor) -> Tensor:
 
 
 class BoundedCoupling(Invertible):
-    """y = (a, b * (sigmoid s(a) + 1/2) + t(a)) for x = (a, b); it starts as the identity.
+    """A coupling layer: x = (a, b) maps to (a, b * (sigmoid s(a) + 1/2) + t(a)).
 
-    The halves are of a picture's channels if `convolutional`, and otherwise of a vector.
+    The layer starts as the identity. It splits an image's channels if `convolutional`, and
+    otherwise a vector's dimensions.
     """
 
     def __init__(self, width: int, hidden: int, *, convolutional: bool) -> None:
@@ -95,7 +96,7 @@ class BoundedCoupling(Invertible):
 
 
 def glow(shape: tuple[int, int, int], levels: int, depth: int, hidden: int) -> Chain:
-    """From pictures, whose sides are multiples of 2**levels, to vectors (Kingma et al. 2018)."""
+    """Build Glow (Kingma et al. 2018) for images whose sides are multiples of 2**levels."""
     channels, height, width = shape
     layers: list[Invertible] = []
     for _ in range(levels):
@@ -111,7 +112,7 @@ def glow(shape: tuple[int, int, int], levels: int, depth: int, hidden: int) -> C
 
 
 def dense_glow(width: int, depth: int, hidden: int) -> Chain:
-    """The same steps on vectors. A last mixing lets any direction reach any partition."""
+    """Build Glow for vectors. A final linear layer lets any direction reach any output."""
     layers: list[Invertible] = []
     for _ in range(depth):
         layers += [

@@ -1,4 +1,4 @@
-"""Half-precision models on a CPU. Many CPUs multiply such matrices eight times more slowly."""
+"""Running half-precision models on CPUs, many of which multiply such matrices very slowly."""
 
 from typing import Any
 

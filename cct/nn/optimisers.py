@@ -1,4 +1,4 @@
-"""The optimiser and batching that all training loops share."""
+"""The optimisers and batching helpers that all training loops share."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -9,8 +9,13 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 WARM_UP_SHARE = 0.1
+"""The learning rate warms up over this share of the steps, while Adam's moments are noisy."""
 INFERENCE_ROWS = 4096
+"""Inference runs on this many rows at once. Fewer add overhead, and more take memory."""
+CLIP_NORM = 1.0
+"""Flows and VAEs clip their gradients to this usual norm, so that one bad batch does no harm."""
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+"""These are torch's defaults for Adam and RAdam."""
 
 
 class Adam:
@@ -51,26 +56,28 @@ class Adam:
         return self._learning_rate * (1 + math.cos(angle)) / 2
 
     def descend(self, loss: Tensor) -> Tensor:
-        """Take one step down `loss`, and return it detached."""
+        """Take one gradient step on `loss`, and return the loss detached."""
         self.step(torch.autograd.grad(loss, self._parameters))
         return loss.detach()
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
-        # The fused kernel walks memory, so each gradient must be laid out as its parameter is.
+        # The fused kernel needs each gradient to have its parameter's memory layout.
         gradients = [
-            found if found.stride() == own.stride() else torch.empty_like(own).copy_(found)
-            for own, found in zip(self._parameters, gradients, strict=True)
+            gradient
+            if gradient.stride() == parameter.stride()
+            else torch.empty_like(parameter).copy_(gradient)
+            for parameter, gradient in zip(self._parameters, gradients, strict=True)
         ]
-        shrinkage = None
+        divisor = None
         if self._clip_norm is not None:
             whole = torch.cat([gradient.reshape(-1) for gradient in gradients])
-            shrinkage = (torch.linalg.vector_norm(whole) / self._clip_norm).clamp_min(1)
-        self._update(gradients, shrinkage, self.rate, EPSILON)
+            divisor = (torch.linalg.vector_norm(whole) / self._clip_norm).clamp_min(1)
+        self._update(gradients, divisor, self.rate, EPSILON)
         self._taken += 1
 
     def _update(
-        self, gradients: list[Tensor], shrinkage: Tensor | None, rate: float, epsilon: float
+        self, gradients: list[Tensor], divisor: Tensor | None, rate: float, epsilon: float
     ) -> None:
         adam(
             self._parameters,
@@ -80,7 +87,7 @@ class Adam:
             max_exp_avg_sqs=[],
             state_steps=self._state["state_steps"],
             fused=True,
-            grad_scale=shrinkage,
+            grad_scale=divisor,
             amsgrad=False,
             beta1=BETA1,
             beta2=BETA2,
@@ -96,15 +103,15 @@ class Adam:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._taken = state["taken"]
         for name, tensors in self._state.items():
-            for own, stored in zip(tensors, state[name], strict=True):
-                own.copy_(stored)
+            for parameter, stored in zip(tensors, state[name], strict=True):
+                parameter.copy_(stored)
 
 
 class RAdam(Adam):
     """Rectified Adam (Liu et al. 2020): Adam, slowed while its variance estimate is young."""
 
     def _update(
-        self, gradients: list[Tensor], shrinkage: Tensor | None, rate: float, epsilon: float
+        self, gradients: list[Tensor], divisor: Tensor | None, rate: float, epsilon: float
     ) -> None:
         step = self._taken + 1
         correction = 1 - BETA2**step
@@ -114,16 +121,16 @@ class RAdam(Adam):
             rectifier = math.sqrt(
                 (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
             )
-            super()._update(gradients, shrinkage, rate * rectifier, epsilon / math.sqrt(correction))
+            super()._update(gradients, divisor, rate * rectifier, epsilon / math.sqrt(correction))
             return
         # The first steps use momentum alone. At a rate of 0, Adam only updates its averages.
-        super()._update(gradients, shrinkage, 0.0, epsilon)
+        super()._update(gradients, divisor, 0.0, epsilon)
         for parameter, average in zip(self._parameters, self._state["exp_avgs"], strict=True):
             parameter.sub_(average, alpha=rate / (1 - BETA1**step))
 
 
 def mean_loss(losses: Iterable[Tensor]) -> float:
-    """One transfer from the device for a whole epoch."""
+    """Average the losses on their device, so that an epoch needs only one GPU sync."""
     return torch.stack(list(losses)).mean().item()
 
 
@@ -133,7 +140,7 @@ def shuffled_batches(rows: int, size: int, device: torch.device) -> tuple[Tensor
 
 @torch.no_grad()
 def in_chunks(function: Callable[[slice], Tensor], rows: int) -> Tensor:
-    """Join `function` over consecutive slices, holding one slice's activations at a time."""
+    """Concatenate `function` over consecutive slices of rows, without gradients, to save memory."""
     first = function(slice(0, INFERENCE_ROWS))
     if rows <= INFERENCE_ROWS:
         return first

@@ -1,4 +1,4 @@
-"""PCA whitening, which goes in front of a flow or an eraser."""
+"""PCA whitening of features, applied before a flow or an eraser."""
 
 import torch
 from torch import Tensor, nn
@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from cct.nn.standardiser import Standardiser, principal_axes, spaced_sample
 
 DEAD_VARIANCE = 1e-5
-"""Relative to the largest component."""
+"""Components below this share of the largest variance are dropped as rounding noise."""
 
 
 class Whitening(nn.Module):
-    """Maps to the leading components at unit variance.
+    """Projects features onto their leading principal components, scaled to unit variance.
 
-    `inverse` leaves the other components at zero: kept, they would carry a concept past the edit.
+    `inverse` sets the dropped components to zero, since they could carry a concept past the edit.
     """
 
     axes: Tensor
@@ -26,7 +26,7 @@ class Whitening(nn.Module):
 
     @classmethod
     def fit(cls, features: Tensor, *, most: int, least: int) -> "Whitening":
-        """Keep the live components, up to `most`; pad with dead ones up to `least`."""
+        """Keep up to `most` components that have variance, and pad with zeros up to `least`."""
         standardiser = Standardiser(features.shape[1]).fit(features)
         variances, axes = principal_axes(standardiser(spaced_sample(features)), most)
         floor = (variances[0] * DEAD_VARIANCE).clamp_min(1e-12)
@@ -38,8 +38,12 @@ class Whitening(nn.Module):
         return whitening
 
     def components(self, features: Tensor) -> Tensor:
-        """The principal components, not scaled to unit variance."""
+        """Return the principal components without scaling them to unit variance."""
         return self.standardiser(features) @ self.axes
+
+    def softly_scaled(self, components: Tensor) -> Tensor:
+        """Whiten `components` partly, so that those with little variance stay small."""
+        return components / (self.spread + self.spread.mean())
 
     def from_components(self, components: Tensor) -> Tensor:
         return self.standardiser.inverse(components @ self.axes.T)

@@ -1,4 +1,4 @@
-"""Many small networks trained as one."""
+"""Linear layers for training an ensemble of small networks in one batch."""
 
 import torch
 from torch import Tensor, nn

@@ -1,17 +1,24 @@
-"""Putting features on a common scale."""
+"""Standardising features and finding their principal axes."""
 
 import torch
 from torch import Tensor, nn
 
 ROWS_FOR_STATISTICS = 50_000
+"""Means and covariances use at most this many rows. More cost time and add little precision."""
 MOST_AXES = 4096
-"""The cost of finding principal axes grows with the cube of their number."""
-EXACT_AXES, SPARE_AXES, POWER_ITERATIONS = 1000, 32, 3
-NUMBERS_AT_ONCE, WIDEST_IN_DOUBLE = 2**22, 512
+"""An exact PCA finds at most this many axes, because its cost grows with their cube."""
+EXACT_AXES = 1000
+"""Up to this many axes, an exact PCA is cheap enough that no approximation is used."""
+SPARE_AXES, POWER_ITERATIONS = 32, 3
+"""Randomised PCA gets more accurate and slower with more oversampling and more iterations."""
+NUMBERS_AT_ONCE = 2**22
+"""A covariance is summed over chunks of this many numbers, so each float64 copy is 32 MB."""
+WIDEST_IN_DOUBLE = 512
+"""Wider features are multiplied in float32, which trades precision for speed."""
 
 
 def as_float(rows: Tensor) -> Tensor:
-    """Bytes stand for 0 to 1: pictures and word counts are stored that way to save memory."""
+    """Convert to float32. uint8 values, which images are stored as, are scaled to [0, 1]."""
     return rows.float() / 255 if rows.dtype == torch.uint8 else rows.float()
 
 
@@ -20,11 +27,16 @@ def as_vectors(rows: Tensor) -> Tensor:
 
 
 def spaced_sample(rows: Tensor, most: int = ROWS_FOR_STATISTICS) -> Tensor:
+    """Return at most `most` evenly spaced rows."""
     return rows[:: -(-len(rows) // most)]
 
 
 class Standardiser(nn.Module):
-    """Zero mean and unit variance, except that nearly constant dimensions stay small."""
+    """Scales features to zero mean and unit variance.
+
+    No dimension is divided by less than half the median standard deviation, so nearly constant
+    dimensions stay small.
+    """
 
     mean: Tensor
     scale: Tensor
@@ -50,7 +62,7 @@ class Standardiser(nn.Module):
 
 
 def _leading_subspace(centred: Tensor, size: int) -> Tensor:
-    """Orthonormal columns near the leading axes, by subspace iteration (Halko et al. 2011)."""
+    """Approximate the span of the leading axes by subspace iteration (Halko et al. 2011)."""
     start = torch.randn(centred.shape[1], size, generator=torch.Generator().manual_seed(0))
     basis = start.to(centred)
     for _ in range(POWER_ITERATIONS):
@@ -59,9 +71,9 @@ def _leading_subspace(centred: Tensor, size: int) -> Tensor:
 
 
 def principal_axes(centred: Tensor, most: int | None = None) -> tuple[Tensor, Tensor]:
-    """Variances, largest first, and their directions as columns; at most min(rows, width).
+    """Return the principal variances, largest first, and their directions as columns.
 
-    If only `most` are wanted of very many, they are found by iteration.
+    If only the first `most` of very many are needed, a randomised PCA finds them.
     """
     if most is not None and min(centred.shape) > max(EXACT_AXES, 3 * most):
         basis = _leading_subspace(centred, most + SPARE_AXES)
@@ -77,7 +89,7 @@ def principal_axes(centred: Tensor, most: int | None = None) -> tuple[Tensor, Te
             scatter += terms.T @ terms
         variances, axes = torch.linalg.eigh(scatter / rows)
     else:
-        # The Gram matrix has the same spectrum, and is the smaller of the two here.
+        # With fewer rows than columns, the Gram matrix is smaller and has the same spectrum.
         precise = centred.double()
         variances, weights = torch.linalg.eigh(precise @ precise.T / rows)
         axes = nn.functional.normalize(precise.T @ weights, dim=0)

@@ -1,6 +1,7 @@
-"""What a module does otherwise while torch records it as a graph.
+"""Helpers for modules that must also run while torch traces them for export.
 
-A graph cannot branch on values, and `len(rows)` would fix its batch size: write `rows.shape[0]`.
+A traced graph cannot branch on values, and `len(rows)` would fix its batch size: write
+`rows.shape[0]`.
 """
 
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ def is_tracing() -> bool:
 
 
 def finite(values: Tensor) -> Tensor:
-    """Refuses NaN, which `argmax` would turn into a confident class."""
+    """Return `values`, or raise if any is not finite: `argmax` would turn NaN into a class."""
     if not is_tracing() and not values.isfinite().all():
         raise not_finite()
     return values
@@ -25,8 +26,8 @@ def finite(values: Tensor) -> Tensor:
 
 @contextmanager
 def tracer_stack_kept() -> Iterator[None]:
-    """`torch.export` notes which modules it is in, and loses count if an exception leaves them."""
-    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # It is slow to import.
+    """Restore the module stack of `torch.export`, which a caught exception leaves too deep."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # This import is slow.
 
     stack = getattr(getattr(get_proxy_mode(), "tracer", None), "module_stack", {})
     depth = len(stack)
@@ -36,5 +37,5 @@ def tracer_stack_kept() -> Iterator[None]:
 
 
 def are_same(size: int, other: int) -> bool:
-    """Whether they are equal for every input. In a graph, `==` would tie two free sizes."""
+    """Compare two sizes by their symbols. While tracing, `==` would force them to be equal."""
     return str(size) == str(other)

@@ -1,1 +1,1 @@
-"""A method that replaces each row by one of a few cells."""
+"""A method that clusters rows into cells, and replaces each row by its cell's mean."""

@@ -13,21 +13,30 @@ from cct.nn.stacked import StackedLinear
 from cct.nn.standardiser import Standardiser, spaced_sample
 
 FOLDS = 4
+"""Each network trains on three quarters of the rows. The count is part of the model format."""
 BATCH_SIZE = 256
+"""Larger batches give less noisy probabilities, at more cost for each step."""
 STEPS_IN_EPOCH = 50
-RAMPS, MOST_RAMPED = 16, 32
-"""Where few columns hold numbers, as in a table, each is also given as ramps between quantiles."""
+"""The loss is reported, and a checkpoint may be saved, after this many steps."""
+RAMPS = 16
+"""A numeric column is also encoded as this many linear ramps. More fit finer steps, and noise."""
+MOST_RAMPED = 32
+"""Features with more numeric columns, such as embeddings, get no ramps: there would be too many."""
+QUANTILE_ROWS = 10_000
+"""The ramps' quantiles come from this many rows, which leaves hundreds for each ramp."""
 
 
 def ramps_of(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Each ramp's column, and its start and end as (2, ramps)."""
-    sample = spaced_sample(features.cpu(), 10_000)
+    """Plan a piecewise-linear encoding: each ramp's column, and its ends as (2, ramps)."""
+    sample = spaced_sample(features.cpu(), QUANTILE_ROWS)
     is_number = ((sample > sample.amin(0)) & (sample < sample.amax(0))).any(0)
+    if is_number.sum() > MOST_RAMPED:
+        return torch.zeros(0, dtype=torch.long), torch.zeros(2, 0)
     columns: list[int] = []
     ends = [torch.zeros(2, 0)]
-    for column in is_number.nonzero()[:, 0].tolist() if is_number.sum() <= MOST_RAMPED else ():
+    for column in is_number.nonzero()[:, 0].tolist():
         values = sample[:, column]
-        # One value may fill most rows, as 0 does among capital gains.
+        # Leave out the mode, which may fill most rows, as 0 does in a column of capital gains.
         others = values[values != values.mode().values]
         knots = torch.cat([others.quantile(torch.linspace(0, 1, RAMPS)), values.amin()[None]])
         knots = knots.unique()
@@ -37,7 +46,7 @@ def ramps_of(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class LabelModels(nn.Module):
-    """For each label, a small network for each fold. Called, it gives their mean probabilities."""
+    """Predicts each label's probabilities, as the mean of one small network for each fold."""
 
     ramped: Tensor
     ends: Tensor
@@ -59,10 +68,11 @@ class LabelModels(nn.Module):
     def inputs(self, features: Tensor) -> Tensor:
         start, end = self.ends
         ramps = ((features[:, self.ramped] - start) / (end - start)).clamp(0, 1)
+        # Ramps are stretched to [-2, 2], about the range of the standardised columns.
         return torch.cat([self.standardiser(features), 4 * ramps - 2], dim=1)
 
     def by_fold(self, features: Tensor) -> Tensor:
-        """As (rows, folds, all the labels' values)."""
+        """Return every fold's probabilities, of shape (rows, folds, values of all labels)."""
         inputs = self.inputs(features).expand(FOLDS, -1, -1)
         return torch.cat([each(inputs).softmax(2) for each in self.networks], dim=2).transpose(0, 1)
 
@@ -78,7 +88,7 @@ class LabelModels(nn.Module):
         weight_decay: float,
         context: Context,
     ) -> Tensor:
-        """Returns each row's probabilities from the networks that did not train on it."""
+        """Train the networks, and return each row's out-of-fold probabilities."""
         device, rows = features.device, len(features)
         self.standardiser.fit(features)
         inputs, fold = self.inputs(features), torch.randperm(rows) % FOLDS

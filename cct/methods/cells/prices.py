@@ -1,8 +1,8 @@
-"""Prices that make every cell hold each of a concept's values in the same proportion.
+"""Lagrange multipliers ("prices") that give every cluster ("cell") the same mix of groups.
 
-A row's cost in the cell k is its expected cross-entropy there, plus w·prices[k].
-The mean of w over a cell's rows is P(cell | s) - P(cell | not s), so the prices are the Lagrange
-multipliers of the bound on those gaps. They maximise a concave dual, smoothed by a temperature.
+A row's cost in cell k is its expected cross-entropy there, plus w·prices[k]. The weights w are
+such that summing them over a cell estimates P(cell | s) - P(cell | not s) for each group s.
+The prices maximise the concave dual of the bound on those gaps, smoothed by a temperature.
 """
 
 import numpy as np
@@ -13,20 +13,25 @@ from torch import Tensor
 from cct.methods.classifiers import Column, one_hot
 
 TEMPERATURES = np.geomspace(0.05, 0.004, 10).tolist()
-MOVING_ROUNDS, FREE_ROUNDS = 5, 10
+"""Assignments are annealed: soft ones are easy to optimise, and hard ones predict better."""
+FREE_ROUNDS = 10
+"""The centres first settle for this many rounds of plain clustering, without the constraint."""
+MOVING_ROUNDS = 5
+"""The centres move only in this many annealing rounds, so that the prices can then converge."""
 STEPS_IN_A_ROUND = 25
+"""L-BFGS gets only this many evaluations in a round, as it starts from the last solution."""
 PRICE_PENALTY = 0.1
-"""A ridge penalty on prices. It is stronger for rare values, whose counts are mostly noise."""
+"""This L2 penalty keeps the multipliers from fitting noise. It is scaled up for rare groups."""
 
 
 def _against_the_rest(column: Column) -> Tensor:
-    """From a row's probabilities of the values to its w."""
+    """Return the matrix that maps group probabilities to one-against-the-rest weights."""
     same = torch.eye(column.values, device=column.shares.device)
     return same / column.shares - (1 - same) / (1 - column.shares)
 
 
-def _spread_out(rows: Tensor, count: int) -> Tensor:
-    """Starting centres, as k-means++ draws them."""
+def _initial_centres(rows: Tensor, count: int) -> Tensor:
+    """Draw starting centres as k-means++ does."""
     rows = rows.cpu()
     chosen, distances = [], torch.ones(len(rows))
     for _ in range(count):
@@ -44,10 +49,13 @@ def _best_prices(
     tolerance: float,
     temperature: float,
 ) -> Tensor:
-    """Prices are (cells, values), `losses` (cells, rows) and `weights` (values, rows)."""
+    """Maximise the dual over the multipliers, which have the shape (cells, values).
+
+    `losses` has the shape (cells, rows), and `weights` the shape (values, rows).
+    """
     from scipy.optimize import minimize
 
-    # Rare values have large weights. In these units, all prices move the costs alike.
+    # Rare groups have large weights, so rescale the multipliers to condition the problem.
     unit = weights.square().mean(1).clamp_min(1e-4).rsqrt()
 
     def as_prices(flat: NDArray[np.float64]) -> Tensor:
@@ -70,23 +78,22 @@ def _best_prices(
 def cell_logits(
     kept: Tensor, erased: Tensor, columns: list[Column], cells: int, tolerance: float
 ) -> Tensor:
-    """The matrix from the probabilities `kept` and `erased`, joined, to the cells' logits."""
+    """Return the matrix that maps the probabilities [`kept`, `erased`] to cluster logits."""
     contrast = torch.block_diag(*map(_against_the_rest, columns))
     truths = [one_hot(column.codes, column.values) for column in columns]
     weights = (erased @ contrast).T.contiguous()
-    # What the predicted values get wrong about each gap, as the labels tell it.
-    errors = torch.cat([each / each.sum() for each in truths], dim=1) @ contrast - weights.T / len(
-        kept
-    )
+    # The true labels correct the error that predicted groups make in each gap.
+    true_weights = torch.cat([each / each.sum() for each in truths], dim=1) @ contrast
+    errors = true_weights - weights.T / len(kept)
     ridge = PRICE_PENALTY * (cells * torch.cat([truth.sum(0) for truth in truths])).rsqrt()
-    centres = _spread_out(kept, cells).to(kept.device)
+    centres = _initial_centres(kept, cells).to(kept.device)
     prices = kept.new_zeros(cells, len(contrast))
 
-    def surprise() -> Tensor:
+    def log_losses() -> Tensor:
         return -centres.clamp_min(1e-3).log()
 
     def members(temperature: float) -> Tensor:
-        return ((surprise() @ kept.T + prices @ weights) / -temperature).softmax(0)
+        return ((log_losses() @ kept.T + prices @ weights) / -temperature).softmax(0)
 
     def recentred(temperature: float) -> Tensor:
         shares = members(temperature)
@@ -95,8 +102,8 @@ def cell_logits(
     for _ in range(FREE_ROUNDS):
         centres = recentred(TEMPERATURES[-1])
     for number, temperature in enumerate(TEMPERATURES):
-        offset, losses = members(temperature) @ errors, surprise() @ kept.T
+        offset, losses = members(temperature) @ errors, log_losses() @ kept.T
         prices = _best_prices(prices, losses, weights, offset, ridge, tolerance, temperature)
         if number < MOVING_ROUNDS:
             centres = recentred(temperature)
-    return torch.cat([surprise().T, contrast @ prices.T]) / -TEMPERATURES[-1]
+    return torch.cat([log_losses().T, contrast @ prices.T]) / -TEMPERATURES[-1]

@@ -1,11 +1,11 @@
-"""Sorting rows into a few cells, each of which holds a concept's values in the same proportions.
+"""Clustering rows into a few cells, each of which has the same mix of a concept's values.
 
 A row is replaced by the mean of its cell c. The cells minimise
 
     H(kept | c)    subject to    TV(P(c | s), P(c | not s)) <= tolerance, for each value s
 
-Rows in one cell are identical, so no later model of any kind tells s better than the cells'
-counts do. A finite code is the idea of Zemel et al. 2013, and of FARE (arXiv:2210.07213). Here
+Rows in one cell are identical, so no later model can predict s better than the cells'
+counts allow. A finite code is the idea of Zemel et al. 2013, and of FARE (arXiv:2210.07213). Here
 the Lagrangian is minimised row by row: with a price for each value in each cell, a row's cost is
 linear in its predicted probabilities of the kept labels and the concepts.
 """
@@ -29,9 +29,14 @@ from cct.nn.tracing import finite
 from cct.storage.storable import Storable
 
 HASH_SCALE = 30.0
-"""Large enough that the hash looks random, small enough that rounding errors rarely change it."""
+"""A smaller scale would make the hash predictable. With a larger one, rounding would change it."""
 MOST_ROWS = 30_000
+"""Every solver step reads all rows, so they are capped. More would balance the cells better."""
 CELLS_FOR_A_VALUE, MOST_CELLS = 4, 64
+"""By default there are four clusters for each class, up to 64.
+
+More preserve finer predictions, but leave fewer rows with which to balance each.
+"""
 
 
 class CellEdit(Storable, kind="cells"):
@@ -47,7 +52,7 @@ class CellEdit(Storable, kind="cells"):
         self.register_buffer("means", torch.zeros(cells, width))
 
     def cell(self, features: Tensor) -> Tensor:
-        """Ties between cells are broken by a hash of the row's features."""
+        """Assign each row to a cluster, breaking ties by a hash of its features."""
         hashed = self.readers.standardiser(features).double() @ self.scrambler.double() % 1
         chances = (self.readers(features) @ self.logits).softmax(1)
         return (finite(chances).cumsum(1)[:, :-1] <= finite(hashed)[:, None]).sum(1)
@@ -56,7 +61,7 @@ class CellEdit(Storable, kind="cells"):
         return self.means[self.cell(features)]
 
     def redraw(self) -> None:
-        """Take another hash, which shows the predictions that are left to chance."""
+        """Draw a new tie-breaking hash, to reveal which predictions depend on chance."""
         self.scrambler = HASH_SCALE * noise_like(self.scrambler) / len(self.scrambler) ** 0.5
 
 
@@ -69,7 +74,7 @@ class Cells(BuiltInSuppressor[CellEdit]):
 
     tolerance: NonNegativeFloat = 0.0
     cells: PositiveInt | None = None
-    """By default `CELLS_FOR_A_VALUE` for each combination of the kept values."""
+    """The number of clusters. By default it grows with the number of classes to preserve."""
     hidden: PositiveInt = 64
     steps: PositiveInt = 500
     learning_rate: PositiveFloat = 1e-2
@@ -97,6 +102,6 @@ class Cells(BuiltInSuppressor[CellEdit]):
         members = one_hot(cells, count)
         filled = members.sum(0)[:, None]
         means = members.T @ features / filled.clamp_min(1)
-        # A new row may land in a cell that no row here did. It joins the largest.
+        # A new row may land in a cell that is empty here, so such cells copy the largest one.
         module.means = means.where(filled > 0, means[filled.argmax()])
         return module

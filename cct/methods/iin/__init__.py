@@ -1,1 +1,1 @@
-"""The factorising flow of the concept transfer paper."""
+"""IIN, a normalising flow that separates features into one factor for each concept."""

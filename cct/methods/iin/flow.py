@@ -1,10 +1,4 @@
-"""The factorising flow of "A Disentangling Invertible Interpretation Network" (Esser et al. 2020).
-
-A flow T splits features into one factor for each concept and a residual. For a pair (a, b) that
-shares concept k, with u = T(a) and v = T(b), it minimises
-
-    |u|²/2 + |v outside k|²/2 + |v_k - rho u_k|² / (2 (1 - rho²)) - log|det T'(a)| - log|det T'(b)|
-"""
+"""The flow of "A Disentangling Invertible Interpretation Network" (Esser et al. 2020)."""
 
 import math
 from dataclasses import dataclass
@@ -21,13 +15,16 @@ from cct.nn.context import Context
 from cct.nn.devices import noise_like
 from cct.nn.flow_gradients import loss_and_gradients
 from cct.nn.flows import Chain, dense_flow
-from cct.nn.optimisers import Adam, mean_loss
+from cct.nn.optimisers import CLIP_NORM, INFERENCE_ROWS, Adam, mean_loss
 from cct.nn.pca import Whitening
 from cct.nn.standardiser import spaced_sample
 
 STEPS_IN_EPOCH = 50
+"""The loss is reported, and a checkpoint may be saved, after this many steps."""
 PASSES = 30
+"""By default a fit makes this many passes over the rows, since a flow soon overfits few rows."""
 MOST_STEPS = 800
+"""The default number of steps is capped, so that a fit on many rows still takes seconds."""
 
 
 class FlowFactorisation(Factorisation, kind="iin"):
@@ -40,7 +37,7 @@ class FlowFactorisation(Factorisation, kind="iin"):
         blocks: int,
         hidden: int,
     ) -> None:
-        """`components` is None for the plain form, which neither whitens nor learns its mixing."""
+        """If `components` is None, the flow has neither whitening nor learned mixing layers."""
         super().__init__(concepts, zb)
         self.whitening = None if components is None else Whitening(width, components)
         self.flow = dense_flow(
@@ -59,7 +56,7 @@ class FlowFactorisation(Factorisation, kind="iin"):
 
 
 def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -> Tensor:
-    """The loss of each pair; `correlation` is rho inside the shared factor and 0 elsewhere."""
+    """Return each pair's loss. `correlation` is rho in the shared factor and 0 elsewhere."""
     factors, log_det = flow(torch.cat([first, second]))
     u, v = factors.chunk(2)
     energy = u.square() + (v - correlation * u).square() / (1 - correlation.square())
@@ -69,7 +66,7 @@ def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -
 def pair_gradients(
     flow: Chain, first: Tensor, second: Tensor, correlation: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
-    """The mean of `pair_loss` for each dimension, and its gradients, given dense mixing."""
+    """Return the mean `pair_loss` per dimension and its gradients, for a flow with mixing."""
     weight, rho = 1 / first.numel(), correlation.T
 
     def energy(factors: Tensor) -> tuple[Tensor, Tensor]:
@@ -82,7 +79,7 @@ def pair_gradients(
 
 
 def _mean_directions(whitened: Tensor, labels: Tensor) -> Tensor:
-    """The directions in which the features' mean moves with a concept, strongest first."""
+    """Return the directions in which the feature mean varies with a concept, strongest first."""
     if labels.is_floating_point():
         known = labels.isfinite().all(1)
         centred = labels[known] - labels[known].mean(0)
@@ -97,10 +94,10 @@ def _mean_directions(whitened: Tensor, labels: Tensor) -> Tensor:
 
 
 def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
-    """Each partition gets its concept's mean directions, and then the faintest components.
+    """Return the rotation that a flow starts as, with each concept's mean directions in its factor.
 
-    The loss does not care what fills a partition that is larger than its concept. Left to chance,
-    that is as likely to be something that the task needs.
+    The rest of a factor is filled with the components of least variance. The loss does not
+    decide what fills it, and a random choice could take something that the task needs.
     """
     width = whitened.shape[1]
     directions: list[Tensor] = []
@@ -117,16 +114,36 @@ def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class IIN(BuiltInSuppressor[FlowFactorisation]):
-    """A flow that gives each concept `zb` dimensions of its own. One fit serves every mask.
+    """An invertible interpretation network (Esser et al. 2020), which gives each concept a factor.
 
-    `fit` takes features of shape (rows, width) and a code for each row and concept, and returns a
-    `Factorisation`. The other arguments are the keys of `methods.iin`.
+    `fit` takes features of shape (rows, width) and each concept's labels, of shape (rows,). It
+    returns a `Factorisation`, which can suppress any subset of the concepts. The flow T trains on
+    pairs of rows (a, b) that share concept k. With u = T(a) and v = T(b), it minimises
+
+        (|u|² + |v outside k|² + |v_k - rho u_k|² / (1 - rho²)) / 2 - log|det T'(a) det T'(b)|
+
+    Args:
+        zb: The number of dimensions in each concept's factor.
+        components: The number of principal components that the flow works on. The edit drops the
+            others. It is raised to twice the factors' total size if that is larger.
+        blocks: The number of coupling blocks.
+        hidden: The width of each coupling's hidden layers.
+        steps: The number of training steps. The default is 30 passes over the rows, up to 800.
+        batch_size: The number of pairs in a step.
+        learning_rate: Adam's peak learning rate.
+        noise: The standard deviation of the noise added to the whitened features in training.
+        rho: The correlation asked of a pair's shared factor, between 0 and 1.
+        plain: Use the published form, without whitening, learned mixing or noise.
 
     >>> colour, loop = torch.arange(200) % 2, torch.arange(200) // 2 % 2
     >>> features = torch.randn(200, 8) + 3 * colour[:, None]
     >>> flow = IIN(zb=1, steps=20).fit(features, {"colour": colour, "loop": loop})
-    >>> flow.select(["colour"])(features).shape
+    >>> edited = flow.select(["colour"])(features)
+    >>> edited.shape
     torch.Size([200, 8])
+    >>> gap = edited[colour == 1].mean() - edited[colour == 0].mean()  # It was 3.
+    >>> bool(gap.abs() < 1)
+    True
     """
 
     gated: ClassVar[bool] = True
@@ -138,16 +155,14 @@ class IIN(BuiltInSuppressor[FlowFactorisation]):
     blocks: PositiveInt = 4
     hidden: PositiveInt = 64
     steps: PositiveInt | None = None
-    """By default `PASSES` over the rows, up to `MOST_STEPS`: a flow soon overfits few rows."""
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 6e-3
     noise: NonNegativeFloat = 0.2
     rho: Annotated[float, Field(gt=0, lt=1)] = 0.975
     plain: bool = False
-    """The published form: no whitening, shuffles instead of learned mixing, and no noise."""
 
     def _fit(self, given: FitInputs) -> FlowFactorisation:
-        # A kept concept gets a factor of its own, which keeps it out of the others.
+        # A concept to preserve also gets a factor, so that it stays out of the suppressed ones.
         features, codes = given.features, {**given.concepts, **given.keep}
         module = self._untrained(features, list(given.concepts), len(codes))
         labels = [given.hints.measurements.get(name, column) for name, column in codes.items()]
@@ -182,9 +197,9 @@ class IIN(BuiltInSuppressor[FlowFactorisation]):
 
         if not self.plain:
             flow.start_as(starting_rotation(inputs, codes, self.zb))
-        flow.initialise(noisy(spaced_sample(inputs, 4096)))
+        flow.initialise(noisy(spaced_sample(inputs, INFERENCE_ROWS)))
         total = self.steps or min(MOST_STEPS, math.ceil(PASSES * len(inputs) / self.batch_size))
-        optimiser = Adam(flow.parameters(), self.learning_rate, steps=total, clip_norm=1.0)
+        optimiser = Adam(flow.parameters(), self.learning_rate, steps=total, clip_norm=CLIP_NORM)
 
         def step(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
             batch = noisy(inputs[first]), noisy(inputs[second]), correlation[shared]

@@ -8,15 +8,15 @@ from torch import Tensor
 from cct.core.labels import MISSING
 
 
-def _runs(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """A code for each row, and the code of the rows that it pairs with.
+def _pairing_codes(labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each row's group, and the group that its partner is drawn from.
 
-    Measurements pair with equal ones, and with the nearest where no other row is equal.
+    A continuous label pairs with equal values, or with the nearest value if it is unique.
     """
     labels = labels.cpu()
     if not labels.is_floating_point():
         return labels.long(), labels.long()
-    from scipy.spatial import KDTree  # Workers and exported models need not pay for this import.
+    from scipy.spatial import KDTree  # Only continuous concepts pay for this slow import.
 
     known = labels.isfinite().all(1)
     distinct, found, counts = labels[known].unique(dim=0, return_inverse=True, return_counts=True)
@@ -28,24 +28,24 @@ def _runs(labels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class PairSampler:
-    """Picks a concept evenly, then a row labelled for it, then a row with the same value.
+    """Samples a concept uniformly, then a labelled row, then another row with the same label.
 
     A concept's labels are integer codes, or measurements of shape (rows, columns).
     """
 
     def __init__(self, labels: Sequence[Tensor]) -> None:
-        codes, partners = map(torch.stack, zip(*map(_runs, labels), strict=True))
+        codes, partners = map(torch.stack, zip(*map(_pairing_codes, labels), strict=True))
         ordered, self._rows = codes.sort(dim=1, stable=True)
         wanted = partners.gather(1, self._rows)
         self._run_start = torch.searchsorted(ordered, wanted)
         self._run_end = torch.searchsorted(ordered, wanted, right=True)
         self._unlabelled = (ordered == MISSING).sum(1)
-        # A measurement has so few equals that a row would often be paired with itself.
+        # Continuous values rarely repeat, so a row would often be drawn as its own partner.
         is_measured = torch.tensor([column.is_floating_point() for column in labels])
         self._skips_itself = is_measured[:, None] & (ordered == wanted)
 
     def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The two rows of each pair, and the position of the concept that they share."""
+        """Return both row indices of each pair, and the index of the concept that they share."""
         concepts, rows = self._rows.shape
         concept = torch.randint(concepts, (count,))
         first = _between(self._unlabelled[concept], torch.full((count,), rows))

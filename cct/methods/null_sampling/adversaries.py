@@ -11,27 +11,37 @@ from cct.core.labels import MISSING
 from cct.methods.classifiers import RESIDUAL_BLOCKS, Column, Ensemble, cross_entropy, one_hot
 from cct.methods.null_sampling.options import Settings
 from cct.nn.checkpoint import Stateful
-from cct.nn.optimisers import RAdam
+from cct.nn.optimisers import CLIP_NORM, RAdam
 
 READABLE = 0.005
-"""The share of a concept's entropy from which an adversary counts as reading it."""
+"""Adversaries count as predicting a concept once their loss is this share below its entropy.
+
+A smaller margin would react to the noise in an epoch's loss.
+"""
 BOOST, MOST_BOOST = 1.5, 30.0
+"""While adversaries succeed, their weight grows by `BOOST` each epoch, up to `MOST_BOOST` times.
+
+The cap keeps a concept that cannot be removed from swamping the rest of the loss.
+"""
+
+VARIANCE_DAMPING = 0.01
+"""This share of the mean variance is added to each dimension's, so that noise is not amplified."""
 
 
 def _standardised(seen: Tensor, weights: Tensor) -> Tensor:
     """Standardise within the batch, so that a model cannot hide a concept by scaling it down."""
     centred = seen - weights @ seen
     variance = weights @ centred.square()
-    return centred * (variance + 0.01 * variance.mean() + 1e-8).rsqrt()
+    return centred * (variance + VARIANCE_DAMPING * variance.mean() + 1e-8).rsqrt()
 
 
 def _confidence(logits: Tensor, shares: Tensor, weights: Tensor) -> Tensor:
-    """The mean KL divergence between the base rates and an ensemble's guesses."""
+    """Return the mean KL divergence between the base rates and an ensemble's predictions."""
     return (shares * (shares.log() - logits.log_softmax(2))).sum(2).mean(0) @ weights
 
 
 def _mean_gaps(centred: Tensor, codes: Tensor, values: int) -> Tensor:
-    """The variance between the values' means.
+    """Return the variance between the means of a concept's groups.
 
     A model can shift the means faster than an adversary learns them, so they are penalised too.
     """
@@ -41,7 +51,7 @@ def _mean_gaps(centred: Tensor, codes: Tensor, values: int) -> Tensor:
 
 
 class Adversaries(nn.Module):
-    """An ensemble for each column. `inputs` holds what each ensemble reads of the batch `rows`."""
+    """Holds an ensemble for each concept. Ensemble k reads `inputs[k]` for the batch `rows`."""
 
     def __init__(self, width: int, columns: list[Column], settings: Settings) -> None:
         super().__init__()
@@ -62,7 +72,7 @@ class Adversaries(nn.Module):
     def _labelled(
         self, inputs: list[Tensor], rows: Tensor
     ) -> Iterable[tuple[Ensemble, Column, Tensor, Tensor, Tensor]]:
-        """Unlabelled rows get no weight. To drop them, the host would have to wait for the card."""
+        """Give unlabelled rows zero weight, since dropping them would force a GPU sync."""
         for ensemble, column, seen in zip(self._ensembles, self.columns, inputs, strict=True):
             codes = column.codes[rows]
             known = (codes != MISSING).to(seen.dtype)
@@ -70,7 +80,7 @@ class Adversaries(nn.Module):
             yield ensemble, column, _standardised(seen, weights), codes, weights
 
     def loss(self, inputs: list[Tensor], rows: Tensor) -> Tensor:
-        """What the adversaries minimise."""
+        """Return the cross-entropy that the adversaries minimise."""
         losses = [
             cross_entropy(ensemble(seen), codes)
             for ensemble, _, seen, codes, _ in self._labelled(inputs, rows)
@@ -78,7 +88,7 @@ class Adversaries(nn.Module):
         return torch.stack(losses).sum()
 
     def penalty(self, inputs: list[Tensor], rows: Tensor) -> Tensor:
-        """What the model minimises."""
+        """Return the penalty that the model minimises to defeat the adversaries."""
         terms = []
         for ensemble, column, seen, codes, weights in self._labelled(inputs, rows):
             if self.settings.objective == "reverse":
@@ -98,12 +108,12 @@ class Adversaries(nn.Module):
 
 @dataclass(frozen=True)
 class ForwardPass:
-    """A model's pass over a batch."""
+    """Holds the result of a model's forward pass on one batch."""
 
     loss: Tensor
     """The part of the objective that does not depend on the adversaries."""
     inputs: list[Tensor]
-    """What each concept's adversaries get to read."""
+    """The tensor that each concept's adversaries read."""
 
 
 class AdversarialTrainer:
@@ -119,13 +129,20 @@ class AdversarialTrainer:
             [parameter for parameter in model.parameters() if parameter.requires_grad],
             settings.learning_rate,
             steps=self._steps if settings.anneal else None,
-            clip_norm=1.0,
+            clip_norm=CLIP_NORM,
         )
-        self._their_optimiser = RAdam(adversaries.parameters(), settings.adversary_learning_rate)
-        self._parts: list[Stateful] = [model, adversaries, self._optimiser, self._their_optimiser]
+        self._adversary_optimiser = RAdam(
+            adversaries.parameters(), settings.adversary_learning_rate
+        )
+        self._parts: list[Stateful] = [
+            model,
+            adversaries,
+            self._optimiser,
+            self._adversary_optimiser,
+        ]
         self._epochs_done = 0
         self._boost = 1.0
-        self._blind_loss = sum(
+        self._chance_loss = sum(
             -(c.shares * c.shares.log()).sum().item() for c in adversaries.columns
         )
 
@@ -151,8 +168,9 @@ class AdversarialTrainer:
         self._epochs_done += 1
         loss, adversary_loss = torch.stack(losses).mean(0).tolist()
         if settings.adapt and self.ramped_up:
-            is_read = adversary_loss < (1 - READABLE) * self._blind_loss
-            self._boost = min(MOST_BOOST, self._boost * BOOST) if is_read else self._boost
+            is_read = adversary_loss < (1 - READABLE) * self._chance_loss
+            if is_read:
+                self._boost = min(MOST_BOOST, self._boost * BOOST)
         return {"loss": loss, "adversary_loss": adversary_loss}
 
     def _step(self, rows: Tensor, step: int) -> Tensor:
@@ -163,7 +181,7 @@ class AdversarialTrainer:
             ]
             with torch.no_grad():
                 inputs = self._forward(others).inputs
-            self._their_optimiser.descend(adversaries.loss(inputs, others))
+            self._adversary_optimiser.descend(adversaries.loss(inputs, others))
         passed = self._forward(rows)
         weight = (
             self._boost
@@ -172,8 +190,10 @@ class AdversarialTrainer:
         )
         # The model moves first: adversaries that have just seen this batch have overfitted it.
         self._optimiser.descend(passed.loss + weight * adversaries.penalty(passed.inputs, rows))
-        theirs = adversaries.loss([seen.detach() for seen in passed.inputs], rows)
-        return torch.stack([passed.loss.detach(), self._their_optimiser.descend(theirs)])
+        adversary_loss = adversaries.loss([seen.detach() for seen in passed.inputs], rows)
+        return torch.stack(
+            [passed.loss.detach(), self._adversary_optimiser.descend(adversary_loss)]
+        )
 
     def state_dict(self) -> dict[str, Any]:
         parts = [part.state_dict() for part in self._parts]

@@ -31,6 +31,7 @@ from cct.methods.null_sampling.table_autoencoder import TableAutoencoder
 from cct.methods.suppressor import FitInputs, check_partitions_fit
 
 FIRST_GUESS = 4
+"""`zb: auto` starts at the default size, so that the usual case needs few fits."""
 
 DEFAULTS: dict[FormName, FlowSettings] = {
     "picture": FlowSettings(
@@ -72,11 +73,12 @@ DEFAULTS: dict[FormName, FlowSettings] = {
         sink_weight=0.3,
     ),
 }
+"""The defaults for each kind of input favour short fits over the paper's long schedules."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CFlow(AdversarialSuppressor[NullSamplingFlow]):
-    """One fit serves every mask. With the prototype `zero`, an edit gives the paper's x_u."""
+    """An adversarially trained flow, one fit of which can suppress any subset of the concepts."""
 
     gated: ClassVar[bool] = True
     sized: ClassVar[bool] = True
@@ -84,24 +86,24 @@ class CFlow(AdversarialSuppressor[NullSamplingFlow]):
 
     zb: PositiveInt | Literal["auto"] = 4
     levels: PositiveInt = 3
-    """For pictures: how often the sides are halved."""
+    """An image's sides are halved this many times."""
     depth: PositiveInt | None = None
-    """Couplings in each level. Tables and vectors have one level."""
+    """The number of coupling layers in each level. Tables and vectors have one level."""
     channels: PositiveInt | None = None
     """The width of a coupling's hidden layers."""
     components: PositiveInt | None = None
-    """The size of a table's code, or the most that vectors are whitened to."""
+    """The size of a table's autoencoder code, or the number of PCA components for vectors."""
     autoencoder_epochs: PositiveInt = 10
-    """For tables."""
+    """A table's autoencoder trains for this many epochs before the flow does."""
     noise: NonNegativeFloat | None = None
-    """The standard deviation of what is added to the flow's input in training."""
+    """The standard deviation of the noise that is added to the flow's input in training."""
     sink_weight: NonNegativeFloat | None = None
-    """The weight of a head that predicts each concept from its partition, pulling it there."""
+    """The weight of a loss that predicts each concept from its own latent dimensions."""
     conditioned: bool = False
-    """For pictures: find z_b first, and map each pixel's channels given it. That suits colours."""
+    """If true, an image flow predicts the concepts first, and is conditioned on them."""
 
     def _fit(self, given: FitInputs) -> NullSamplingFlow:
-        settings = self._over(DEFAULTS[form_name(given.hints, given.features.shape[1])])
+        settings = self._with_defaults(DEFAULTS[form_name(given.hints, given.features.shape[1])])
         form = self._form(given, settings)
         model = self._train(form, given, settings).freeze()
         form.check_edit(model, given.features)
@@ -155,7 +157,7 @@ class CFlow(AdversarialSuppressor[NullSamplingFlow]):
             min(FIRST_GUESS, largest),
             largest,
         )
-        # The loop runs out even once the fit is done, as that is what discards its checkpoint.
+        # Do not break out early: the checkpoint is deleted only when the iterator is exhausted.
         for epoch in context.epochs((MOST_SIZES + 1) * settings.epochs, calibration):
             if not calibration.finished:
                 context.end_epoch("suppressor", earlier + epoch, calibration.train_epoch())

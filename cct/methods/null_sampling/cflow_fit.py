@@ -1,4 +1,4 @@
-"""`cflow`'s model, and one fit of it at one size of z_b."""
+"""The model and the training objective of `cflow`, for a fixed size of the concept partition."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from cct.nn.glow import dense_glow, glow
 from cct.nn.standardiser import spaced_sample
 
 DIMMEST = 0.1
+"""Training noise scales with an image's brightness, but even a black image gets this share."""
 
 
 class NullSamplingFlow(Factorisation, kind="cflow"):
@@ -34,16 +35,16 @@ class NullSamplingFlow(Factorisation, kind="cflow"):
         calibration: list[Step],
         values: list[int] | None = None,
     ) -> None:
-        """Given the number of each concept's `values`, a flow on pictures is conditioned on z_b."""
+        """If `values` gives each concept's number of labels, an image flow is conditioned."""
         super().__init__(concepts, zb)
         self.form = form
         self.calibration = calibration
-        """How `zb` was found, where it was not given."""
+        """The steps of the search for `zb`. The list is empty if `zb` was given."""
         self.flow: Chain | ConditionedGlow
         self.width = math.prod(form.shape)
         if isinstance(form, PictureForm) and values:
             self.flow = ConditionedGlow(form.shape, values, zb, form.halvings, depth, channels)
-            self.width += self.flow.told
+            self.width += self.flow.condition_width
         elif isinstance(form, PictureForm):
             self.flow = glow(form.shape, form.halvings, depth, channels)
         else:
@@ -56,7 +57,7 @@ class NullSamplingFlow(Factorisation, kind="cflow"):
         return self.form.in_chunks(lambda rows: self.form.restore(self.flow.inverse(rows)), factors)
 
     def null_samples(self, features: Tensor, suppress: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """x_u, with these concepts' partitions at zero, and x_b, with all else at zero."""
+        """Return the input without the concepts (x_u), and with nothing but them (x_b)."""
         check_concept_names(suppress, self.concepts)
         factors = self.encode(features)
         gates = features.new_tensor([name in suppress for name in self.concepts])
@@ -98,10 +99,9 @@ class _Objective(nn.Module):
         inputs = self.model.form(self.features[rows])
         noise = self.settings.noise * noise_like(inputs)
         if isinstance(self.model.flow, ConditionedGlow):
-            # Under equal noise, a dark colour made as bright as the others would be more grainy.
-            noise = noise * inputs.norm(dim=1, keepdim=True).amax((2, 3), keepdim=True).clamp_min(
-                DIMMEST
-            )
+            # The flow brightens dark colours, so equal noise would reveal them by their grain.
+            brightness = inputs.norm(dim=1, keepdim=True).amax((2, 3), keepdim=True)
+            noise = noise * brightness.clamp_min(DIMMEST)
         return inputs + noise
 
     def forward(self, rows: Tensor) -> ForwardPass:
@@ -115,7 +115,7 @@ class _Objective(nn.Module):
         kept = self.keepers([residual] * len(self.keepers.columns), rows)
         loss = loss + settings.keep_weight * settings.adversary_weight * kept
         if self.reads_code:
-            # All but a concept's own partition, which is what any edit of it may leave in place.
+            # Adversaries read all but the concept's partition, since an edit may keep all of that.
             pieces = [
                 (factors[:, : each.start], factors[:, each.stop :]) for each in self.partitions
             ]
@@ -153,10 +153,10 @@ class FlowTrainer(AdversarialTrainer):
         super().__init__(objective, adversaries, rows)
 
     def leakage(self) -> float:
-        """The highest leakage of any concept.
+        """Return the highest leakage of any concept, probed on the decoded, edited features.
 
-        x_u holds just what z_u holds, but a probe finds far more of it there: the inverse flow
-        turns faint traces back into a concept's usual, large differences.
+        They hold the same information as the latent code, but a probe finds far more in them:
+        the inverse flow amplifies faint traces of a concept.
         """
         trained = spaced_sample(self._rows, PROBE_ROWS)
         features = self._objective.features[torch.cat([trained, self._held_out])]

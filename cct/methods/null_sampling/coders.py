@@ -4,14 +4,14 @@ from torch import Tensor, nn
 
 
 class GatedConvolution(nn.Module):
-    """relu(a) * sigmoid(b), for a convolution's two halves (van den Oord et al. 2016)."""
+    """Computes relu(a) * sigmoid(b) from a convolution's two halves (van den Oord et al. 2016)."""
 
     def __init__(self, inputs: int, outputs: int, resize: str | None = None) -> None:
         super().__init__()
         kind = nn.ConvTranspose2d if resize == "double" else nn.Conv2d
         kernel, stride = (3, 1) if resize is None else (4, 2)
         self.convolution = kind(inputs, 2 * outputs, kernel, stride, padding=1)
-        # The gate halves the signal, which the default scale would let fade within a few layers.
+        # The gate halves the signal, so larger initial weights keep it from fading with depth.
         taps = inputs * (4 if resize == "double" else kernel**2)
         nn.init.normal_(self.convolution.weight, std=2 / taps**0.5)
 
@@ -37,7 +37,7 @@ def picture_encoder(
 def picture_decoder(
     inputs: int, outputs: int, channels: int, levels: int, halvings: int
 ) -> nn.Sequential:
-    """The encoder's mirror image."""
+    """Build the mirror image of `picture_encoder`."""
     layers: list[nn.Module] = []
     for level in reversed(range(levels)):
         width = channels * 2**level

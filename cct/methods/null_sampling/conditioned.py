@@ -1,7 +1,7 @@
-"""A flow on pictures that finds z_b first, and then transforms every pixel given z_b.
+"""An image flow that first computes the concept code z_b, and transforms every pixel given z_b.
 
-A colour scales every pixel of a digit. Plain Glow reaches z_b only in its last layer, so each
-patch has to undo the colour on its own, and z_b cannot put it back.
+A concept such as colour affects every pixel. Plain Glow computes z_b only in its last layer, so
+each patch has to undo the colour by itself, and z_b cannot restore it.
 
 This flow runs on the picture padded with zeros. Its first coupling writes z_b = g(x) into the
 padding, and all later layers are invertible for a given z_b, so x comes back exactly.
@@ -17,12 +17,16 @@ from cct.nn.flows import Chain, Invertible
 from cct.nn.glow import glow
 from cct.nn.optimisers import Adam
 
-READER_CHANNELS, READER_STEPS, READER_BATCH, READER_RATE = 32, 400, 64, 1e-2
+READER_CHANNELS = 32
+"""The concept classifier is this narrow to train quickly. It is part of the model format."""
+READER_STEPS, READER_BATCH, READER_RATE = 400, 64, 1e-2
+"""The classifier trains briefly, which suits concepts as easy to see as a colour."""
 CHANNEL_MAPS = 2
+"""This many per-pixel affine maps precede Glow. The count is part of the model format."""
 
 
 class Reader(nn.Module):
-    """Each concept's logits. It learns from the concepts alone, so z_b can hold nothing else."""
+    """Predicts each concept's logits from an image. Only concept labels train it."""
 
     def __init__(self, channels: int, values: list[int]) -> None:
         super().__init__()
@@ -40,34 +44,39 @@ class Reader(nn.Module):
 
 
 class ChannelMap(nn.Module):
-    """y = L D U x + b at every pixel. z_b gives the triangular L and U, the diagonal D, and b."""
+    """Maps each pixel's channels by y = L D U x + b, with all four computed from the concept code.
 
-    def __init__(self, channels: int, told: int) -> None:
+    L and U are unit triangular and D is diagonal, so the map is easy to invert.
+    """
+
+    def __init__(self, channels: int, condition_width: int) -> None:
         super().__init__()
         self.channels = channels
-        self.terms = nn.Linear(told, channels * (channels + 1), bias=False)
+        self.terms = nn.Linear(condition_width, channels * (channels + 1), bias=False)
         nn.init.zeros_(self.terms.weight)
 
-    def _parts(self, told: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        terms = self.terms(told).unflatten(1, (self.channels, -1))
+    def _parts(self, condition: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        terms = self.terms(condition).unflatten(1, (self.channels, -1))
         square, shift = terms[..., :-1], terms[..., -1:]
-        log_scale = (square * torch.eye(self.channels, device=told.device)).sum(2, keepdim=True)
+        log_scale = (square * torch.eye(self.channels, device=condition.device)).sum(
+            2, keepdim=True
+        )
         return square.tril(-1), log_scale, square.triu(1), shift
 
     def _solved(self, triangle: Tensor, y: Tensor) -> Tensor:
-        """x from y = x + triangle x. The triangle is nilpotent, so this is exact."""
+        """Solve y = x + triangle @ x. The iteration is exact, because `triangle` is nilpotent."""
         x = y
         for _ in range(self.channels - 1):
             x = y - triangle @ x
         return x
 
-    def forward(self, pictures: Tensor, told: Tensor) -> tuple[Tensor, Tensor]:
-        (lower, log_scale, upper, shift), x = self._parts(told), pictures.flatten(2)
+    def forward(self, pictures: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
+        (lower, log_scale, upper, shift), x = self._parts(condition), pictures.flatten(2)
         x = (x + upper @ x) * log_scale.exp()
         return (x + lower @ x + shift).reshape(pictures.shape), log_scale.sum((1, 2)) * x.shape[2]
 
-    def inverse(self, pictures: Tensor, told: Tensor) -> Tensor:
-        lower, log_scale, upper, shift = self._parts(told)
+    def inverse(self, pictures: Tensor, condition: Tensor) -> Tensor:
+        lower, log_scale, upper, shift = self._parts(condition)
         x = self._solved(lower, pictures.flatten(2) - shift) * (-log_scale).exp()
         return self._solved(upper, x).reshape(pictures.shape)
 
@@ -85,18 +94,18 @@ class ConditionedGlow(Invertible):
         hidden: int,
     ) -> None:
         super().__init__()
-        self.told = zb * len(values)
+        self.condition_width = zb * len(values)
         self.reader = Reader(shape[0], values)
         self.register_buffer("shares", torch.zeros(sum(values)))
         self.codes = nn.ParameterList(torch.randn(count, zb) / zb**0.5 for count in values)
-        self._maps = [ChannelMap(shape[0], self.told) for _ in range(CHANNEL_MAPS)]
+        self._maps = [ChannelMap(shape[0], self.condition_width) for _ in range(CHANNEL_MAPS)]
         self.maps = nn.ModuleList(self._maps)
         self.glow: Chain = glow(shape, levels, depth, hidden)
 
     def train_reader(
         self, draw: Callable[[Tensor], Tensor], rows: Tensor, columns: list[Column]
     ) -> None:
-        """`draw` gives the pictures of some of `rows`."""
+        """Train and freeze the concept classifier. `draw` maps row indices to their images."""
         optimiser = Adam(self.reader.parameters(), READER_RATE, steps=READER_STEPS)
         for batch in rows[torch.randint(len(rows), (READER_STEPS, READER_BATCH)).to(rows.device)]:
             read = zip(self.reader(draw(batch)), columns, strict=True)
@@ -106,7 +115,7 @@ class ConditionedGlow(Invertible):
         self.shares.copy_(torch.cat([column.shares for column in columns]))
 
     def _zb(self, pictures: Tensor) -> Tensor:
-        """Centred, so that zero stands for the average of a concept's values."""
+        """Return the concept code, centred so that zero stands for the average concept value."""
         parts = zip(
             self.reader(pictures), self.shares.split(self.reader.values), self.codes, strict=True
         )
@@ -116,15 +125,15 @@ class ConditionedGlow(Invertible):
         self.glow.initialise(x)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        told, total = self._zb(x), x.new_zeros(x.shape[0])
+        condition, total = self._zb(x), x.new_zeros(x.shape[0])
         for layer in self._maps:
-            x, log_det = layer(x, told)
+            x, log_det = layer(x, condition)
             total = total + log_det
         rest, log_det = self.glow(x)
-        return torch.cat([told, rest], 1), total + log_det
+        return torch.cat([condition, rest], 1), total + log_det
 
     def inverse(self, y: Tensor) -> Tensor:
-        x = self.glow.inverse(y[:, self.told :])
+        x = self.glow.inverse(y[:, self.condition_width :])
         for layer in reversed(self._maps):
-            x = layer.inverse(x, y[:, : self.told])
+            x = layer.inverse(x, y[:, : self.condition_width])
         return x

@@ -1,7 +1,7 @@
 """The conditional VAE of "Null-sampling for Interpretable and Fair Representations".
 
-Kehrenberg et al. 2020. The decoder is told the concepts s, so the code z_u need not hold them,
-and adversaries see that it does not. It minimises
+Kehrenberg et al. 2020. The decoder is given the concepts s, so the code z_u need not hold them,
+and adversaries penalise it if it does. It minimises
 
     (reconstruction error + beta KL) / width + lambda (the adversaries' success)
 
@@ -36,10 +36,11 @@ from cct.nn.devices import noise_like
 from cct.storage.storable import Storable
 
 PREDICTOR_SIDE = 8
-"""Pictures are pooled to this side before the concepts are predicted from them."""
+"""Images are pooled to this side for the concept classifier. It is part of the model format."""
 NEUTRAL_SHARE = 0.125
+"""Only this share of a batch trains the concept-free decoding, which costs two more passes."""
 START_LOG_VARIANCE = -4.0
-"""A code that starts as noisy as the prior tells the decoder nothing for hundreds of steps."""
+"""The posterior starts narrow. At the prior's variance, learning stalls for hundreds of steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,7 @@ DEFAULTS: dict[FormName, VaeSettings] = {
         adversary_weight=0.3,
         mean_weight=0.3,
         adversary="mlp",
-        # A code hides a concept in faint directions, which the decoder then scales up.
+        # Adversaries read decoded rows: the code can hide a concept in low-variance directions.
         adversary_input="null_samples",
         levels=1,
         channels=128,
@@ -93,6 +94,7 @@ DEFAULTS: dict[FormName, VaeSettings] = {
         adapt=True,
     ),
 }
+"""The defaults for each kind of input favour short fits over the paper's long schedules."""
 
 
 class ConditionalVae(Storable, kind="cvae"):
@@ -112,36 +114,36 @@ class ConditionalVae(Storable, kind="cvae"):
         self.values = values
         self.form = form
         self.register_buffer("shares", torch.zeros(sum(values)))
-        width, told = form.shape[0], latent + sum(values)
+        width, decoder_width = form.shape[0], latent + sum(values)
         self.code_shape: tuple[int, ...] = (latent,)
         self.summary: nn.Module = nn.Identity()
         if isinstance(form, PictureForm):
             self.encoder = picture_encoder(width, 2 * latent, channels, levels, form.halvings)
-            self.decoder = picture_decoder(told, width, channels, levels, form.halvings)
+            self.decoder = picture_decoder(decoder_width, width, channels, levels, form.halvings)
             self.code_shape += tuple(side >> form.halvings for side in form.shape[1:])
             self.summary = nn.Sequential(nn.AdaptiveAvgPool2d(PREDICTOR_SIDE), nn.Flatten())
             width *= PREDICTOR_SIDE**2
         else:
             self.encoder = dense_coder(width, 2 * latent, channels, levels)
-            self.decoder = dense_coder(told, width, channels, levels)
+            self.decoder = dense_coder(decoder_width, width, channels, levels)
         self.predictor = Ensemble(width, sum(values))
 
     def posterior(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The code's mean and log variance."""
+        """Return the code's mean and log variance, clamped so that `exp` stays well behaved."""
         mean, raw = self.encoder(inputs).chunk(2, dim=1)
         return mean, (raw + START_LOG_VARIANCE).clamp(-20, 5)
 
     def predict(self, inputs: Tensor) -> list[Tensor]:
-        """Each concept's logits, as (1, rows, values)."""
+        """Return each concept's logits, of shape (1, rows, values)."""
         return list(self.predictor(self.summary(inputs)).split(self.values, dim=2))
 
     def decode(self, code: Tensor, given: Tensor | None = None) -> Tensor:
-        """The one-hot concepts are centred, so that none given is the average of their values."""
-        told = (self.shares if given is None else given) - self.shares
-        told = told.expand(*reversed(code.shape[2:]), code.shape[0], -1)
+        """Decode `code` given one-hot concepts, or given their base rates if `given` is None."""
+        condition = (self.shares if given is None else given) - self.shares
+        condition = condition.expand(*reversed(code.shape[2:]), code.shape[0], -1)
         if code.ndim == 2:
-            return self.decoder(torch.cat([code, told], dim=1))
-        joined = torch.cat([code, told.permute(2, 3, 1, 0)], dim=1)
+            return self.decoder(torch.cat([code, condition], dim=1))
+        joined = torch.cat([code, condition.permute(2, 3, 1, 0)], dim=1)
         return self.decoder(joined.contiguous(memory_format=torch.channels_last))
 
     def _invariant_part(self, features: Tensor) -> Tensor:
@@ -159,7 +161,7 @@ class ConditionalVae(Storable, kind="cvae"):
         return self.form.in_chunks(self._invariant_part, features)
 
     def null_samples(self, features: Tensor, suppress: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """x_u and x_b, the latter from the predicted values of the concepts."""
+        """Return the input without the concepts (x_u), and the predicted concepts alone (x_b)."""
         check_concept_names(suppress, self.concepts)
         if set(suppress) != set(self.concepts):
             raise InputError(
@@ -185,7 +187,7 @@ class _Objective(nn.Module):
         self.settings = settings
         self.keepers = Heads(math.prod(vae.code_shape), kept)
         self.reads_code = settings.adversary_input == "encodings"
-        # Whitened, a concept cannot hide in what correlated columns leave over.
+        # Whitening exposes a concept that hides in the differences between correlated columns.
         self.reads_whitened = settings.adapt and isinstance(vae.form, VectorForm)
         row_width = vae.form.shape[0] if self.reads_whitened else features.shape[1]
         self.adversary_width = math.prod(vae.code_shape) if self.reads_code else row_width
@@ -199,7 +201,10 @@ class _Objective(nn.Module):
         return ((output - inputs).abs() if kind == "l1" else (output - inputs).square()).sum()
 
     def _neutral_error(self, code: Tensor, given: Tensor) -> Tensor:
-        """Teaches decode(z_u, 0) to be the average over s. Untaught, it is faint and ragged."""
+        """Train the concept-free decoding towards the average over the concept's values.
+
+        Without this loss, the edited images are faint and ragged.
+        """
         some = max(1, int(NEUTRAL_SHARE * len(code)))
         with torch.no_grad():
             with_another = self.vae.decode(code[:some], given[-some:])
@@ -208,23 +213,23 @@ class _Objective(nn.Module):
     def forward(self, rows: Tensor) -> ForwardPass:
         vae, settings = self.vae, self.settings
         inputs = vae.form(self.features[rows])
-        told, prediction_loss = [], inputs.new_zeros(())
+        condition, prediction_loss = [], inputs.new_zeros(())
         for logits, column in zip(vae.predict(inputs), self.columns, strict=True):
             codes = column.codes[rows]
             prediction_loss = prediction_loss + cross_entropy(logits, codes)
-            # Told nothing about an unlabelled row, the decoder would need its concept in the code.
+            # Unlabelled rows get the predicted concept, or the code would have to carry it.
             guess = logits[0].detach().softmax(1)
-            told.append(one_hot(codes, column.values).where(codes[:, None] != MISSING, guess))
+            condition.append(one_hot(codes, column.values).where(codes[:, None] != MISSING, guess))
         mean, log_variance = vae.posterior(inputs)
         code = mean + noise_like(mean) * (0.5 * log_variance).exp()
-        given = torch.cat(told, dim=1)
+        given = torch.cat(condition, dim=1)
         error = self._error(vae.decode(code, given), inputs)
         if isinstance(vae.form, PictureForm):
             error = error + self._neutral_error(mean.detach(), given)
         divergence = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum()
         kept = self.keepers([code.flatten(1)] * len(self.keepers.columns), rows)
         loss = (error + settings.beta * divergence) / inputs.numel() + prediction_loss
-        # The edit decodes the mean, so that is what must be clean, and not only a noisy draw.
+        # The edit decodes the posterior mean, so the adversaries read the mean, not a sample.
         seen = mean.flatten(1) if self.reads_code else vae.decode(mean)
         seen = seen if self.reads_code or self.reads_whitened else vae.form.restore(seen)
         return ForwardPass(
@@ -235,28 +240,29 @@ class _Objective(nn.Module):
 
 @dataclass(frozen=True, kw_only=True)
 class CVAE(AdversarialSuppressor[ConditionalVae]):
-    """Each mask needs a fit of its own."""
+    """A conditional VAE, which needs a separate fit for each set of suppressed concepts."""
 
     levels: PositiveInt | None = None
-    """Pairs of gated convolutions for pictures, and otherwise hidden layers."""
+    """The number of convolution blocks for images, and of hidden layers for other inputs."""
     channels: PositiveInt | None = None
     """The width of the first level for pictures, and otherwise of every hidden layer."""
     latent: PositiveInt | None = None
     """The code's channels for pictures, and otherwise its size."""
     code_side: PositiveInt = 8
-    """Levels halve a picture until its longer side is no more than this."""
+    """The encoder halves an image until its longer side is at most this."""
     components: PositiveInt = 48
-    """Vectors are whitened to at most this many."""
+    """Vector inputs are reduced to at most this many principal components."""
     beta: NonNegativeFloat | None = None
     reconstruction: Literal["l1", "l2", "mixed"] | None = None
     """`mixed` is cross-entropy for one-hot blocks, and `l2` for all else."""
 
     def _fit(self, given: FitInputs) -> ConditionalVae:
         features, concepts, keep, _, context, hints = given
-        defaults = DEFAULTS[name := form_name(hints, features.shape[1])]
+        name = form_name(hints, features.shape[1])
+        defaults = DEFAULTS[name]
         if name == "vector" and self.adapt is False:
             defaults = replace(defaults, adversary_input="encodings")
-        settings, device = self._over(defaults), context.device
+        settings, device = self._with_defaults(defaults), context.device
         columns = [Column(codes, device) for codes in concepts.values()]
         kept = [Column(codes, device) for codes in keep.values()]
         form = self._form(features, hints, settings.levels)

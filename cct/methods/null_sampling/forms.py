@@ -1,4 +1,4 @@
-"""Pictures, tables and vectors: how each goes from flat rows into a network, and back."""
+"""Adapters between flat feature rows and a network's input, for images, tables and vectors."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +17,9 @@ from cct.storage.storable import Storable
 
 FormName = Literal["picture", "table", "vector"]
 PIXELS_AT_ONCE = 2**17
+"""An inference chunk holds this many pixels, which bounds the memory of its activations."""
 LARGEST_LOGIT = 60.0
+"""Logits are clamped to this, well below the 88 at which `exp` overflows in float32."""
 
 
 def form_name(hints: Hints, width: int) -> FormName:
@@ -40,21 +42,24 @@ def form_name(hints: Hints, width: int) -> FormName:
 
 
 class Form(Storable):
-    """Called on flat rows, it gives a network's input; `restore` makes rows of an output."""
+    """Converts flat rows into a network's input. `restore` converts an output back into rows."""
 
     shape: tuple[int, ...]
-    """The shape of one row, as a network gets it."""
+    """The shape of one row after conversion."""
     rows_at_once = INFERENCE_ROWS
 
     def restore(self, output: Tensor) -> Tensor:
         raise NotImplementedError
 
     def in_chunks(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-        """Unlike `optimisers.in_chunks`, this keeps gradients, which gates need."""
+        """Apply `function` in chunks, keeping the gradients that training the gates needs."""
         return torch.cat([function(chunk) for chunk in rows.split(self.rows_at_once)])
 
     def check_edit(self, edit: Callable[[Tensor], Tensor], features: Tensor) -> None:
-        """Check that the edit is finite. A finite loss does not cover a flow's inverse."""
+        """Check that the edit is finite.
+
+        A flow's inverse can overflow although its loss did not.
+        """
         if not edit(spaced_sample(features, self.rows_at_once)).isfinite().all():
             raise DivergedError(
                 "suppressor diverged: its edit gives NaN or infinity. Lower its learning rate."
@@ -62,7 +67,7 @@ class Form(Storable):
 
 
 class PictureForm(Form, kind="picture_form"):
-    """Pads with black, so that both sides can be halved `halvings` times."""
+    """Pads images with black, so that both sides can be halved `halvings` times."""
 
     shape: tuple[int, int, int]
 
@@ -104,7 +109,7 @@ class VectorForm(Form, kind="vector_form"):
 
 
 class TableForm(Form, kind="table_form"):
-    """A network's output holds numbers as they are, and logits for each one-hot block.
+    """Interprets a network's output as numeric columns and as logits for each one-hot block.
 
     Each block has one more value, "none of these", whose logit is 0.
     """
@@ -124,12 +129,12 @@ class TableForm(Form, kind="table_form"):
         return features
 
     def _log_totals(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, within bounds that `exp` can take, and each block's log normaliser."""
+        """Return the clamped logits, and the log of each block's softmax denominator."""
         logits = output.clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
         return logits, (logits.exp() @ self.membership).log1p()
 
     def restore(self, output: Tensor) -> Tensor:
-        """A block gets its likeliest value, and the gradient of its probabilities."""
+        """Set each one-hot block to its likeliest value, with straight-through gradients."""
         logits, log_totals = self._log_totals(output)
         shares = (logits - log_totals @ self.membership.T).exp()
         with torch.no_grad():
@@ -140,7 +145,7 @@ class TableForm(Form, kind="table_form"):
         return (chosen + (shares - shares.detach())).where(self.membership.any(1), output)
 
     def mixed_loss(self, output: Tensor, features: Tensor) -> Tensor:
-        """For each row, the squared error of its numbers plus the cross-entropy of its blocks."""
+        """Return each row's squared error on numeric columns plus its categorical cross-entropy."""
         logits, log_totals = self._log_totals(output)
         terms = (-logits * features).where(self.membership.any(1), (output - features).square())
         return terms.sum(1) + log_totals.sum(1)

@@ -1,4 +1,4 @@
-"""The options that `cflow` and `cvae` share, and how those left out get their values."""
+"""The options that `cflow` and `cvae` share, and their defaults."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, ClassVar, Literal, TypeVar
@@ -10,7 +10,7 @@ from cct.methods.suppressor import BuiltInSuppressor, Fitted
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`AdversarialSuppressor`'s options, each with a value."""
+    """Holds the options of `AdversarialSuppressor` after the defaults are filled in."""
 
     epochs: int
     epoch_steps: int = 50
@@ -38,19 +38,19 @@ S = TypeVar("S", bound=Settings)
 
 @dataclass(frozen=True, kw_only=True)
 class AdversarialSuppressor(BuiltInSuppressor[Fitted]):
-    """An option left at None gets the value that suits pictures, tables or vectors."""
+    """A method that trains against adversaries. Its defaults depend on the kind of input."""
 
     fit_seconds: ClassVar[float] = 4
 
     epochs: PositiveInt | None = None
     epoch_steps: PositiveInt | None = None
-    """Batches in an epoch, so that a fit costs the same however many rows there are."""
+    """An epoch has this many batches, so that a fit costs the same for any number of rows."""
     batch_size: PositiveInt | None = None
     learning_rate: PositiveFloat | None = None
     anneal: bool = True
     """Warm the model's learning rate up, and lower it along a cosine."""
     adversary_weight: NonNegativeFloat | None = None
-    """The paper's lambda."""
+    """The weight of the adversarial term in the loss, which the paper calls lambda."""
     ramp: Fraction | None = None
     """The share of the fit over which `adversary_weight` rises from 0."""
     objective: Literal["confuse", "reverse"] = "confuse"
@@ -60,17 +60,17 @@ class AdversarialSuppressor(BuiltInSuppressor[Fitted]):
     adversary_hidden: PositiveInt | None = None
     adversary_input: Literal["encodings", "null_samples"] | None = None
     adversary_steps: PositiveInt | None = None
-    """Adversary steps for each step of the model."""
+    """The adversaries take this many steps for each step of the model."""
     adversary_learning_rate: PositiveFloat | None = None
     reinitialise: Fraction | None = None
-    """The chance that an adversary starts afresh at the end of an epoch."""
+    """The probability that an adversary is reinitialised at the end of an epoch."""
     mean_weight: NonNegativeFloat | None = None
-    """The penalty on gaps between the values' means, as a multiple of `adversary_weight`."""
+    """The penalty on differences between group means, as a multiple of `adversary_weight`."""
     keep_weight: NonNegativeFloat = 1.0
     """The weight of the heads that predict kept concepts, as a multiple of `adversary_weight`."""
     adapt: bool | None = None
     """Raise `adversary_weight` after each epoch in which the adversaries beat the base rates."""
 
-    def _over(self, defaults: S) -> S:
+    def _with_defaults(self, defaults: S) -> S:
         given = {field.name: getattr(self, field.name) for field in fields(defaults)}
         return replace(defaults, **{name: v for name, v in given.items() if v is not None})

@@ -1,7 +1,7 @@
-"""Finding the size of z_b, as in section C.5 of the null-sampling paper's appendix.
+"""Choosing the size of a concept's partition z_b, as in appendix C.5 of the null-sampling paper.
 
-The appendix says to predict s from z_b, but its reasoning holds only for z_u: whatever is found of
-s in z_u is a sign that z_b is too small.
+The appendix says to predict the concept from z_b, but its reasoning holds only for the remainder
+z_u: finding the concept there is the sign that z_b is too small.
 """
 
 import math
@@ -20,24 +20,29 @@ from cct.nn.standardiser import Standardiser
 
 Step = dict[str, int | float | str]
 
-HELD_OUT_SHARE = 0.25
-MOST_HELD_OUT = 4000
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.25, 4000
+"""Holding out more rows measures leakage more precisely, but leaves fewer to train on."""
 FEWEST_HELD_OUT = 20
+"""Leakage that is measured on fewer labelled rows is mostly noise."""
 MOST_SIZES = 6
+"""The search tries at most this many sizes, since each costs a fit."""
 MARGIN = 0.03
-"""Leakages that differ by no more than this count as the same."""
+"""Leakages that differ by no more than this count as equal, since fits and probes are noisy."""
 CHANCE = 0.05
-"""Sampling alone can give this much leakage."""
+"""Leakage up to this counts as none, because sampling noise alone can give as much."""
 PROBE_ROWS = 10_000
-PROBE_HIDDEN = 64
-PROBE_BATCH = 256
-PROBE_STEPS = 400
-PLATEAU_EPOCHS = 3
-PLATEAU_CHANGE = 0.005
+"""The probe trains on at most this many rows, since each must first pass through the flow."""
+PROBE_HIDDEN, PROBE_BATCH, PROBE_STEPS, PROBE_RATE = 64, 256, 400, 1e-2
+"""The probe is small and trains briefly. A stronger one finds more, but slows every size tried."""
+PLATEAU_EPOCHS, PLATEAU_CHANGE = 3, 0.005
+"""A fit stops early once its mean loss over three epochs is within 0.5% of the three before.
+
+A looser test saves time, but may judge a size before the flow has learned to use it.
+"""
 
 
 def hold_out(concepts: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
-    """The row numbers to train on, and those to measure leakage on."""
+    """Split the row indices into those to train on and those to measure leakage on."""
     rows = torch.randperm(len(next(iter(concepts.values()))))
     held_out, rest = rows.tensor_split([min(MOST_HELD_OUT, int(HELD_OUT_SHARE * len(rows)))])
     for name, codes in concepts.items():
@@ -52,23 +57,23 @@ def hold_out(concepts: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def leakage(seen: Tensor, column: Column, trained: Tensor, scored: Tensor) -> float:
-    """A fresh classifier's balanced accuracy, scaled so that chance is 0 and no mistake is 1.
+    """Return a new classifier's balanced accuracy, scaled from 0 (chance) to 1 (perfect).
 
-    `trained` and `scored` are row numbers, and `seen` holds the former's rows, then the latter's.
+    `trained` and `scored` are row indices, and `seen` holds their features in that order.
     """
     if not seen.isfinite().all():
         return math.nan
     seen = Standardiser(seen.shape[1]).fit(seen)(seen)
     examples, questions = seen.split([len(trained), len(scored)])
     labels, codes = column.codes[trained], column.codes[scored]
-    # Of another kind than the adversaries, which the flow may have learned to elude.
+    # The probe's architecture differs from the adversaries', which the flow has learned to fool.
     probe = nn.Sequential(
         nn.Linear(seen.shape[1], PROBE_HIDDEN), nn.ReLU(), nn.Linear(PROBE_HIDDEN, column.values)
     ).to(seen.device)
-    optimiser = Adam(probe.parameters(), 1e-2, steps=PROBE_STEPS)
+    optimiser = Adam(probe.parameters(), PROBE_RATE, steps=PROBE_STEPS)
     for _ in range(PROBE_STEPS):
         batch = torch.randint(len(trained), (PROBE_BATCH,)).to(seen.device)
-        # With the base rates added in training only, a rare value is guessed as readily.
+        # Adding the log prior during training only makes the predictions class-balanced.
         logits = probe(examples[batch]) + column.shares.log()
         optimiser.descend(cross_entropy(logits[None], labels[batch]))
     right = (probe(questions).argmax(1) == codes).float()
@@ -87,12 +92,13 @@ def has_plateaued(losses: list[float]) -> bool:
 
 
 def next_size(leakages: dict[int, float], largest: int) -> int:
-    """The size to try next or, if it is among those tried, the size to keep.
+    """Return the size to try next or, if it has been tried already, the size to keep.
 
-    Double while there is leakage and doubling pays; then look for a smaller size that leaks no
-    more. Real features leak a little less with every dimension that they lose, whatever it held.
-    So a doubling must gain more than the share of the dimensions that it takes, a half at
-    `largest`. Shrinking earns no such credit: too small a z_b does far more harm than too large.
+    The size doubles while that reduces leakage enough, and bisection then looks for a smaller
+    size that leaks no more. Removing any dimension reduces leakage a little, so a doubling must
+    gain more than the share of all dimensions that it takes (`largest` is half of them).
+    Bisection stops within a quarter of the best size, as too small a partition does far more
+    harm than too large a one.
     """
     grown = next(iter(leakages))
     while leakages[grown] > CHANCE and grown < largest:
@@ -111,7 +117,7 @@ def next_size(leakages: dict[int, float], largest: int) -> int:
 
 
 class SizedFit(Stateful, Protocol):
-    """A fit at one size."""
+    """A training run with one fixed partition size."""
 
     @property
     def finished(self) -> bool: ...
@@ -125,9 +131,10 @@ A = TypeVar("A", bound=SizedFit)
 
 
 class SizeSearch(Generic[A]):
-    """Fits at one size after another, an epoch at a time, and at last at the size it keeps.
+    """Trains at one partition size after another, and finally at the chosen size.
 
-    `trial` starts a fit that holds rows out. `final` starts one that does not, given the steps.
+    `trial` starts a fit with held-out rows. `final` starts a fit on all rows, and receives the
+    search's history.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""A flow needs continuous inputs, so a mixed table first goes through a small autoencoder."""
+"""An autoencoder that turns a table with categorical columns into continuous input for a flow."""
 
 import torch
 from torch import Tensor
@@ -12,10 +12,14 @@ from cct.nn.pca import Whitening
 from cct.nn.standardiser import spaced_sample
 
 HIDDEN = 128
-BATCH_SIZE = 128
-LEARNING_RATE = 2e-2
+"""The hidden layer is wider than the default code. Its width is part of the model format."""
+BATCH_SIZE, LEARNING_RATE = 128, 2e-2
+"""The rate is high because the autoencoder trains for only a few hundred steps."""
 CODE_NOISE = 0.3
-"""An edit moves codes off those of real rows, and the decoder must make sense of them there."""
+"""Codes get this much relative noise in training, so that edited codes still decode well.
+
+More noise blurs the reconstruction.
+"""
 
 
 class TableAutoencoder(Form, kind="table_autoencoder"):
@@ -34,7 +38,7 @@ class TableAutoencoder(Form, kind="table_autoencoder"):
         return self.table.restore(self.decoder(self.whitening.inverse(output)))
 
     def fit(self, features: Tensor, epochs: int, epoch_steps: int, context: Context) -> None:
-        """This is too quick to need a checkpoint: a resumed fit does it again."""
+        """Train the autoencoder. It is quick, so a resumed fit repeats it without a checkpoint."""
         optimiser = RAdam(self.parameters(), LEARNING_RATE, steps=epochs * epoch_steps)
 
         def step() -> Tensor:

@@ -1,1 +1,1 @@
-"""95% intervals that hold for small groups, for extremes and at zero, where percentiles do not."""
+"""95% confidence intervals for small groups, maxima and values near zero."""

@@ -1,4 +1,4 @@
-"""What all kinds of estimate share."""
+"""The types and constants that all confidence intervals share."""
 
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -10,9 +10,13 @@ from scipy.special import ndtri, stdtrit
 Numbers = NDArray[np.float64]
 
 TAIL = 0.025
+"""A two-sided 95% interval leaves this probability in each tail."""
 Z = float(-ndtri(TAIL))
 PSEUDO_DISCORDANT = 2
-"""One row each way joins the variance of a paired difference, as in Bonett and Price's interval."""
+"""A paired difference adds one pseudo-disagreement in each direction (Bonett and Price).
+
+Without them, two models that agree on every row would get an interval of zero width.
+"""
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,9 @@ class Estimate(Protocol):
     def bounds(self) -> Bounds: ...
 
     def minus(self, other: Self) -> Bounds:
-        """For the difference from another model's estimate on the same rows."""
+        """Return the interval of this estimate minus another model's on the same rows."""
 
 
 def few_units_penalty(units: ArrayLike) -> Numbers:
-    """The factor on a variance estimated from so many units that turns z into Student's t."""
+    """Return (t / z)², which widens a variance that rests on few independent samples."""
     return np.asarray((stdtrit(np.maximum(np.asarray(units) - 1, 1), TAIL) / Z) ** 2)

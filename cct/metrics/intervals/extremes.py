@@ -1,4 +1,4 @@
-"""Intervals for the largest of several terms: a gap, or the worst group.
+"""Confidence intervals for a maximum of several terms: a fairness gap, or the worst group.
 
 The true maximum is one term, so it lies below the largest of the terms' own upper limits. But any
 term may look large by luck, so the lower limits must hold all at once (Bonferroni).
@@ -16,12 +16,12 @@ from cct.metrics.intervals.bounds import TAIL, Bounds, Numbers, Z
 from cct.metrics.intervals.rates import Rates
 
 _NOTHING = -1
-"""The position of a cell whose rate is exactly zero."""
+"""This index selects a padding entry whose rate is exactly zero."""
 
 
 @dataclass(frozen=True)
 class Terms:
-    """Each term is the rate in one cell less that in another. Cells are flat positions."""
+    """Holds differences of rates, `first` minus `second`, by flat (class, group) indices."""
 
     rates: Rates
     first: Codes
@@ -36,7 +36,7 @@ class Terms:
         return np.subtract(*self.ends(self.rates.rate))
 
     def limits(self, tail: float) -> tuple[Numbers, Numbers]:
-        """Newcombe's interval: the two rates' margins add as independent errors do."""
+        """Return Newcombe's interval, which adds the two rates' margins in quadrature."""
         low, high = self.rates.limits(tail)
         (first_down, second_down), (first_up, second_up) = (
             self.ends(margin) for margin in (self.rates.rate - low, high - self.rates.rate)
@@ -45,7 +45,7 @@ class Terms:
         return self.values - down, self.values + up
 
     def most_excess(self, other: "Terms") -> Numbers:
-        """The upper limit of each term less another model's."""
+        """Return the upper confidence limit of each term minus the same term of another model."""
         variance = np.add(*self.ends(self.rates.variance_of_change(other.rates)))
         return self.values - other.values + Z * np.sqrt(variance)
 
@@ -89,11 +89,11 @@ class _Maximum:
         return self._limits(TAIL)[1]
 
     def _most_excess(self, other: "_Maximum") -> float:
-        """max(a) - max(b) is at most a_j - b_j, for the term j that is truly the largest of a."""
+        """Return an upper limit on max(a) - max(b), which is at most a_j - b_j at a's maximum j."""
         pairs = zip(self.by_concept, other.by_concept, strict=True)
-        excess = np.concatenate([own.most_excess(theirs) for own, theirs in pairs])
+        excess = np.concatenate([ours.most_excess(theirs) for ours, theirs in pairs])
         paired = excess[self._highs >= self._low].max()
-        # That is loose where the two models peak at different terms.
+        # The paired limit is loose if the models peak at different terms, so try an unpaired one.
         margin = math.hypot(self._highs.max() - self._value, other._value - other._low)
         return min(paired, self._value - other._value + margin)
 
@@ -101,7 +101,7 @@ class _Maximum:
 class Gap(_Maximum):
     @property
     def _comparisons(self) -> float:
-        """Half of the terms, since only one of a pair's two orders can be above zero."""
+        """Count half of the terms, since only one of a - b and b - a can be positive."""
         return super()._comparisons / 2
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Intervals for a mean of groups' accuracies."""
+"""Confidence intervals for accuracy averaged over groups."""
 
 import math
 from collections.abc import Sequence
@@ -19,10 +19,10 @@ from cct.metrics.intervals.bounds import (
 
 
 def lower_limit(share: float, variance: float, fall: float, tail: float) -> float:
-    """For a share that one more adverse row would lower by `fall`.
+    """Return the lower limit of a proportion that one more adverse row would lower by `fall`.
 
-    It is a quantile of the beta distribution with the moments that include this row. For a plain
-    proportion that comes to Clopper and Pearson's limit.
+    The limit is a quantile of the beta distribution whose moments include that row. For a plain
+    proportion, it equals the Clopper-Pearson limit.
     """
     mean, variance = share - fall, variance + fall**2
     size = mean * (1 - mean) / max(variance, 1e-18) - 1
@@ -32,7 +32,7 @@ def lower_limit(share: float, variance: float, fall: float, tail: float) -> floa
 
 
 class MeanAccuracy:
-    """The mean over `groupings` of the mean accuracy of each one's groups."""
+    """Estimates accuracy averaged over the groups of each grouping, and then over `groupings`."""
 
     def __init__(self, right: NDArray[np.bool_], groupings: Sequence[Codes], units: Codes) -> None:
         self._unit_of_row = np.unique(units, return_inverse=True)[1]
@@ -45,35 +45,38 @@ class MeanAccuracy:
         self._mean, self._fall, self._rise = self._weights @ right, falls.max(), rises.max()
 
     def _spread(self, residuals: Numbers) -> tuple[float, float]:
-        """The variance and the design effect. With few errors, a unit's rows count as copies."""
+        """Return the cluster-robust variance and the design effect.
+
+        With few errors to judge by, the rows of a cluster count as copies of each other.
+        """
         weights, by_unit = (np.bincount(self._unit_of_row, x) for x in (self._weights, residuals))
         variance = float(by_unit @ by_unit * few_units_penalty(1 / (weights @ weights)))
         row, unit = self._weights.max(), weights.max()
-        together = (variance + unit * row) / (residuals @ residuals + row**2)
-        return variance, float(np.clip(together, 1, unit / row))
+        design_effect = (variance + unit * row) / (residuals @ residuals + row**2)
+        return variance, float(np.clip(design_effect, 1, unit / row))
 
     def bounds(self) -> Bounds:
         if (self._unit_of_row == 0).all():
             return Bounds(0, 1)
-        variance, together = self._spread(self._residuals)
+        variance, design_effect = self._spread(self._residuals)
         return Bounds(
-            lower_limit(self._mean, variance, together * self._fall, TAIL),
-            1 - lower_limit(1 - self._mean, variance, together * self._rise, TAIL),
+            lower_limit(self._mean, variance, design_effect * self._fall, TAIL),
+            1 - lower_limit(1 - self._mean, variance, design_effect * self._rise, TAIL),
         )
 
     def minus(self, other: "MeanAccuracy") -> Bounds:
-        variance, together = self._spread(self._residuals - other._residuals)
-        step = together * self._weights.max()
+        variance, design_effect = self._spread(self._residuals - other._residuals)
+        step = design_effect * self._weights.max()
         margin = Z * math.sqrt(variance + PSEUDO_DISCORDANT * step**2)
         change = self._mean - other._mean
         return Bounds(max(-1.0, change - margin), min(1.0, change + margin))
 
 
 def _shares(right: NDArray[np.bool_], groups: Codes, units: Codes) -> Numbers:
-    """Each row's weight and residual, and what one more miss or hit in its group would change."""
+    """Return each row's weight and residual, and the effects of one more miss and one more hit."""
     _, group, rows = np.unique(groups, return_inverse=True, return_counts=True)
     parts, sizes = np.unique(units * len(rows) + group, return_counts=True)
-    # A residual from its own group's mean is too small by this share, and is 0 in a lone unit.
+    # Residuals from a group's own mean are too small, so correct them for leverage (HC2).
     leverage = (np.bincount(parts % len(rows), sizes**2) / rows**2)[group]
     accuracy, alone = (np.bincount(group, right) / rows)[group], leverage == 1
     hits = right.astype(np.float64)

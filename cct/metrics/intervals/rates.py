@@ -1,4 +1,4 @@
-"""A rate for each class and each value of a concept, on rows that may be related."""
+"""Confidence intervals for rates by class and group, on rows that may be clustered."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,27 +14,28 @@ from cct.metrics.intervals.bounds import PSEUDO_DISCORDANT, Numbers, few_units_p
 
 @dataclass(frozen=True)
 class Rates:
-    """Counts are kept by part: the rows of one unit that have one value.
+    """Holds a rate for each class and concept value, with cluster-robust intervals.
 
-    Results have the shape (classes, values), with NaN for a cell without rows.
+    A unit is a cluster of related rows, and counts are kept by part: the rows of one unit that have
+    one concept value. Results have the shape (classes, values), with NaN where there are no rows.
     """
 
     hits: csr_array
-    """The numerators, as (classes, parts)."""
-    own_rows: csr_array
+    """The rates' numerators, of shape (classes, parts)."""
+    class_rows: csr_array
     shared_rows: Numbers
-    """A denominator is `own_rows` plus this, which is the same for every class."""
+    """Each denominator is `class_rows` plus this count, which all classes share."""
     value_of_part: csr_array
 
     def _by_value(self, by_part: csr_array) -> Numbers:
         return (by_part @ self.value_of_part).toarray()
 
     def _times_rows(self, counts: csr_array) -> Numbers:
-        return self._by_value(counts * self.own_rows) + self._by_value(counts * self.shared_rows)
+        return self._by_value(counts * self.class_rows) + self._by_value(counts * self.shared_rows)
 
     @cached_property
     def rows(self) -> Numbers:
-        return self._by_value(self.own_rows) + self.shared_rows @ self.value_of_part
+        return self._by_value(self.class_rows) + self.shared_rows @ self.value_of_part
 
     @cached_property
     def rate(self) -> Numbers:
@@ -42,22 +43,22 @@ class Rates:
 
     @cached_property
     def _unit_size(self) -> Numbers:
-        """The rows that the typical row's unit has in the cell: the design effect of copies."""
+        """Return the row-weighted mean cluster size: the design effect if its rows were copies."""
         squares = (
-            self._times_rows(self.own_rows)
-            + self._by_value(self.own_rows * self.shared_rows)
+            self._times_rows(self.class_rows)
+            + self._by_value(self.class_rows * self.shared_rows)
             + self.shared_rows**2 @ self.value_of_part
         )
         return ratio(squares, self.rows)
 
     def _scatter(self, counts: csr_array, rate: Numbers) -> Numbers:
-        """The sum over units of (count - rate * rows)^2."""
+        """Return the sum over clusters of (count - rate * rows)²."""
         expected = rate**2 * self._unit_size * self.rows
         squares = self._by_value(counts * counts) - 2 * rate * self._times_rows(counts) + expected
         return squares.clip(min=0)
 
     def _design_effect(self, scatter: Numbers, if_unrelated: Numbers) -> Numbers:
-        """Where there are too few errors to tell, a unit's rows are taken to be copies."""
+        """Estimate the design effect. With too few errors, a cluster's rows count as copies."""
         size = self._unit_size
         units = self.rows / size
         inflation = few_units_penalty(units) * units / np.maximum(units - 1, 1e-9)
@@ -71,7 +72,7 @@ class Rates:
         return self.rows / self._design_effect(self._scatter(self.hits, self.rate), if_unrelated)
 
     def limits(self, tail: float) -> tuple[Numbers, Numbers]:
-        """Clopper-Pearson limits on the effective number of rows, as Korn and Graubard do."""
+        """Return Clopper-Pearson limits on the effective sample size (Korn and Graubard)."""
         hits, misses = self.rate * self._effective_rows, (1 - self.rate) * self._effective_rows
         return (
             np.where(hits == 0, 0, betaincinv(hits, misses + 1, tail)),
@@ -79,7 +80,7 @@ class Rates:
         )
 
     def variance_of_change(self, other: "Rates") -> Numbers:
-        """The variance of each rate minus another model's on the same rows."""
+        """Return the variance of each rate's difference from another model's on the same rows."""
         changes = self.hits - other.hits
         discordant = self._by_value(abs(changes))
         scatter = self._scatter(changes, self.rate - other.rate)
@@ -90,7 +91,7 @@ class Rates:
 def rates_by_value(
     predicted: Codes, target: Codes, concept: Codes, units: Codes, shape: tuple[int, int]
 ) -> dict[str, Rates]:
-    """The rates whose range each gap is. That of `tpr_gap` is also each group's accuracy."""
+    """Return the per-group rates that each fairness gap compares, by the gap's name."""
     classes, values = shape
     known = (concept != MISSING) & (target != MISSING)
     predicted, target = predicted[known], target[known]
@@ -108,6 +109,6 @@ def rates_by_value(
     return {
         "dp_gap": Rates(chosen, csr_array((classes, count)), total, value),
         "tpr_gap": Rates(right, rows, zeros, value),
-        # False positives have the same range as true negatives, and are sparse.
+        # False-positive rates have the same gap as true-negative rates, and are sparse.
         "tnr_gap": Rates(chosen - right, -rows, total, value),
     }

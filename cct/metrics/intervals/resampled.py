@@ -1,4 +1,4 @@
-"""Intervals that take their scale from the bootstrap: `hgr`, leakage and information."""
+"""Bootstrap-based confidence intervals, for maximal correlation, leakage and information."""
 
 import math
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from cct.metrics.intervals.bounds import TAIL, Bounds, Z
 from cct.metrics.intervals.means import lower_limit
 
 CROSS_FITTING = 1.5
-"""Each row is scored once and also trains the other folds' probes, which no bootstrap sees.
+"""A probe's bootstrap variance is multiplied by this, to allow for cross-fitting.
 
-At chance that multiplies the variance by between 1 and 2.
+Each row also trains the other folds' probes, which the bootstrap does not see. At chance, that
+multiplies the variance by between 1 and 2, and this is the midpoint.
 """
 
 
@@ -26,7 +27,7 @@ class Resampled:
         return self.limits
 
     def minus(self, other: "Resampled") -> Bounds:
-        """Zou's interval: the two margins add, less what the paired draws have in common."""
+        """Return Zou's interval for a difference, using the correlation of the paired draws."""
         if np.array_equal(self.draws, other.draws, equal_nan=True):
             return Bounds(0, 0)
         paired = np.stack([self.draws, other.draws])
@@ -48,13 +49,13 @@ def percentile_bounds(draws: Draws) -> Bounds:
 
 
 def normal_bounds(draws: Draws, least: float) -> Bounds:
-    """For a maximum or a range, whose resamples lie too high for percentiles to cover it."""
+    """Return a normal interval, for a maximum or range whose bootstrap is biased upwards."""
     margin = Z * float(np.sqrt(np.nanmean((draws[1:] - draws[0]) ** 2)))
     return Bounds(max(least, draws[0] - margin), draws[0] + margin)
 
 
 def probe_bounds(draws: Draws, step: float, tail: float) -> Bounds:
-    """The interval of one probe's leakage, which one unit can move by `step`."""
+    """Return the interval of one probe's leakage, which one sample can move by `step`."""
     share, variance = (1 + draws[0]) / 2, CROSS_FITTING * float(np.nanvar(draws)) / 4
     low = lower_limit(share, variance, share * step / 2, tail)
     high = 1 - lower_limit(1 - share, variance, (1 - share) * step / 2, tail)
@@ -62,7 +63,7 @@ def probe_bounds(draws: Draws, step: float, tail: float) -> Bounds:
 
 
 def best_probe_bounds(probes: Sequence[tuple[Draws, float]]) -> Bounds:
-    """As for any maximum, only the lower limits must hold all at once. A constant guess has 0."""
+    """Return the interval of the highest leakage, with a Bonferroni-corrected lower limit."""
     return Bounds(
         max(probe_bounds(*probe, TAIL / len(probes)).low for probe in probes),
         max(0.0, *(probe_bounds(*probe, TAIL).high for probe in probes)),
@@ -70,7 +71,7 @@ def best_probe_bounds(probes: Sequence[tuple[Draws, float]]) -> Bounds:
 
 
 def maximal_correlation(counts: Draws) -> Draws:
-    """The Hirschfeld-Gebelein-Renyi coefficient of each table in (draws, rows, columns).
+    """Return the Hirschfeld-Gebelein-Renyi coefficient of each table in (draws, rows, columns).
 
     It is the second singular value of p(a, b) / sqrt(p(a) p(b)); the first is always 1.
     """
@@ -80,9 +81,9 @@ def maximal_correlation(counts: Draws) -> Draws:
 
 
 class Correlation:
-    """The maximal correlation of one table, given as (draws, classes, values).
+    """Estimates the maximal correlation of a contingency table of (draws, classes, values).
 
-    It is a matrix's norm, so noise can raise it by at most the norm of the noise (Weyl).
+    The coefficient is a matrix norm, so noise raises it by at most the norm of the noise (Weyl).
     """
 
     def __init__(self, counts: Draws, units: float) -> None:
@@ -92,7 +93,7 @@ class Correlation:
         self._noise = np.linalg.norm(dependence[1:] - dependence[0], 2, axis=(1, 2))
         draws = maximal_correlation(counts)
         self._value = float(draws[0])
-        # Near 0 the draws fold over, and near 1 they do not move.
+        # The bootstrap understates the error near 0 and 1, so Pearson's error is a floor.
         self._error = max(float(np.nanstd(draws)), (1 - self._value**2) / math.sqrt(units))
         self._unseen = 2 * -math.log(TAIL) / units
 

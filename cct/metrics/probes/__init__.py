@@ -1,1 +1,1 @@
-"""Fresh classifiers that try to read a concept from features."""
+"""Probes: newly trained classifiers that try to predict a concept from features."""

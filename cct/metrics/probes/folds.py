@@ -1,4 +1,4 @@
-"""What every probe trains on: the rows of the other folds, weighted to balance a concept."""
+"""Cross-validation folds and class-balancing weights, shared by all probes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 from cct.core.labels import MISSING, Codes, unit_folds
 
 FOLDS = 3
+"""A probe trains on two thirds of the rows. More folds give it more, but each costs a fit."""
 
 
 @dataclass(frozen=True)
 class CrossFit:
     codes: Codes
-    """As (concepts, rows)."""
+    """The concept labels, of shape (concepts, rows)."""
     within: Codes | None
-    """Each row's class, if probes are told it. They gain nothing from its tie to a concept."""
+    """Each row's target class, if the probes receive it and are balanced within each class."""
     fold: Codes
     weights: NDArray[np.float32]
-    """As (folds, concepts, rows); 0 in the fold itself and for a row without the label."""
+    """Training weights of shape (folds, concepts, rows). Held-out and unlabelled rows have 0."""
 
 
 def cross_fit(codes: Sequence[Codes], units: Codes, within: Codes | None, seed: int) -> CrossFit:
@@ -34,7 +35,7 @@ def cross_fit(codes: Sequence[Codes], units: Codes, within: Codes | None, seed: 
 
 
 def _balancing_weights(codes: Codes, strata: Codes) -> np.ndarray:
-    """Weights that give each value, within each stratum, the same total; 0 without a label."""
+    """Give each label the same total weight in each stratum, and unlabelled rows none."""
     _, cell, size = np.unique(
         strata * (codes.max() + 2) + codes, return_inverse=True, return_counts=True
     )

@@ -4,8 +4,8 @@ A statistics network T is trained to raise the Donsker-Varadhan bound
 
     I(Z; C) >= mean T(z, c) - log mean exp T(z, c'),    c' from another row.
 
-On its own training rows the bound means nothing. So five networks each train on three fifths of
-the units, stop on a fourth and are scored on the last, and the estimate is their median.
+The bound overfits on training rows. So five networks each train on three folds, stop early on a
+fourth and are scored on the fifth, and the estimate is their median.
 """
 
 import math
@@ -22,23 +22,34 @@ from cct.nn.optimisers import Adam
 from cct.nn.stacked import StackedLinear
 
 NETWORKS = 5
+"""One network is scored on each fold. A median of five tolerates two that train badly."""
 HIDDEN = 100
+"""The width of the statistics network. A wider one can give a tighter bound, but overfits."""
 MOST_COMPONENTS, ROWS_FOR_A_COMPONENT = 256, 10
-BATCH_SIZE = 64
-LEARNING_RATE = 5e-3
-PASSES = 40
-FEWEST_STEPS = 100
-STEPS_BETWEEN_CHECKS = 25
+"""MINE reads one principal component per ten rows, up to 256. More would overfit and be slow."""
+BATCH_SIZE, LEARNING_RATE = 64, 5e-3
+"""Small batches and a high rate make progress in few steps. Early stopping limits the noise."""
+PASSES, FEWEST_STEPS = 40, 100
+"""Training lasts up to `PASSES` over the rows, and tiny data sets still get `FEWEST_STEPS`."""
+STEPS_BETWEEN_CHECKS, CHECKED_ROWS = 25, 400
+"""Early stopping scores this often, on this many rows. More would slow down the training."""
 CHECKS_WITHOUT_GAIN = 6
-CHECKED_ROWS = 400
+"""Training stops after this many checks without improvement. Fewer would stop on noise."""
+CLIP_NORM = 5.0
+"""Gradients are clipped to this norm, because the bound's exponential can make them spike."""
 PARTNERS = {"training": 2, "checking": 4, "scoring": 32}
+"""Each row is paired with this many negative samples. More reduce variance, and cost time."""
 DRIFT_PENALTY = 0.1
-"""The bound ignores a constant added to T, which would otherwise drift until exp overflows."""
+"""The bound ignores a constant added to the network's output. This penalty stops it drifting."""
 FEWEST_UNITS = 4 * NETWORKS
+"""With fewer than four independent samples in each fold, no estimate is given."""
 
 
 class _Statistics(nn.Module):
-    """Table 7 of the concept transfer paper, without its last ReLU, which can die."""
+    """The MINE network in Table 7 of the concept transfer paper, less a last ReLU that can die.
+
+    Small initial gains start the output near zero, and keep wide features from hiding the concept.
+    """
 
     def __init__(self, width: int, concept_width: int) -> None:
         super().__init__()
@@ -52,15 +63,18 @@ class _Statistics(nn.Module):
         )
 
     def forward(self, features: Tensor, concept: Tensor, partners: int) -> Tensor:
-        """T as (networks, 1 + partners, rows): with each row's own concept, then with others'."""
-        own, first = self.of_concept(concept), self.of_features(features)
+        """Score each row with its true concept, then with `partners` other rows' concepts.
+
+        The result has the shape (networks, 1 + partners, rows).
+        """
+        embedded, first = self.of_concept(concept), self.of_features(features)
         shifts = range(min(partners + 1, features.shape[1]))
-        paired = first[:, None] + torch.stack([own.roll(shift, 1) for shift in shifts], dim=1)
+        paired = first[:, None] + torch.stack([embedded.roll(shift, 1) for shift in shifts], dim=1)
         return self.rest(paired.flatten(1, 2)).view(paired.shape[:3])
 
 
 def _terms(statistics: Tensor) -> tuple[Tensor, Tensor]:
-    """Each network's two terms of the bound."""
+    """Return the joint and marginal terms of the Donsker-Varadhan bound, for each network."""
     others = statistics[:, 1:].flatten(1)
     return statistics[:, 0].mean(1), others.logsumexp(1) - math.log(others.shape[1])
 
@@ -68,7 +82,7 @@ def _terms(statistics: Tensor) -> tuple[Tensor, Tensor]:
 def _train(
     features: Tensor, concept: Tensor, fold: Codes, generator: np.random.Generator, most_steps: int
 ) -> _Statistics:
-    """Each network as it was when the bound on its stopping fold was highest."""
+    """Train the networks, and restore each to its best weights on its early-stopping fold."""
 
     def positions(pools: list[Codes], *shape: int) -> Tensor:
         passes = [np.tile(pool, (-(-math.prod(shape) // len(pool)), 1)) for pool in pools]
@@ -81,7 +95,7 @@ def _train(
     steps = int(np.clip(PASSES * len(training[0]) / BATCH_SIZE, FEWEST_STEPS, most_steps))
     checked = positions(stopping, min(CHECKED_ROWS, *map(len, stopping)))
     networks = _Statistics(features.shape[1], concept.shape[1]).to(features.device)
-    optimiser = Adam(networks.parameters(), LEARNING_RATE, steps=steps, clip_norm=5.0)
+    optimiser = Adam(networks.parameters(), LEARNING_RATE, steps=steps, clip_norm=CLIP_NORM)
     best = features.new_full((NETWORKS, 1, 1), -math.inf)
     kept, last_gain = [parameter.detach().clone() for parameter in networks.parameters()], 0
     for step, batch in enumerate(positions(training, steps, BATCH_SIZE), 1):
@@ -115,7 +129,10 @@ def mutual_information(
     most_steps: int,
     context: Context,
 ) -> Draws:
-    """Between two tensors of shape (rows, width) on about unit scale. NaN for too few units."""
+    """Estimate the mutual information of two standardised tensors of shape (rows, width).
+
+    The result has one value for each bootstrap resample, and is NaN if there are too few rows.
+    """
     if len(np.unique(units)) < FEWEST_UNITS:
         return np.full(len(resampler), np.nan)
     generator, fold = np.random.default_rng(context.seed), unit_folds(units, NETWORKS, context.seed)
@@ -139,7 +156,7 @@ def mutual_information(
 
 
 def _as_numbers(labels: Codes | np.ndarray) -> tuple[np.ndarray, Tensor]:
-    """The labelled rows, and their one-hot codes or standardised measurements."""
+    """Return a mask of the labelled rows, and their one-hot or standardised labels."""
     if labels.ndim == 1:
         known = labels != MISSING
         return known, torch.eye(int(labels.max(initial=0)) + 1)[torch.from_numpy(labels[known])]
@@ -156,7 +173,7 @@ def information_metrics(
     most_steps: int,
     context: Context,
 ) -> dict[str, Draws]:
-    """`target_mi`, and `mi/<concept>` for each of `concepts`. `inputs` are `conditioned`."""
+    """Estimate the information that whitened `inputs` hold about the target and each concept."""
     columns = {"target_mi": labels.measurements.get(TARGET, labels.target)} | {
         f"mi/{name}": labels.measurements.get(name, labels.concepts[name]) for name in concepts
     }

@@ -1,4 +1,4 @@
-"""Leakage: the best fresh probe's balanced accuracy, scaled from 0 (chance) to 1 (perfect)."""
+"""Leakage: the best probe's balanced accuracy on a concept, from 0 (chance) to 1 (perfect)."""
 
 import numpy as np
 from torch import Tensor
@@ -13,19 +13,19 @@ from cct.metrics.readability import PROBES, probe_key, step_key
 from cct.nn.context import Context
 
 CONCEPTS_AT_FULL_EFFORT = 4
-"""More than these share the trees' effort, except for those that must go."""
+"""With more concepts, tree probes shrink to bound the time, except for `suppress` concepts."""
 
 
 def probed_rows(labels: Labels, most: int) -> Codes:
-    """All rows, or a fixed sample of them in which rare concept values come first."""
+    """Return at most `most` row indices, in a fixed sample that favours rare concept values."""
     if len(labels) <= most:
         return np.arange(len(labels))
     rarity = np.zeros(len(labels))
     for codes in labels.concepts.values():
         known = codes != MISSING
         rarity[known] += 1 / np.bincount(codes[known])[codes[known]]
-    luck = np.random.default_rng(0).exponential(size=len(labels))
-    return np.sort(np.argsort(-rarity / luck, kind="stable")[:most])
+    noise = np.random.default_rng(0).exponential(size=len(labels))
+    return np.sort(np.argsort(-rarity / noise, kind="stable")[:most])
 
 
 def leakage_metrics(
@@ -38,9 +38,10 @@ def leakage_metrics(
     *,
     within_class: bool,
 ) -> dict[str, Draws]:
-    """`leakage/<concept>`, or `leakage_within_class/<concept>`, and what each probe found.
+    """Return each concept's leakage, overall and for each probe.
 
-    `inputs` are `conditioned_by_fold`. Given them `unwhitened` too, trees and neighbours join in.
+    `inputs` come from `conditioned_by_fold`. If `unwhitened` features are given, the tree and
+    nearest-neighbour probes run too.
     """
     columns = [labels.concepts[name] for name in schema.names()]
     fit = cross_fit(columns, labels.units, labels.target if within_class else None, context.seed)
@@ -67,14 +68,17 @@ def leakage_metrics(
 
 
 def _above_chance(right: Draws, rows: Draws) -> Draws:
-    """The mean over the strata that hold two values or more."""
+    """Rescale balanced accuracy so that chance is 0, and average it over the strata."""
     values = (rows > 0).sum(2).astype(np.float64)
     balanced_accuracy = mean_of_known(ratio(right, rows), 2)
     return mean_of_known(ratio(balanced_accuracy * values - 1, values - 1), 1)
 
 
 def _largest_step(cells: Codes, rows: Draws, units: Codes) -> Draws:
-    """The most that one unit can move the leakage. Large units are capped at the median size."""
+    """Return the most that one cluster of related rows can change the leakage.
+
+    Large clusters count as if they had the median size.
+    """
     others = (rows > 0).sum(1, keepdims=True) - 1
     by_cell = np.nan_to_num(ratio(np.ones_like(rows), rows * others * (others > 0).sum()))
     known = cells != MISSING

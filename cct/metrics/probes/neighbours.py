@@ -9,28 +9,30 @@ from cct.metrics.probes.folds import FOLDS, CrossFit
 from cct.nn.standardiser import Standardiser
 
 NEIGHBOURS = 20
+"""This many neighbours vote. Fewer are noisy, and more blur small clusters."""
 MOST_COLUMNS = 256
-"""Wider features are projected at random, which nearly keeps their distances."""
+"""Wider features are randomly projected to this width for speed, which nearly keeps distances."""
 ROWS_AT_ONCE = 512
+"""Distances are computed for this many query rows at once, which bounds their memory."""
 
 
 def neighbour_guesses(features: Tensor, fit: CrossFit, seed: int) -> Codes:
-    """As (concepts, rows). Votes fall with the squared distance, so a near copy decides alone."""
+    """Return out-of-fold predictions, as (concepts, rows), weighting votes by 1 / distance²."""
     points = _points(features, seed)
     strata = np.zeros_like(fit.fold) if fit.within is None else fit.within
     guesses = np.zeros_like(fit.codes)
     for fold in range(FOLDS):
         for stratum in np.unique(strata[fit.fold == fold]):
-            asking, voting = (
+            queries, references = (
                 np.flatnonzero(side & (strata == stratum))
                 for side in (fit.fold == fold, fit.fold != fold)
             )
-            if len(voting):
-                nearest, closeness = _search(points[asking], points[voting])
-                voters = voting[nearest]
+            if len(references):
+                nearest, closeness = _search(points[queries], points[references])
+                voters = references[nearest]
                 for concept, codes in enumerate(fit.codes):
                     votes = closeness * fit.weights[fold, concept, voters]
-                    guesses[concept, asking] = _elect(codes[voters].clip(min=0), votes)
+                    guesses[concept, queries] = _elect(codes[voters].clip(min=0), votes)
     return guesses
 
 
@@ -43,13 +45,13 @@ def _points(features: Tensor, seed: int) -> Tensor:
     return points.cpu()
 
 
-def _search(asking: Tensor, voting: Tensor) -> tuple[Codes, np.ndarray]:
-    lengths, count = voting.square().sum(1), min(NEIGHBOURS, len(voting))
+def _search(queries: Tensor, references: Tensor) -> tuple[Codes, np.ndarray]:
+    lengths, count = references.square().sum(1), min(NEIGHBOURS, len(references))
     found = [
-        torch.addmm(lengths, chunk, voting.T, alpha=-2).topk(count, largest=False)
-        for chunk in asking.split(ROWS_AT_ONCE)
+        torch.addmm(lengths, chunk, references.T, alpha=-2).topk(count, largest=False)
+        for chunk in queries.split(ROWS_AT_ONCE)
     ]
-    squared = torch.cat([each.values for each in found]) + asking.square().sum(1, keepdim=True)
+    squared = torch.cat([each.values for each in found]) + queries.square().sum(1, keepdim=True)
     closeness = 1 / squared.clamp_min(1e-4)
     return torch.cat([each.indices for each in found]).numpy(), closeness.numpy()
 

@@ -12,19 +12,22 @@ from cct.nn.stacked import StackedLinear
 from cct.nn.standardiser import Standardiser, principal_axes
 
 HIDDEN = 128
-BATCH_SIZE = 128
-LEARNING_RATE = 2e-2
-WEIGHT_DECAY = 1e-3
-PASSES = 20
-STEP_RANGE = (100, 1000)
+"""All concepts share the MLP probe's hidden layer. A wider one would slow down every trial."""
+BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 128, 2e-2, 1e-3
+"""Probes run in every trial, so they train briefly at a high rate. Decay limits overfitting."""
+PASSES, STEP_RANGE = 20, (100, 1000)
+"""Probes make `PASSES` over the rows, within `STEP_RANGE` steps. Too few would miss leakage."""
 RIDGE = 0.05
-"""Relative to the mean live variance. Whitening lifts faint directions, where leaks hide."""
+"""Whitening adds this share of the mean variance to each component's.
+
+Less would expose fainter leaks, but also amplify more noise.
+"""
 ROWS_FOR_A_COMPONENT = 50
-"""Lifting more components than the rows can estimate would drown the leading ones in noise."""
+"""One component is whitened for this many rows. More would drown the leading ones in noise."""
 
 
 def conditioned(features: Tensor, known: Tensor) -> Tensor:
-    """Whitened as far as the `known` rows allow, with the leading components first."""
+    """Whiten `features` by a regularised PCA of the `known` rows, leading components first."""
     standardiser = Standardiser(features.shape[1]).fit(known)
     variances, axes = principal_axes(standardiser(known))
     live = max(1, int((variances > 1e-8 * variances[0]).sum()))
@@ -36,14 +39,14 @@ def conditioned(features: Tensor, known: Tensor) -> Tensor:
 
 def _training_rows(fold: Codes) -> list[Codes]:
     pools = [np.flatnonzero(fold != held_out) for held_out in range(FOLDS)]
-    # With a single unit there is no other fold. Its rows then have no weight.
+    # If all rows are in one fold, train on those. Their weights are zero.
     return [pool if len(pool) else np.arange(len(fold)) for pool in pools]
 
 
 def conditioned_by_fold(features: Tensor, fold: Codes) -> Tensor:
-    """As (folds, rows, width), each by its training rows.
+    """Whiten the features by each fold's training rows, giving (folds, rows, width).
 
-    Axes that had seen the held-out rows would make a probe reliably wrong on them.
+    Whitening that had seen the held-out rows would make a probe systematically wrong on them.
     """
     pools = (torch.from_numpy(pool).to(features.device) for pool in _training_rows(fold))
     parts = [conditioned(features, features[pool]).T for pool in pools]
@@ -51,9 +54,10 @@ def conditioned_by_fold(features: Tensor, fold: Codes) -> Tensor:
 
 
 class _Probes(nn.Module):
-    """`sizes` are the concepts' numbers of values, in ascending order.
+    """Holds a linear and an MLP probe for every fold and concept.
 
-    Concepts of one size form a block, so a step costs no more calls for forty than for one.
+    `sizes` has each concept's number of values, in ascending order. Concepts of equal size form a
+    block, so forty of them take no more torch calls than one.
     """
 
     def __init__(self, width: int, sizes: Codes) -> None:
@@ -68,7 +72,7 @@ class _Probes(nn.Module):
         self.linear = StackedLinear(FOLDS, width, sum(self.outputs), 0)
 
     def forward(self, rows: Tensor) -> list[Tensor]:
-        """From (folds, rows, width) to blocks of (probes, folds, concepts, values, rows)."""
+        """Map (folds, rows, width) to logit blocks of (probes, folds, concepts, values, rows)."""
         logits = torch.stack([self.linear(rows), self.mlp(rows)]).transpose(2, 3)
         blocks = zip(logits.split(self.outputs, 2), self.sizes, strict=True)
         return [block.unflatten(2, (-1, size)) for block, size in blocks]
@@ -82,7 +86,7 @@ class _Probes(nn.Module):
 
 
 def _training_batches(fold: Codes, seed: int) -> Tensor:
-    """Positions of shape (steps, folds, batch): for each fold, rows of the other folds."""
+    """Sample each fold's training row indices, of shape (steps, folds, batch)."""
     pools = _training_rows(fold)
     steps = int(np.clip(PASSES * len(pools[0]) / BATCH_SIZE, *STEP_RANGE))
     generator = np.random.default_rng(seed)
@@ -92,11 +96,11 @@ def _training_batches(fold: Codes, seed: int) -> Tensor:
 
 
 def linear_and_mlp_guesses(inputs: Tensor, fit: CrossFit, context: Context) -> Codes:
-    """Each probe's guesses, as (probes, concepts, rows). `inputs` are `conditioned_by_fold`."""
+    """Return out-of-fold predictions, as (probes, concepts, rows), from whitened `inputs`."""
     device = context.device
     if fit.within is not None:
-        told = nn.functional.one_hot(torch.from_numpy(fit.within).to(device))
-        inputs = torch.cat([inputs, told.to(inputs.dtype).expand(FOLDS, -1, -1)], dim=2)
+        classes = nn.functional.one_hot(torch.from_numpy(fit.within).to(device))
+        inputs = torch.cat([inputs, classes.to(inputs.dtype).expand(FOLDS, -1, -1)], dim=2)
     sizes = fit.codes.max(1).clip(min=0) + 1
     order = np.argsort(sizes, kind="stable")
     weight = torch.from_numpy(fit.weights[:, order]).transpose(1, 2).contiguous().to(device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,21 +24,25 @@ class ProbeSettings:
     probed_rows: int
     within_class: bool
     information_steps: int = 0
-    """The most that MINE trains for; 0 leaves it out."""
+    """The mutual information estimator trains for at most this many steps. 0 skips it."""
     all_probes: bool = False
-    """Whether trees and nearest neighbours join the linear and MLP probes."""
+    """If true, tree and nearest-neighbour probes run as well as the linear and MLP probes."""
     most_numbers: int | None = None
-    """Where nothing is judged on them, probes of wide features read fewer rows."""
+    """If set, rows times feature width is capped at this, so wide features get fewer rows."""
 
 
 FULL_INFORMATION_STEPS = 1200
-"""MINE's steps if the spec asks for mutual information. Otherwise the run is short."""
+"""MINE gets this many steps if the spec asks for mutual information. Fewer underestimate it."""
 MOST_CONCEPTS_FOR_ROUGH_INFORMATION = 6
+"""Unless the spec asks for it, MINE runs on at most this many concepts, as each costs a fit."""
 FEWEST_ROWS = 600
+"""Probes get at least this many rows however wide the features are, or they would learn little."""
 UNASKED_IN_TRIALS, UNASKED_IN_THE_ANSWER = 2**19, 2**21
+"""If leakage is only reported, probes save time by reading at most this many feature values."""
 FINAL_PROBES = ProbeSettings(
     resamples=1000, probed_rows=20_000, within_class=True, information_steps=150, all_probes=True
 )
+"""Only the chosen models get the final probes, so these can afford more rows and resamples."""
 
 
 def score_leakage(
@@ -48,9 +53,9 @@ def score_leakage(
     context: Context,
     unedited: Tensor | None = None,
 ) -> dict[str, Draws]:
-    """`head_input` gives all that the head sees for the rows at these positions.
+    """Run the probes on `head_input`, which maps row indices to what the head reads.
 
-    Without a target, it is also compared with the `unedited` features of all rows.
+    If there is no target, also measure how much of the `unedited` features is retained.
     """
     most = effort.probed_rows
     if effort.most_numbers:
@@ -67,13 +72,12 @@ def score_leakage(
     metrics: dict[str, Draws] = {}
     if schema.task == "none" and unedited is not None:
         metrics |= retention_scores(as_vectors(unedited[rows]).to(seen.device), seen, resampler)
-    for within_class in (
-        (False, True) if effort.within_class and schema.task != "none" else (False,)
-    ):
-        metrics |= leakage_metrics(
-            inputs, unwhitened, labels, schema, resampler, context, within_class=within_class
-        )
-    if steps := effort.information_steps:
+    leakage = partial(leakage_metrics, inputs, unwhitened, labels, schema, resampler, context)
+    metrics |= leakage(within_class=False)
+    if effort.within_class and schema.task != "none":
+        metrics |= leakage(within_class=True)
+    steps = effort.information_steps
+    if steps:
         concepts = schema.names() if steps >= FULL_INFORMATION_STEPS else _roughly_scored(schema)
         metrics |= information_metrics(
             conditioned(seen, seen), labels, concepts, resampler, steps, context
@@ -82,6 +86,6 @@ def score_leakage(
 
 
 def _roughly_scored(schema: Schema) -> tuple[str, ...]:
-    """Every concept, or else those that must go, as long as they are few."""
+    """Return all concepts if they are few, else the `suppress` concepts if few, else none."""
     choices = (schema.names(), schema.names("suppress"), ())
     return next(names for names in choices if len(names) <= MOST_CONCEPTS_FOR_ROUGH_INFORMATION)

@@ -11,27 +11,32 @@ from torch import Tensor
 from cct.core.labels import Codes
 from cct.metrics.probes.folds import FOLDS, CrossFit
 
-TREES = (10, 24)
-TRAINING_ROWS = (1500, 8000)
-"""Each is a range: from the least effort that a concept gets to the full one."""
+TREES, TRAINING_ROWS = (10, 24), (1500, 8000)
+"""A forest's size and rows range from least to full effort. More find more, but take longer."""
 MOST_COLUMNS = 4096
+"""Wider features are subsampled to this many columns, which bounds the time and memory."""
 FEWEST_TRIED_COLUMNS = 10
+"""A split tries at least this many columns, so that narrow tables' one leaking column is found."""
 LEAF_ROWS = (3, 30)
+"""The least leaf size grows over this range with class imbalance. Larger leaves blur detail."""
 
 
 def tree_guesses(features: Tensor, fit: CrossFit, efforts: Sequence[float], seed: int) -> Codes:
-    """Extra trees' guesses, as (concepts, rows). Each concept has an effort from 0 to 1."""
+    """Return extra trees' out-of-fold predictions, as (concepts, rows).
+
+    Each concept's effort, from 0 to 1, scales its number of trees and training rows.
+    """
     generator = np.random.default_rng(seed)
     columns = np.sort(generator.permutation(features.shape[1])[:MOST_COLUMNS])
     table = features.cpu().numpy()[:, columns]
     if fit.within is not None:
         table = np.concatenate([table, fit.within[:, None] == np.unique(fit.within)], axis=1)
-    luck = generator.exponential(size=len(table))
+    noise = generator.exponential(size=len(table))
     guesses = np.zeros_like(fit.codes)
     for concept, effort in enumerate(efforts):
         trees, most = (max(low, round(effort * full)) for low, full in (TREES, TRAINING_ROWS))
         for fold in range(FOLDS):
-            rows, weights = _sample(fit.weights[fold, concept], luck, most)
+            rows, weights = _sample(fit.weights[fold, concept], noise, most)
             if len(rows) and (held_out := fit.fold == fold).any():
                 training = (table[rows], fit.codes[concept, rows], weights)
                 guesses[concept, held_out] = _guess(*training, table[held_out], trees, seed)
@@ -39,10 +44,10 @@ def tree_guesses(features: Tensor, fit: CrossFit, efforts: Sequence[float], seed
 
 
 def _sample(
-    weights: NDArray[np.float32], luck: NDArray[np.float64], most: int
+    weights: NDArray[np.float32], noise: NDArray[np.float64], most: int
 ) -> tuple[Codes, NDArray[np.float64]]:
-    """Priority sampling: rare values keep their rows, and every value keeps its total weight."""
-    priority = weights / -np.expm1(-luck)
+    """Subsample by priority sampling, which keeps rare labels and each label's expected weight."""
+    priority = weights / -np.expm1(-noise)
     order = np.argsort(-priority, kind="stable")[: np.count_nonzero(weights)]
     threshold = priority[order[most]] if len(order) > most else 0.0
     return order[:most], np.maximum(weights[order[:most]], threshold, dtype=np.float64)
@@ -56,7 +61,7 @@ def _guess(
     trees: int,
     seed: int,
 ) -> Codes:
-    from sklearn.ensemble import ExtraTreesClassifier  # Most trials need not pay for this import.
+    from sklearn.ensemble import ExtraTreesClassifier  # Most trials skip this slow import.
 
     # Weights cannot balance a leaf that is too small to hold a row of the rare value.
     skew = len(weights) * (weights @ weights) / weights.sum() ** 2
