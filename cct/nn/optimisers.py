@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.radam import radam
 
 WARM_UP_SHARE = 0.1
 """The learning rate warms up over this share of the steps, while Adam's moments are noisy."""
@@ -19,9 +20,10 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
-    """torch's fused Adam. Given `steps`, its rate warms up and then falls along a cosine.
+    """Runs torch's fused Adam kernel. Given `steps`, the rate warms up and then follows a cosine.
 
-    `torch.optim.Adam` would import the compiler: two seconds and 150 MB in every process.
+    The classes in `torch.optim` import torch's compiler when first used, which costs each worker
+    1.5 CPU seconds and 140 MB. The functional kernels do not.
     """
 
     def __init__(
@@ -73,12 +75,10 @@ class Adam:
         if self._clip_norm is not None:
             whole = torch.cat([gradient.reshape(-1) for gradient in gradients])
             divisor = (torch.linalg.vector_norm(whole) / self._clip_norm).clamp_min(1)
-        self._update(gradients, divisor, self.rate, EPSILON)
+        self._update(gradients, divisor)
         self._taken += 1
 
-    def _update(
-        self, gradients: list[Tensor], divisor: Tensor | None, rate: float, epsilon: float
-    ) -> None:
+    def _update(self, gradients: list[Tensor], divisor: Tensor | None) -> None:
         adam(
             self._parameters,
             gradients,
@@ -91,9 +91,9 @@ class Adam:
             amsgrad=False,
             beta1=BETA1,
             beta2=BETA2,
-            lr=rate,
+            lr=self.rate,
             weight_decay=self._weight_decay,
-            eps=epsilon,
+            eps=EPSILON,
             maximize=False,
         )
 
@@ -108,25 +108,26 @@ class Adam:
 
 
 class RAdam(Adam):
-    """Rectified Adam (Liu et al. 2020): Adam, slowed while its variance estimate is young."""
+    """Runs torch's functional RAdam (Liu et al. 2020), with `Adam`'s schedule and clipping."""
 
-    def _update(
-        self, gradients: list[Tensor], divisor: Tensor | None, rate: float, epsilon: float
-    ) -> None:
-        step = self._taken + 1
-        correction = 1 - BETA2**step
-        limit = 2 / (1 - BETA2) - 1
-        length = limit - 2 * step * BETA2**step / correction
-        if length > 5:
-            rectifier = math.sqrt(
-                (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-            )
-            super()._update(gradients, divisor, rate * rectifier, epsilon / math.sqrt(correction))
-            return
-        # The first steps use momentum alone. At a rate of 0, Adam only updates its averages.
-        super()._update(gradients, divisor, 0.0, epsilon)
-        for parameter, average in zip(self._parameters, self._state["exp_avgs"], strict=True):
-            parameter.sub_(average, alpha=rate / (1 - BETA1**step))
+    def _update(self, gradients: list[Tensor], divisor: Tensor | None) -> None:
+        if divisor is not None:
+            gradients = [gradient / divisor for gradient in gradients]
+        # torch reads each parameter's step count, which on a GPU would force a sync.
+        steps_on_cpu = torch.full((len(gradients),), float(self._taken), device="cpu")
+        radam(
+            self._parameters,
+            gradients,
+            exp_avgs=self._state["exp_avgs"],
+            exp_avg_sqs=self._state["exp_avg_sqs"],
+            state_steps=list(steps_on_cpu),
+            foreach=True,
+            beta1=BETA1,
+            beta2=BETA2,
+            lr=self.rate,
+            weight_decay=self._weight_decay,
+            eps=EPSILON,
+        )
 
 
 def mean_loss(losses: Iterable[Tensor]) -> float:
