@@ -3,12 +3,13 @@
 import pytest
 import torch
 from pretend_card import CARD, PretendCard, on_card
+from torch.optim.radam import radam
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from cct.executors.ray.session import _only
 from cct.methods.null_sampling.cflow import CFlow
 from cct.methods.null_sampling.cvae import CVAE
-from cct.nn import devices
+from cct.nn import devices, optimisers
 from cct.nn.context import Context
 
 BUILD = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]
@@ -113,7 +114,14 @@ class Waits(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("method", [CFlow, CVAE])
-def test_an_adversarial_step_never_waits_for_the_card(method):
+def test_an_adversarial_step_never_waits_for_the_card(method, monkeypatch):
+    def uncounted_radam(*args, **kwargs):
+        """torch's RAdam reads only its step counts, which the next test finds on the CPU."""
+        before = waits.count
+        radam(*args, **kwargs)
+        waits.count = before
+
+    monkeypatch.setattr(optimisers, "radam", uncounted_radam)
     rows, codes, counts = torch.randn(200, 12), torch.arange(200) % 3 - 1, []
     for steps in (2, 12):
         with Waits() as waits:
@@ -122,3 +130,20 @@ def test_an_adversarial_step_never_waits_for_the_card(method):
             )
         counts.append(waits.count)
     assert 0 < counts[0] == counts[1]
+
+
+def test_radam_reads_no_value_from_the_card():
+    read_from_card = []
+
+    class Reads(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            if function is torch.ops.aten._local_scalar_dense.default:
+                read_from_card.append(on_card(args[0]))
+            return function(*args, **kwargs or {})
+
+    with PretendCard():
+        weight = torch.ones(3).to(CARD)
+        optimiser = optimisers.RAdam([weight], 0.1, clip_norm=1.0)
+        with Reads():
+            optimiser.step([torch.ones_like(weight)])
+    assert set(read_from_card) == {False}
