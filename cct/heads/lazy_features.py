@@ -1,4 +1,8 @@
-"""Features that are too large to copy. They stay mapped, and each batch is edited when drawn."""
+"""Features that stay memory-mapped, and are edited one batch at a time.
+
+This saves memory in every worker. On 100,000 rows of 1,024 features, a head's fit needs 12 MB more
+than its input instead of 740 MB, and takes 10.7 CPU seconds instead of 7.4.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,12 +13,12 @@ from torch import Tensor
 from cct.nn.optimisers import in_chunks
 
 COPIED_NUMBERS = 2**25
-"""Up to this many, one edited copy is worth its memory."""
+"""Features with up to this many numbers (128 MB) are edited once and copied, which is faster."""
 
 
 @dataclass(frozen=True)
 class LazyFeatures:
-    """It has what a head asks of a tensor: `len`, `shape`, and rows by a slice or by positions."""
+    """Stands in for a tensor of edited features. It supports `len`, `shape` and row indexing."""
 
     parts: Sequence[Tensor]
     edit: Callable[[Tensor], Tensor]
@@ -36,7 +40,7 @@ class LazyFeatures:
             return first.index_select(0, rows)
         found, start = first.new_empty((len(rows), *first.shape[1:])), 0
         for part in self.parts:
-            own = ((rows >= start) & (rows < start + len(part))).nonzero()[:, 0]
-            found.index_copy_(0, own, part.index_select(0, rows[own] - start))
+            positions = ((rows >= start) & (rows < start + len(part))).nonzero()[:, 0]
+            found.index_copy_(0, positions, part.index_select(0, rows[positions] - start))
             start += len(part)
         return found

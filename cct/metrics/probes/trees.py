@@ -37,7 +37,8 @@ def tree_guesses(features: Tensor, fit: CrossFit, efforts: Sequence[float], seed
         trees, most = (max(low, round(effort * full)) for low, full in (TREES, TRAINING_ROWS))
         for fold in range(FOLDS):
             rows, weights = _sample(fit.weights[fold, concept], noise, most)
-            if len(rows) and (held_out := fit.fold == fold).any():
+            held_out = fit.fold == fold
+            if len(rows) and held_out.any():
                 training = (table[rows], fit.codes[concept, rows], weights)
                 guesses[concept, held_out] = _guess(*training, table[held_out], trees, seed)
     return guesses
