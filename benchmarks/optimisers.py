@@ -1,4 +1,4 @@
-"""What `torch.optim` would cost in place of cct's own Adam and RAdam.
+"""What `torch.optim` would cost in place of cct's own Adam.
 
 python benchmarks/optimisers.py
 """

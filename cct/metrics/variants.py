@@ -46,6 +46,9 @@ class Sensitivity(_OfVariants):
         before, after = groups.spread(groups.reaction.before), groups.spread(groups.reaction.after)
         return np.where(before > 0, ratio(after, before), 1)
 
+    def can_be_scored(self, perfect: Observations, concept: str) -> bool:
+        return perfect.variants(concept) is not None
+
     def combine(self, by_concept: Draws) -> Draws:
         """Take the mean, so that the search gains from every concept that it can improve."""
         return mean_of_known(by_concept, 0)
