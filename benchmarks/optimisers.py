@@ -10,7 +10,7 @@ from functools import partial
 
 import torch
 
-from cct.nn.optimisers import Adam, RAdam
+from cct.nn.optimisers import Adam
 
 STEPS = 2000
 SHAPES = {"a head": [(64, 96), (64,), (10, 64), (10,)], "a flow": [(64, 64), (64,)] * 18}
@@ -37,19 +37,14 @@ def main():
     torch.set_num_threads(1)
     first = subprocess.run([sys.executable, "-c", FIRST_USE], capture_output=True, check=True)
     print(f"torch.optim's first step in a process: {first.stdout.decode().strip()}")
-    pairs = (
-        (Adam, torch.optim.Adam, {"fused": True}),
-        (RAdam, torch.optim.RAdam, {"foreach": True}),
-    )
     for name, shapes in SHAPES.items():
         parameters = [torch.randn(shape, requires_grad=True) for shape in shapes]
         gradients = [torch.randn(shape) for shape in shapes]
         for parameter, gradient in zip(parameters, gradients, strict=True):
             parameter.grad = gradient
-        for ours, theirs, options in pairs:
-            own = microseconds(partial(ours(parameters, 1e-3).step, gradients))
-            usual = microseconds(theirs(parameters, 1e-3, **options).step)
-            print(f"{ours.__name__} on {name}: {own:.0f} us a step, torch.optim {usual:.0f} us")
+        own = microseconds(partial(Adam(parameters, 1e-3).step, gradients))
+        usual = microseconds(torch.optim.Adam(parameters, 1e-3, fused=True).step)
+        print(f"Adam on {name}: {own:.0f} us a step, torch.optim {usual:.0f} us")
 
 
 if __name__ == "__main__":

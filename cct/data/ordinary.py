@@ -22,8 +22,11 @@ from cct.data.variants.scored_words import Values, indicators
 from cct.spec.schema import ConceptSpec, Spec
 
 SHARES = {"train": 0.5, "validation": 0.2, "test": 0.3}
+"""Training also uses made-up texts, so test gets a large share for narrow intervals."""
 FEWEST_ROWS = 4
+"""With fewer rows than this in a split, drift has no usable standard error."""
 MOST_VALUES = 20
+"""Each value of a label column costs the edit a direction, so many values would erase too much."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,10 @@ class OrdinarySplit:
     hashes: NDArray[np.uint64]
     units: Codes
     labels: Codes
-    """Positions among the model's classes, or `MISSING`."""
+    """Each row's position among the model's classes, or `MISSING`."""
     pairs: dict[str, Codes]
     values: dict[str, Values]
-    """Of each concept that is a label column."""
+    """The rows' values of each concept that a label column defines."""
 
     def __len__(self) -> int:
         return len(self.units)
@@ -65,7 +68,7 @@ def _gathered(spec: Spec) -> RawRows:
 
 
 def _labels(rows: RawRows, classes: Sequence[str], names: Mapping[str, int]) -> Codes:
-    """The target's values as the model's classes: by name, or else by number from 0."""
+    """Match the target's values to the model's classes, by name or else by number from 0."""
     layout = rows.layout
     if not layout.target:
         return np.full(len(rows.frame), MISSING)
@@ -104,14 +107,16 @@ def _values(rows: RawRows, name: str, given: ConceptSpec) -> Values:
 def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> Codes:
     split = np.where(rows.given_split == REPRESENTATIVE, TRAIN, rows.given_split)
     lacking = [n for n in SHARES if n == "train" or not (split == PARTS.index(n)).any()]
-    if (pool := split == TRAIN).any():
+    pool = split == TRAIN
+    if pool.any():
         given = {str(name): share for name, share in spec.data.shares.items()}
         shares = [(SHARES | given)[name] for name in lacking]
         dealt = carve(units[pool], [], shares, spec.data.seed)
         split[pool] = np.array([PARTS.index(name) for name in lacking])[dealt]
     split = within_limits(split, units, most, spec.data.seed)
     for name in SHARES:
-        if (count := (split == PARTS.index(name)).sum()) < FEWEST_ROWS:
+        count = (split == PARTS.index(name)).sum()
+        if count < FEWEST_ROWS:
             raise InputError(
                 f"data: the {name} split has {count} rows, too few to measure drift on. Give a few "
                 "hundred different inputs, such as the model sees in use."
@@ -122,7 +127,7 @@ def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> 
 def read_ordinary(
     spec: Spec, classes: Sequence[str], names: Mapping[str, int], most: Mapping[str, int]
 ) -> OrdinaryRows:
-    """`names` has each folded name of the model's classes, and `most` each split's limit."""
+    """Read and split the inputs. `names` numbers the classes, and `most` limits each split."""
     rows, modality = _gathered(spec), kind_of(spec.data.kind).modality
     cells = rows.frame[rows.layout.input]
     if modality.allows_empty_rows:

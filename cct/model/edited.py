@@ -26,10 +26,16 @@ from cct.storage.storable import Storable
 
 
 class EditedModel(Storable, kind="edited_model"):
-    """A frozen module from a list of texts, images or vectors to the model's own logits.
+    """A model that was edited in place, as `cct.load_model` returns it. It is frozen.
 
-    A causal language model gives those of the next token, and a masked one those at the mask.
-    `module` is the model itself, as its own library built it.
+    Calling it on a batch gives the model's own logits, of shape (rows, classes). A causal language
+    model gives those of the next token, and a masked one those at the mask. A batch is a list of
+    texts, of pairs of texts, of images or their paths, or of vectors; or a DataFrame with the
+    sweep's input column.
+
+    Attributes:
+        classes: The class names, in the order of the logits. A language model has none.
+        module: The model itself, as its own library built it.
 
     >>> model = load_model(edited_folder / "model")
     >>> model.classes, model.predict(["the film was good"])
@@ -43,7 +49,7 @@ class EditedModel(Storable, kind="edited_model"):
         row_shape: list[int] | None = None,
         pixel_range: list[float] | None = None,
     ) -> None:
-        """`row_shape` is that of a vector, and `pixel_range` the black and white of deep images."""
+        """`row_shape` is a vector's shape, and `pixel_range` the black and white of 16-bit images."""
         super().__init__()
         self.pixel_range = pixel_range
         self.row_shape = row_shape
@@ -56,7 +62,6 @@ class EditedModel(Storable, kind="edited_model"):
 
     @property
     def classes(self) -> list[Value]:
-        """Empty for a language model."""
         return list(self.network.classes)
 
     def take_state(self, tensors: Mapping[str, Tensor]) -> None:
@@ -67,7 +72,7 @@ class EditedModel(Storable, kind="edited_model"):
 
     @property
     def encoder(self) -> Encoder:
-        """It only opens and checks inputs."""
+        """The encoder that opens and checks raw inputs. The network does the preprocessing."""
         modality = kind_of(self.layout.kind).modality.name
         if modality == "features":
             return VectorEncoder(self.row_shape or [])
@@ -97,12 +102,12 @@ class EditedModel(Storable, kind="edited_model"):
         return self.network.probabilities(self(inputs).cpu().double()).numpy()
 
     def preprocess(self, inputs: Any) -> Tensors:
-        """A batch as the named tensors that `to_module()` takes."""
+        """Turn a batch into the named tensors that `to_module()` takes."""
         tensors = self.network.encode(self.items(inputs))
         return {name: each.to(self.network.device) for name, each in tensors.items()}
 
     def to_module(self) -> torch.nn.Module:
-        """The rest of the model, which `torch.export` can record."""
+        """Return the model without its preprocessing, as a module that `torch.export` can record."""
         if self.network.per_token or getattr(self.network, "takes_text", False):
             raise InputError(
                 "Only a classifier that reads tensors has this form. Use its `module` instead."

@@ -76,6 +76,4 @@ def test_pairs_in_a_table_stay_in_one_split_and_their_column_is_no_input(tmp_pat
     assert after < 0.03 < 0.2 < before
     assert cct.load_model(tmp_path / "out/model").predict([{"skill": 2, "tone": 0}]) == ["True"]
     spec["concepts"]["voice"] = {"words": ["a", "b"]}
-    assert "`words` is for text" in refusal(
-        "sweep", write_spec(tmp_path, spec), "--dry-run"
-    )
+    assert "`words` is for text" in refusal("sweep", write_spec(tmp_path, spec), "--dry-run")

@@ -25,6 +25,7 @@ from cct.spec.schema import ConceptSpec
 MOST_PAIRS = 500
 """Each copy costs a pass through the source, and this many pairs give a rate to within 0.04."""
 CHECKED_ROWS = 3
+"""A definition is tried on this many rows first, to refuse one that changes nothing."""
 
 
 def _labelled(labels: Labels, name: str, codes: Codes, pairs: Codes) -> Labels:
@@ -59,7 +60,9 @@ def _with_copies(
     every = np.concatenate([np.arange(len(codes)), rows])
     labels = split.labels.take(every)
     for key in labels.measurements.keys() & map(pair_key, labels.concepts):
-        labels.measurements[key][len(codes) :] = np.nan  # A copy is in no other concept's pair.
+        labels.measurements[key][len(codes) :] = (
+            np.nan
+        )  # A copy belongs to no other concept's pair.
     return Split(
         np.concatenate([split.inputs, items]),
         _labelled(
@@ -79,7 +82,7 @@ def _from_column(split: Split, name: str, ids: Codes) -> Split:
 def with_variants(
     dataset: Dataset, name: str, given: ConceptSpec, pair_ids: dict[str, Codes], seed: int
 ) -> Dataset:
-    """`pair_ids` has each split's codes of the concept's column `pairs`, if it has one."""
+    """Add a concept's variants. `pair_ids` has each split's codes of its `pairs` column, if any."""
     codebook, warnings = dataset.codebook, list(dataset.warnings)
     modality, train = codebook.modality, dataset.splits["train"].inputs
     definition = definition_of(name, given, modality.name)

@@ -20,16 +20,19 @@ from cct.storage.user_code import errors_as_input, open_reference
 Change = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 MARK_CHARACTERS = 6
+"""ImageNet-W's watermark has six characters."""
 WORD_LENGTHS = (2, 3, 6)
 """A watermark often repeats a short word."""
 MARK_SIZE = (0.13, 0.18)
 """A character's height, as a share of the image's shorter side. ImageNet-W's is 0.16."""
 MARK_TOP = (0.25, 0.55)
+"""The range of the mark's distance from the top, as a share of the height. ImageNet-W's is 0.4."""
 MARK_COLOUR = (255, 255, 255, 128)
+"""White at half opacity, as in ImageNet-W."""
 _CHINESE = "".join(
     bytes([row, cell]).decode("gb2312") for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)
 )
-"""Characters in everyday use."""
+"""The Chinese characters in everyday use, which are the first level of GB 2312."""
 _CHINESE_FONTS = re.compile(r"cjk|sourcehan|wqy|msyh|simsun|pingfang|hiragino|songti", re.I)
 
 
@@ -42,7 +45,8 @@ def _flip(image: Image.Image, _: np.random.Generator) -> Image.Image:
 
 
 def _jpeg(image: Image.Image, rng: np.random.Generator) -> Image.Image:
-    image.save(encoded := io.BytesIO(), "JPEG", quality=int(rng.integers(10, 31)))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=int(rng.integers(10, 31)))
     return Image.open(encoded)
 
 
@@ -51,7 +55,7 @@ def _blur(image: Image.Image, rng: np.random.Generator) -> Image.Image:
 
 
 def _watermark(fonts: dict[str, str], image: Image.Image, rng: np.random.Generator) -> Image.Image:
-    """`fonts` has the characters that each font file can draw."""
+    """Draw random characters on the image. `fonts` lists those that each font file has."""
     file = list(fonts)[rng.integers(len(fonts))]
     word = rng.integers(len(fonts[file]), size=rng.choice(WORD_LENGTHS))
     text = "".join(fonts[file][n] for n in np.resize(word, MARK_CHARACTERS))
@@ -94,7 +98,7 @@ class Transform:
     where: str
     change: Change
     identity: str
-    """Differs between transforms that may give different images."""
+    """A text that differs between transforms which may give different images."""
 
     @classmethod
     def of(cls, concept: str, given: ConceptSpec) -> "Transform":

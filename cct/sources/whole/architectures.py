@@ -9,7 +9,7 @@ from cct.outputs.classes import head_kind
 from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, Output
 
 _ENDINGS = {"ForCausalLM": "AutoModelForCausalLM", "ForPreTraining": "AutoModelForMaskedLM"}
-"""For checkpoints that name a renamed class, or one with further heads."""
+"""The loader for each ending of a class's name, for checkpoints whose class no loader offers."""
 _HEADS = {
     "score": "a regression or ranking model, whose outputs are scores",
     "labels": "a multi-label classifier, whose labels each have a sigmoid",
@@ -43,13 +43,12 @@ def _described(config: Any) -> str:
 
 
 def loader_for(name: str, config: Any) -> str:
-    """The Auto class that gives the architecture which the checkpoint was saved from."""
+    """Name the Auto class that gives the architecture which the checkpoint was saved from."""
     transformers, saved = require("transformers"), config.architectures or []
-    offered = {
-        loader: found if isinstance(found, tuple) else (found,)
-        for loader in dict.fromkeys(name for each in OUTPUTS.values() for name in each.loaders)
-        if (found := getattr(transformers, loader)._model_mapping.get(type(config), ()))
-    }
+    offered = {}
+    for loader in dict.fromkeys(name for each in OUTPUTS.values() for name in each.loaders):
+        if found := getattr(transformers, loader)._model_mapping.get(type(config), ()):
+            offered[loader] = found if isinstance(found, tuple) else (found,)
     loaders = [n for n, classes in offered.items() if any(c.__name__ in saved for c in classes)]
     loaders += [
         loader

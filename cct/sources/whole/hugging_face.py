@@ -25,7 +25,7 @@ from cct.sources.whole.library_check import check_is_read_alike
 from cct.sources.whole.network import Network
 
 _LOSSLESS = "latin_1"
-"""It turns any bytes into text and back, so that binary files fit in JSON."""
+"""This encoding turns any bytes into text and back, so that binary files fit in JSON."""
 
 
 def _preprocessor(loader: str, location: str) -> Any:
@@ -82,7 +82,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         if not self.reads_images:
             self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
             if self.per_token and self.per_token.continues_texts and (settings or not max_tokens):
-                self.preprocessor.truncation_side = "left"  # The next token follows the end.
+                self.preprocessor.truncation_side = "left"  # The prediction follows the end.
 
     @classmethod
     def load(cls, name: str, max_tokens: int | None) -> "HuggingFaceNetwork":
@@ -116,12 +116,13 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
 
     @torch.no_grad()
     def take_state(self, tensors: Mapping[str, Tensor]) -> None:
-        """It also finds out whether texts can share a padded batch."""
+        """Load the weights, and find out whether texts can share a padded batch."""
         super().take_state(tensors)
         if self.reads_images:
             return
         self.eval().runs_rows_alone = True
-        alone = self.answer(texts := self.probes())
+        texts = self.probes()
+        alone = self.answer(texts)
         self.runs_rows_alone = False
         try:
             self.runs_rows_alone = not self.agrees(alone, self.answer(texts))
@@ -129,7 +130,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             self.runs_rows_alone = True
 
     def probes(self) -> list[str]:
-        """Texts of unequal lengths. One holds the end token, which some classifiers count."""
+        """Make up texts of unequal lengths. One holds the end token, which some models count."""
         texts = probe_texts(self.preprocessor)
         texts.append(f"{texts[0]} {self.preprocessor.eos_token or ''} {texts[0]}")
         mask = f"{self.preprocessor.mask_token} " if self.needs_a_mask else ""
@@ -144,7 +145,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
 
     @property
     def padding_id(self) -> int:
-        """A classifier that reads the last token finds it by the config's id."""
+        """The config's pad token, by which a classifier that reads the last token finds it."""
         own = getattr(self.model.config.get_text_config(), "pad_token_id", None)
         return own if own is not None and own >= 0 else self.preprocessor.pad_token_id or 0
 
@@ -161,7 +162,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             path.write_bytes(content.encode(_LOSSLESS))
 
     def count_cut(self, texts: Sequence[Any]) -> int:
-        """How many of the texts are longer than `max_tokens`."""
+        """Count the texts that are longer than `max_tokens`."""
         rows = self.preprocessor(list(texts), verbose=False)["input_ids"]
         return sum(len(row) > (self.max_tokens or NO_LIMIT) for row in rows)
 
@@ -226,7 +227,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         was_narrowed = False
 
         def only_positions(_: nn.Module, given: tuple[Tensor]) -> Tensor:
-            # The vocabulary is large, so the head runs only where it is read.
+            # The vocabulary is large, so compute logits only at the positions that are read.
             nonlocal was_narrowed
             was_narrowed = True
             return given[0][positions[:, 0], positions[:, 1]][None]
@@ -247,7 +248,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         return self.classes[index] if self.classes else self.preprocessor.decode([index])
 
     def token_of(self, text: str) -> int | None:
-        """None unless the text is one token that the model knows."""
+        """Return the id of the token that `text` is, or None unless it is one known token."""
         found = self.preprocessor.encode(text, add_special_tokens=False)
         is_known = len(found) == 1 and found[0] != self.preprocessor.unk_token_id
         return int(found[0]) if is_known else None

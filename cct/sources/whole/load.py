@@ -32,14 +32,14 @@ def _loaded(library: str, name: str, spec: SourceSpec, modality: str) -> Network
 
 
 def modality_of(network: Network) -> str | None:
-    """None for a user's module, which may read anything."""
+    """Name the kind of input that the model reads, or None for a user's own module."""
     if isinstance(network, HuggingFaceNetwork):
         return "images" if network.reads_images else "text"
     return None if isinstance(network, UserNetwork) else "images"
 
 
 def open_network(spec: SourceSpec, modality: str) -> Network:
-    """`modality` is what a user's module reads. The others know their own."""
+    """Open the spec's model. `modality` is needed only for a user's module, which does not say."""
     if spec.name is None:
         raise InputError("source is required to edit in place. Name the model, such as hf:NAME.")
     library, _, name = spec.name.partition(":")

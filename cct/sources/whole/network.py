@@ -17,11 +17,11 @@ from cct.storage.storable import Storable, load_state
 from cct.storage.store import Artifact
 
 ROUNDING, HALF_PRECISION_ROUNDING = 1e-3, 0.1
-"""As shares of the logits' spread."""
+"""Two runs agree if their logits differ by less than this share of the logits' spread."""
 
 
 def _aliases(module: nn.Module) -> dict[str, str]:
-    """For each tied parameter, the name under which it first occurs."""
+    """Map each tied parameter's name to the name under which it first occurs."""
     first: dict[int, str] = {}
     named = module.named_parameters(remove_duplicate=False)
     found = {name: first.setdefault(id(parameter), name) for name, parameter in named}
@@ -29,13 +29,13 @@ def _aliases(module: nn.Module) -> dict[str, str]:
 
 
 class Network(Storable):
-    """Its weights are stored once, even if tied, and are mapped from their file without a copy."""
+    """A whole model. Tied weights are stored once, and all are mapped from their file."""
 
     library: ClassVar[str]
     model: nn.Module
     output: Output = OUTPUTS["classes"]
     classes: list[str]
-    """Empty for a language model."""
+    """The names of the model's classes. A language model has none."""
     runs_rows_alone = False
     """Whether the model is called once for each row, because padding changes its outputs."""
 
@@ -47,17 +47,17 @@ class Network(Storable):
         raise NotImplementedError
 
     def forward(self, inputs: Tensors, positions: Tensor | None = None) -> Tensor:
-        """Logits of shape (rows, classes), or for each (row, token) in `positions`."""
+        """Return logits of shape (rows, classes), or those at each (row, token) in `positions`."""
         is_slow = self.dtype in HALF and self.device.type == "cpu"
         with FullPrecisionProducts() if is_slow else nullcontext():
             return self.run(inputs, positions).float()
 
     def readout(self, inputs: Tensors) -> Tensor | None:
-        """For a language model, the (row, token) at which each row's answer stands."""
+        """Return the (row, token) of each row's answer for a language model, and otherwise None."""
         return None
 
     def answer(self, items: Sequence[Any]) -> Tensor:
-        """One row of logits for each item."""
+        """Return one row of logits for each text, image or vector."""
         inputs = {name: each.to(self.device) for name, each in self.encode(items).items()}
         return self(inputs, self.readout(inputs))
 
@@ -70,7 +70,7 @@ class Network(Storable):
         return bool((expected - found).square().mean().sqrt() <= tolerance * expected.std())
 
     def identity(self) -> Any:
-        """All but the weights that decides its outputs, without any library's version."""
+        """Describe all that decides the outputs apart from the weights, without library versions."""
         return self.describe()
 
     def vocabulary(self) -> list[str]:
@@ -80,7 +80,7 @@ class Network(Storable):
         return self.classes[index] if self.classes else str(index)
 
     def class_names(self) -> dict[str, int]:
-        """Each name that a class goes by, folded. ImageNet's list several, between commas."""
+        """Map each class's case-folded names to its number. ImageNet's classes have several."""
         numbered = list(enumerate(self.classes))
         parts = {fold(part): code for code, name in reversed(numbered) for part in name.split(",")}
         return parts | {fold(name): code for code, name in numbered}

@@ -19,16 +19,14 @@ from cct.storage.store import Key
 from cct.workflows.in_place.planning.variant_builder import Draft, Row
 from cct.workflows.in_place.trial.workspace import Workspace
 
-SHOWN_GROUPS = 4
-CONTINUED_TOKENS = 10
-PICTURE_SIDE = 224
-LONGEST_TEXT = 300
+SHOWN_GROUPS, CONTINUED_TOKENS, PICTURE_SIDE, LONGEST_TEXT = 4, 10, 224, 300
+"""The examples are kept few and small, so that the page can be read and mailed."""
 
 
 def _extremes(
     space: Workspace, concept: ComparedConcept, batches: Sequence[Key], drafts: list[Draft]
 ) -> list[list[Row]]:
-    """The two variants that the original tells apart most, from the worst group to the median."""
+    """Pick groups from the original's strongest reaction to its median, and two variants of each."""
     found = []
     for key, draft in zip(batches, drafts, strict=True):
         if concept.name not in space.marks(key):
@@ -40,7 +38,7 @@ def _extremes(
         logits = output.coordinates(
             logits.gather(1, concept.compared(output, logits, marked.groups))
         )
-        if concept.width:  # Words that differ in this concept, and in no other.
+        if concept.width:  # Compare only words that differ in this concept and in no other.
             others = marked.values[:, concept.width :]
             is_usual = (others == others.median(0).values).all(1, keepdim=True)
             logits = torch.where(is_usual, logits, group_means(logits, marked.groups))
@@ -94,14 +92,14 @@ def _answer(
 class Examples:
     described: list[dict[str, Any]] = field(default_factory=list)
     pictures: dict[str, bytes] = field(default_factory=dict)
-    """By their path in the sweep's folder."""
+    """The encoded pictures, by their paths in the sweep's folder."""
 
     def _picture(self, image: Image.Image) -> str:
-        (small := image.copy()).thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-        small.save(encoded := io.BytesIO(), "PNG")
-        self.pictures[name := f"{FIGURES}/example-{len(self.pictures) + 1}.png"] = (
-            encoded.getvalue()
-        )
+        small, encoded = image.copy(), io.BytesIO()
+        small.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
+        small.save(encoded, "PNG")
+        name = f"{FIGURES}/example-{len(self.pictures) + 1}.png"
+        self.pictures[name] = encoded.getvalue()
         return name
 
     @torch.no_grad()
@@ -109,8 +107,9 @@ class Examples:
         self, space: Workspace, weights: Tensors, batches: Sequence[Key], drafts: list[Draft]
     ) -> None:
         for concept in space.task.schema.concepts.values():
-            is_shown = concept.definition.has_variants and concept.role != "keep"
-            for rows in _extremes(space, concept, batches, drafts) if is_shown else ():
+            if concept.role == "keep" or not concept.definition.has_variants:
+                continue
+            for rows in _extremes(space, concept, batches, drafts):
                 described = []
                 for item in (row.make() for row in rows):
                     is_picture = isinstance(item, Image.Image)

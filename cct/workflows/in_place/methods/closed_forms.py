@@ -1,4 +1,4 @@
-"""Edits of a site that follow from its statistics. All keep the rest of the stream.
+"""Edits of a site's weights that follow in closed form from the statistics of its outputs.
 
 In whitened coordinates, with D the second moment of the differences that the concepts make:
 
@@ -29,7 +29,7 @@ KEPT_RANK = 4
 
 
 def _directions(space: Workspace, site: Site, concepts: tuple[str, ...], rank: int) -> Tensor:
-    """An orthonormal basis of `rank` directions a concept, or of all that its values have."""
+    """Return an orthonormal basis of each concept's `rank` leading directions, or one a score."""
     found = [torch.zeros(site.width, 0, device=space.device)]
     for name in concepts:
         values, vectors = space.spectrum(site, (name,))

@@ -47,7 +47,7 @@ class Loss:
         return ((self._squares(outputs) + SMOOTHING**2).sqrt() - SMOOTHING).mean()
 
     def _regressed(self, space: Workspace, keys: Sequence[Key]) -> dict[str, Tensor]:
-        """For each concept with values, the slopes of the original's logits on them."""
+        """Regress the original's logits on the scores of each concept that has them."""
         squares, products = dict[str, Tensor](), dict[str, Tensor]()
         for batch in map(space.batch, keys):
             for name, marked in batch.marked.items():
@@ -59,7 +59,7 @@ class Loss:
         return {name: squares[name].pinverse() @ products[name] for name in squares}
 
     def _wanted(self, concept: ComparedConcept, original: Tensor, marked: Marked) -> Tensor:
-        """The logits that the variants should have."""
+        """Return the logits that the variants should have."""
         if concept.definition.keeps_original:
             return original[group_firsts(marked.groups)]
         level = group_means(original, marked.groups)
@@ -71,18 +71,20 @@ class Loss:
         return level + values[:, concept.kept] @ slopes[concept.kept, :]
 
     def _reaction(self, name: str, logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """How far the variants are from what is wanted, and how far their mean has moved."""
+        """Return how far the variants are from their wanted logits, and how far their mean moved."""
         concept, marked = self._task.schema.concepts[name], batch.marked[name]
         original, logits = batch.reference[marked.outputs].float(), logits[marked.outputs]
         error = logits - self._wanted(concept, original, marked)
         compared = error.gather(1, concept.compared(self._output, original, marked.groups))
-        if concept.definition.keeps_original:  # The unlikely classes say much about the features.
+        if (
+            concept.definition.keeps_original
+        ):  # Match every class too, since the unlikely ones also show the features.
             return self._size(compared) + self._size(error), error.new_zeros(())
         level = group_means(compared, marked.groups)
         return self._size(compared - level), self._squares(level).mean()
 
     def _drift(self, logits: Tensor, original: Tensor) -> Tensor:
-        """The divergence hardly sees a confident model's logits shrink, so they are held too."""
+        """Penalise changed logits as well as KL, which hardly sees a confident model's logits shrink."""
         likeliest = self._output.compared(
             original, torch.arange(len(original), device=original.device)
         )

@@ -26,7 +26,7 @@ class WordList:
 
     splits: dict[str, Words]
     values: dict[str, dict[str, Values]]
-    """By concept and word: the concept's own values, and then the others'. Empty for a list."""
+    """Each word's scores, by concept: its own first, then the others'. A plain list has none."""
 
 
 @dataclass
@@ -97,7 +97,7 @@ def _read_table(
         raise InputError(
             f'concepts.{first}: words with a value need `templates`, as in ["The {{}} said"].'
         )
-    # Rare values, such as a factual gender's, must reach every split.
+    # Stratify the split, so that words with rare scores are in train, validation and test.
     strata = [
         np.sign(each[:, 0] - np.median(each[:, 0])).astype(np.int64) for each in values.values()
     ]

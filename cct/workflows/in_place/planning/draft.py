@@ -38,7 +38,7 @@ def draft_in_place(
     transform: str | None,
     overrides: dict[str, Any],
 ) -> str:
-    """The model is opened and the spec is checked, so that what is printed runs."""
+    """Return a commented spec. The model is opened and the spec checked, so that it will run."""
     check_only_data(overrides)
     concepts = _concepts(columns, words, templates, transform)
     data: dict[str, Any] = {"path": str(path)} | ({} if target is None else {"target": target})

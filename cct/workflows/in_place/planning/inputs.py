@@ -27,13 +27,13 @@ from cct.workflows.in_place.trial.task import EditTask
 class EditInputs:
     task: EditTask
     test: tuple[Key, ...]
-    """Kept out of `task`, so that only the answer can read it."""
+    """The test batches' keys. They are kept out of `task`, so that no trial can read them."""
 
 
 def _token_outputs(
     network: HuggingFaceNetwork, output: TokenOutput, inputs: Tensors, draft: Draft, seed: int
 ) -> tuple[Tensor, list[dict[str, Mark]]]:
-    """A language model's (row, token) positions, and their marks. It may mask `inputs`."""
+    """Pick the (row, token) positions at which a language model is scored. This may mask tokens."""
     generator, positions, marks = np.random.default_rng(seed), [], []
     ids, mask, tokenizer = inputs["input_ids"], inputs["attention_mask"], network.preprocessor
     for n, row in enumerate(draft):
@@ -61,7 +61,7 @@ def _run(
 ) -> Batch:
     inputs = network.encode([row.make() for row in draft])
     if PIXELS in inputs:
-        inputs[PIXELS] = inputs[PIXELS].half()  # It halves the store.
+        inputs[PIXELS] = inputs[PIXELS].half()  # Half precision halves the stored pixels' size.
     positions, marks = None, [row.marks for row in draft]
     if isinstance(network, HuggingFaceNetwork) and network.per_token:
         positions, marks = _token_outputs(network, network.per_token, inputs, draft, seed)
@@ -113,6 +113,6 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )
     inputs = EditInputs(task, stored("test"))
-    problem.network.cpu()  # Trials need the card.
+    problem.network.cpu()  # Free the GPU's memory for the trials.
     torch.cuda.empty_cache()
     return inputs

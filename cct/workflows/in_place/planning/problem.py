@@ -31,8 +31,9 @@ from cct.workflows.in_place.planning.structure import checked_structure, expert_
 from cct.workflows.in_place.planning.variant_builder import Draft, VariantBuilder
 
 MODALITIES = ("text", "images", "features")
-"""Those that a whole model can read. Each is also a `data.kind`."""
+"""The kinds of input that a whole model can read. Each is also a `data.kind`."""
 TRIED_ROWS, CHECKED_ROWS = 3, 24
+"""Three rows show whether the model runs, and 24 whether its accuracy is far below chance."""
 NetworkOpener = Callable[[Spec, str], Network]
 
 
@@ -84,7 +85,7 @@ class EditProblem:
 
 
 def _with_kind(request: Spec, opened: NetworkOpener) -> tuple[Spec, Network, str]:
-    """The spec with `data.kind` settled, its model, and the modality that they share."""
+    """Open the spec's model, and settle `data.kind` as the kind of input that the model reads."""
     if request.discover or EVERY_COLUMN in request.concepts:
         raise InputError("Editing in place needs its concepts named. Remove `discover` or `auto`.")
     if all(concept.role == "keep" for concept in request.concepts.values()):
@@ -115,9 +116,8 @@ def _label_warnings(network: Network, rows: OrdinaryRows, read: Callable[[Any], 
         return []
     with torch.no_grad():
         predicted = network.answer([read(split.inputs[n]) for n in known]).argmax(1).numpy()
-    if (right := int((predicted == split.labels[known]).sum())) / len(known) > 0.5 / len(
-        network.classes
-    ):
+    right = int((predicted == split.labels[known]).sum())
+    if right / len(known) > 0.5 / len(network.classes):
         return []
     return [
         f"The model gets {right} of {len(known)} labels right, fewer than by chance. If they are "
@@ -130,7 +130,8 @@ def _length_warnings(request: Spec, network: Network, rows: OrdinaryRows) -> lis
         return []
     encoder = TextEncoder(1, pair=rows.layout.pair)
     texts = [text for split in rows.splits.values() for text in encoder.read(split.inputs)]
-    if not (count := network.count_cut(texts)):
+    count = network.count_cut(texts)
+    if not count:
         return []
     cause = "`source.max_tokens`" if request.source.max_tokens else "the model's limit"
     return [
@@ -167,7 +168,8 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
         if isinstance(network, UserNetwork):
             network = network.with_outputs_counted(sample)
         structure = checked_structure(network, sample)
-    if (highest := max(each.labels.max() for each in rows.splits.values())) >= len(network.classes):
+    highest = max(each.labels.max() for each in rows.splits.values())
+    if highest >= len(network.classes):
         raise InputError(
             f"data.target: it has the label {highest}, and the model only {len(network.classes)} "
             "outputs. Number the labels from 0."

@@ -7,7 +7,7 @@ from cct.sources.whole.network import Network
 
 
 def as_started(network: Network, max_tokens: int | None) -> Network:
-    """The network as that release read it. One that it misread is refused."""
+    """Return the network as release 0.2 read it, or refuse if that release misread it."""
     if not isinstance(network, HuggingFaceNetwork) or network.reads_images:
         return network
     (text, *_), tokenizer = network.probes(), network.preprocessor

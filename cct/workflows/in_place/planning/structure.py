@@ -16,6 +16,7 @@ from cct.workflows.in_place.trial.folding import Change, folded
 from cct.workflows.in_place.trial.replay import Replay
 
 SHORT_TEXT = 200
+"""Texts are cut to this many characters for the checks, which run the model many times."""
 
 
 def _changed(change: Change, module: nn.Module, _: Any, output: Any) -> Any:
@@ -43,7 +44,7 @@ def _can_skip_blocks(network: Network, batch: Batch, structure: Structure) -> bo
     replay, count = Replay(network, structure.blocks), len(structure.blocks)
     try:
         runs = [replay.logits("", batch, {}, first) for first in (count // 2, count - 1) * 2]
-    except Exception:  # The model's own code met a stand-in that it cannot take.
+    except Exception:  # Some models cannot take the placeholder outputs of skipped blocks.
         return False
     return all(network.agrees(batch.reference, logits) for logits in runs)
 
@@ -66,7 +67,8 @@ def checked_structure(network: Network, items: list[Any]) -> Structure:
     batch = Batch(inputs, positions, network(inputs, positions), {})
     network.output.check_width(batch.reference.shape[1])
     found = find_sites(network.model, lambda: network(inputs, positions))
-    if not _all_fold(network, batch, sites := list(found.sites)):
+    sites = list(found.sites)
+    if not _all_fold(network, batch, sites):
         sites = [site for site in sites if _all_fold(network, batch, [site])]
     if not sites:
         raise InputError(

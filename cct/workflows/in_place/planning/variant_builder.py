@@ -1,4 +1,4 @@
-"""Laying a split's ordinary inputs and variants out in batches. No image is opened until asked."""
+"""Building a split's ordinary inputs and variants, in batches. Images are opened only on use."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +18,17 @@ from cct.workflows.in_place.planning.concepts import Concepts, WordList
 from cct.workflows.in_place.planning.spliced_texts import spliced_texts
 
 WORDS_IN_A_FITTED_GROUP, WORDS_IN_A_SCORED_GROUP = 8, 96
+"""Small groups let a training step see two templates. A scored group holds most word lists whole."""
 FITTED_BATCHES, FITTED_TEXTS = 100, 1600
+"""Training takes about this many batches of each kind, so more would never be used."""
 MOST_SCORED_VARIANTS = {"validation": 400, "test": 1200}
+"""Every trial runs on validation's variants, and only a few models on test's."""
 MOST_SWAPPED_TEXTS = 100
+"""Only this many of the user's texts get swapped words, which bounds the cost of a trial."""
 CONTEXT_WORDS = 8
+"""A template follows at most this many words of an ordinary text, which keeps batches short."""
 MOST_CLASSES_AS_GROUPS = 10
+"""With more classes than this, a class has too few rows in a batch to compare a label within."""
 NO_VALUES = np.zeros(0, np.float32)
 
 
@@ -36,9 +42,9 @@ class Mark(NamedTuple):
 @dataclass(frozen=True)
 class Row:
     make: Callable[[], Any]
-    """Gives the text, the PIL image or the vector."""
+    """A function that returns the row's text, PIL image or vector."""
     marks: dict[str, Mark] = field(default_factory=dict)
-    """By concept, or `ORDINARY`."""
+    """The row's place in each concept's groups of variants, or among the `ORDINARY` rows."""
 
 
 Draft = list[Row]
@@ -53,7 +59,7 @@ def _changed(definition: ChangedCopy, make: Callable[[], Any], seed: list[int]) 
 
 
 def _packed(groups: Sequence[Draft], size: int) -> list[Draft]:
-    """Whole groups in batches of about `size` rows."""
+    """Pack whole groups into batches of about `size` rows."""
     drafts: list[Draft] = []
     for group in groups:
         if drafts and len(drafts[-1]) + len(group) <= size:
@@ -74,12 +80,12 @@ class VariantBuilder:
     """The kind of output, if the model is a language model."""
     is_text: bool
     vocabulary: Sequence[str]
-    """The model's whole words, if it tells them."""
+    """The whole words in the model's vocabulary. Empty if the model does not tell them."""
     size: int
     seed: int
 
     def drafts(self) -> list[Draft]:
-        """The batch_kinds of batch are spread evenly, so that the first few are a fair sample."""
+        """Build the batches, with their kinds interleaved so that the first few are a fair sample."""
         rng = np.random.default_rng([self.seed, PARTS.index(self.part)])
         batch_kinds = [
             self._ordinary(rng),
@@ -93,10 +99,11 @@ class VariantBuilder:
         return [draft for _, draft in sorted(spread, key=lambda each: each[0])]
 
     def _rows_of(self, index: int, is_paired: dict[str, np.ndarray]) -> Draft:
-        """An ordinary input, and what each transform makes of it."""
+        """Return the row of one ordinary input, and of each changed copy that a concept makes."""
         split, label = self.split, int(self.split.labels[index])
         row = Row(partial(self.read, split.inputs[index]))
-        row.marks[ORDINARY] = Mark(index, unit := int(split.units[index]), label)
+        unit = int(split.units[index])
+        row.marks[ORDINARY] = Mark(index, unit, label)
         for name, codes in split.pairs.items():
             if is_paired[name][index]:
                 row.marks[name] = Mark(int(codes[index]), MISSING, label)
@@ -123,7 +130,7 @@ class VariantBuilder:
         return _packed(groups, max(1, self.size // 8) if self.per_token else self.size)
 
     def _spliced(self, rng: np.random.Generator) -> Iterator[Draft]:
-        """Made-up rows that bring a text classifier's training split up to `FITTED_TEXTS`."""
+        """Yield made-up texts that bring a text classifier's training rows up to `FITTED_TEXTS`."""
         texts, is_fitted = self.split.inputs, self.part == "train" and not self.per_token
         if not (is_fitted and self.concepts.word_lists and isinstance(texts[0], str)):
             return
@@ -134,7 +141,7 @@ class VariantBuilder:
                 yield [Row(partial(_itself, text), {ORDINARY: Mark(number, MISSING)})]
 
     def _in_context(self, template: str, rng: np.random.Generator) -> str:
-        """Half of the fitted templates follow a piece of ordinary text, for variety."""
+        """Put a piece of ordinary text before half of the training templates, for variety."""
         text = self.split.inputs[rng.integers(len(self.split))]
         if self.part != "train" or not isinstance(text, str) or rng.random() < 0.5:
             return template
@@ -143,7 +150,7 @@ class VariantBuilder:
         return " ".join([*words[start : start + rng.integers(2, CONTEXT_WORDS + 1)], template])
 
     def _filled(self, words: Words, rng: np.random.Generator) -> Iterator[tuple[str, list[str]]]:
-        """Templates, each with words that stand in for each other. For fitting, without end."""
+        """Yield templates, each with interchangeable words. For training, they never run out."""
         most = WORDS_IN_A_FITTED_GROUP if self.part == "train" else WORDS_IN_A_SCORED_GROUP
         while words.templates:
             groups = [
@@ -169,7 +176,7 @@ class VariantBuilder:
 
     def _of_words(self, listed: WordList, rng: np.random.Generator) -> list[Draft]:
         words, groups, count = listed.splits[self.part], list[Draft](), 0
-        # Single words are a sample of their kind. A group's words only make sense together.
+        # Single words are a sample, so they are resampled. A group such as [he, she] is not.
         units = {entry[0]: n for n, entry in enumerate(words.entries) if len(entry) == 1}
         most = MOST_SCORED_VARIANTS.get(self.part, FITTED_BATCHES * self.size)
         for template, own in self._filled(words, rng):

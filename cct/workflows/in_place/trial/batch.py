@@ -11,17 +11,17 @@ from cct.storage.store import Artifact
 
 @dataclass(frozen=True)
 class Marked:
-    """Some of a batch's outputs. Each field has one entry for each of them."""
+    """The outputs of a batch that belong to one concept. Each field has one entry an output."""
 
     outputs: Tensor
     groups: Tensor
-    """Outputs of one group are compared with each other. A transform's first is unchanged."""
+    """Outputs in one group are compared with each other. An unchanged input comes first."""
     units: Tensor
-    """What is resampled together: an ordinary row, or a word."""
+    """The unit that the bootstrap resamples: an ordinary row, or a word."""
     labels: Tensor
     """The right class or token, or `MISSING`."""
     values: Tensor
-    """(outputs, columns): the concept's own values, and then those to hold constant."""
+    """Each output's scores: first the concept's own, and then those to hold constant."""
 
     def __len__(self) -> int:
         return len(self.outputs)
@@ -33,7 +33,7 @@ class Batch:
     positions: Tensor | None
     """For a language model, the (row, token) of each output."""
     reference: Tensor
-    """The original's logits, less their maximum."""
+    """The original model's outputs, as `Output.stored` gives them."""
     marked: dict[str, Marked]
 
     def rows_of(self, outputs: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from cct.sources.whole.sites import Site, holder_of, is_transposed
 from cct.storage.store import Artifact
 
 LEAST_SHRINKAGE = 1e-3
+"""The covariance is shrunk by at least this share, so that it can always be inverted."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Change:
     shift: Tensor
 
     def turned(self, generator: torch.Generator) -> "Change":
-        """It moves every output as far as this change does, in a random direction."""
+        """Return a change that moves every output as far as this one, but in a random direction."""
         width = len(self.read)
         turn = torch.linalg.qr(torch.randn(width, width, generator=generator)).Q.to(self.read)
         return Change(self.read, self.write @ turn, self.shift @ turn)
@@ -38,7 +39,7 @@ class Whitened:
     @classmethod
     def of(cls, site: Site, statistics: Artifact, device: torch.device) -> "Whitened":
         mean, moment = (statistics.tensors[n].to(device).double() for n in ("mean", "covariance"))
-        if not site.is_affine:  # The edit cannot centre, so the mean counts as variation.
+        if not site.is_affine:  # Without a bias the edit cannot centre, so use the raw moment.
             mean, moment = torch.zeros_like(mean), moment + mean.outer(mean)
         shrinkage = max(LEAST_SHRINKAGE, 0.1 * site.width / statistics.notes["count"])
         variances = moment.diagonal()
@@ -46,19 +47,19 @@ class Whitened:
         return cls(mean.float(), torch.linalg.cholesky(moment + ridge.diag()).float())
 
     def moment(self, raw: Tensor) -> Tensor:
-        """A second moment of outputs, in these coordinates."""
+        """Convert a second moment of outputs into the whitened coordinates."""
         half = torch.linalg.solve_triangular(self.root, raw.to(self.root), upper=False)
         return torch.linalg.solve_triangular(self.root, half.T, upper=False)
 
     def change(self, read: Tensor, write: Tensor) -> Change:
-        """z → z + z `read` `write`, for outputs in their own coordinates."""
+        """Convert the whitened edit z → z + z `read` `write` into a change of the raw outputs."""
         read = torch.linalg.solve_triangular(self.root.T, read, upper=True)
         write = write @ self.root.T
         return Change(read, write, -self.mean @ read @ write)
 
 
 def folded(model: nn.Module, site: Site, change: Change) -> Tensors:
-    """New values for the site's parameters, by name and in their own precision."""
+    """Return the site's parameters with the change built in, by name and in their own precision."""
     module = model.get_submodule(site.name)
     holder = holder_of(module)
     name = site.name if holder is module else f"{site.name}.out_proj"

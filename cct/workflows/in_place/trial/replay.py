@@ -14,6 +14,7 @@ from cct.sources.whole.network import Network
 from cct.workflows.in_place.trial.batch import Batch
 
 MOST_BYTES = 10**9
+"""The memory that one worker may spend on remembered block outputs."""
 
 
 def _giving(make: Callable[[Tensor], Tensor], output: Any, *_: Any, **__: Any) -> Any:
@@ -21,7 +22,7 @@ def _giving(make: Callable[[Tensor], Tensor], output: Any, *_: Any, **__: Any) -
 
 
 def _outline(tensor: Tensor) -> Tensor:
-    """Zeros of the same shape that take no memory."""
+    """Return zeros of the same shape, which take no memory."""
     return tensor.new_zeros(()).expand(tensor.shape)
 
 
@@ -40,7 +41,8 @@ class Replay:
         self._bytes = 0
 
     def _note(self, key: tuple[Hashable, int], is_last: bool, *call: Any) -> None:
-        self._outlines[key] = tree_map_only(Tensor, _outline, output := call[-1])
+        output = call[-1]
+        self._outlines[key] = tree_map_only(Tensor, _outline, output)
         if is_last and self._bytes < MOST_BYTES:
             self._outputs[key] = tree_map_only(Tensor, self._kept, output)
 
@@ -49,7 +51,7 @@ class Replay:
         return tensor.detach().clone()
 
     def logits(self, name: Hashable, batch: Batch, weights: Tensors, first: int) -> Tensor:
-        """`weights` must change nothing before the block `first`."""
+        """Run the model with `weights`, which must change nothing before the block `first`."""
         first = min(first, len(self._blocks))
         known = max((n for n in range(first) if (name, n) in self._outputs), default=-1)
         with ExitStack() as undo:

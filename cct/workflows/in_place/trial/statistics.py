@@ -17,7 +17,7 @@ from cct.storage.store import Artifact
 from cct.workflows.in_place.trial.batch import Batch, Marked
 
 MOST_PLACES = 4096
-"""Of a batch's tokens or pixels, so many count at a site."""
+"""At most this many of a batch's tokens or pixels are sampled, to bound the covariance's cost."""
 
 
 def _sample(places: Tensor) -> Tensor:
@@ -28,7 +28,7 @@ def _sample(places: Tensor) -> Tensor:
 
 
 def aligned(outputs: Tensor, tokens: Tensor, lengths: list[int]) -> Tensor:
-    """Variants' outputs at matching tokens. Words of different lengths are each averaged."""
+    """Align variants' outputs token by token, averaging over the words that differ in length."""
     if len(set(lengths)) == 1:
         return outputs[:, : lengths[0]]
     shortest, rows = min(lengths), list(enumerate(lengths))
@@ -79,7 +79,7 @@ class SiteStatistics:
     def _add_ordinary(self, outputs: Tensor) -> None:
         places = _sample(outputs)
         if self._origin is None:
-            self._origin = places.mean(0)  # Sums around it lose fewer digits.
+            self._origin = places.mean(0)  # Summing around the mean loses fewer digits.
         places = places - self._origin
         self._add("count", len(places))
         self._add("sum", places.sum(0))
@@ -90,7 +90,8 @@ class SiteStatistics:
     ) -> None:
         differences = []
         for group in marked.groups.unique():
-            own = outputs[rows := batch.rows_of(marked.outputs[marked.groups == group])]
+            rows = batch.rows_of(marked.outputs[marked.groups == group])
+            own = outputs[rows]
             if mask is not None:
                 own = aligned(own, batch.inputs["input_ids"][rows], mask[rows].sum(1).tolist())
             differences.append((own - own.mean(0)).flatten(0, 1))
@@ -111,8 +112,9 @@ class SiteStatistics:
         self._add(f"products/{name}", values.T @ read)
 
     def _differences(self, concept: ComparedConcept) -> Tensor:
-        """For a concept with values, the covariance of the part of the output that they explain."""
-        if not (own := concept.width):
+        """Return the second moment of a concept's effect: between variants, or along its scores."""
+        own = concept.width
+        if not own:
             return torch.as_tensor(self._sums[f"differences/{concept.name}"])
         values = self._sums[f"values/{concept.name}"].double()
         slopes = (values.pinverse() @ self._sums[f"products/{concept.name}"].double())[:own]
@@ -131,7 +133,7 @@ class SiteStatistics:
 
 @contextmanager
 def watching(network: Network, sites: Sequence[Site], rows: int) -> Iterator[dict[str, Tensor]]:
-    """Yields a mapping that, after a run, has each site's output as (rows, places, width)."""
+    """Yield a mapping that, after a run, has each site's output as (rows, places, width)."""
     seen: dict[str, Tensor] = {}
     calls: list[dict[str, Tensor]] = []
     at_once = 1 if network.runs_rows_alone else rows

@@ -1,4 +1,4 @@
-"""What a worker needs to know about a sweep that edits in place. Test is no part of it."""
+"""What a worker needs to know about a sweep in place. The test rows are not part of it."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -18,6 +18,7 @@ from cct.workflows.in_place.trial.replay import Replay
 from cct.workflows.in_place.trial.task import EditTask
 
 CACHED_SPECTRA_BYTES = 10**9
+"""The memory that one worker may spend on eigenvectors, which trials at one site share."""
 
 
 class Workspace:
@@ -41,7 +42,7 @@ class Workspace:
         return Whitened.of(site, self.store.get(self.task.statistics[site.name]), self.device)
 
     def _spectrum(self, site: Site, concepts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """Eigenvalues and vectors of the differences, largest first. Concepts count alike."""
+        """Return the eigenvalues and eigenvectors of the concepts' differences at a site."""
         stored = self.store.get(self.task.statistics[site.name]).tensors
         moments = [self.whitened(site).moment(stored[f"concept/{name}"]) for name in concepts]
         values, vectors = difference_spectrum(moments)
@@ -52,7 +53,7 @@ _current: list[Workspace] = []
 
 
 def workspace_for(task: EditTask, store: Store, device: torch.device) -> Workspace:
-    """This process's workspace, which the next trial of the same sweep gets again."""
+    """Return this process's workspace, which is kept for the next trial of the same sweep."""
     wanted = (task, store.folder, device)
     if not any((each.task, each.store.folder, each.device) == wanted for each in _current):
         release_workspace()
