@@ -49,7 +49,7 @@ class EditedModel(Storable, kind="edited_model"):
         row_shape: list[int] | None = None,
         pixel_range: list[float] | None = None,
     ) -> None:
-        """`row_shape` is a vector's shape, and `pixel_range` the black and white of 16-bit images."""
+        """`row_shape` is a vector's shape, and `pixel_range` the black and white of deep images."""
         super().__init__()
         self.pixel_range = pixel_range
         self.row_shape = row_shape
@@ -107,7 +107,7 @@ class EditedModel(Storable, kind="edited_model"):
         return {name: each.to(self.network.device) for name, each in tensors.items()}
 
     def to_module(self) -> torch.nn.Module:
-        """Return the model without its preprocessing, as a module that `torch.export` can record."""
+        """Return the model without its preprocessing, which `torch.export` can record."""
         if self.network.per_token or getattr(self.network, "takes_text", False):
             raise InputError(
                 "Only a classifier that reads tensors has this form. Use its `module` instead."

@@ -70,7 +70,7 @@ class Network(Storable):
         return bool((expected - found).square().mean().sqrt() <= tolerance * expected.std())
 
     def identity(self) -> Any:
-        """Describe all that decides the outputs apart from the weights, without library versions."""
+        """Describe all but the weights that decides the outputs, without library versions."""
         return self.describe()
 
     def vocabulary(self) -> list[str]:

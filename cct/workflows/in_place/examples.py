@@ -26,7 +26,7 @@ SHOWN_GROUPS, CONTINUED_TOKENS, PICTURE_SIDE, LONGEST_TEXT = 4, 10, 224, 300
 def _extremes(
     space: Workspace, concept: ComparedConcept, batches: Sequence[Key], drafts: list[Draft]
 ) -> list[list[Row]]:
-    """Pick groups from the original's strongest reaction to its median, and two variants of each."""
+    """Pick two variants from each of a few groups, from the strongest reaction to the median."""
     found = []
     for key, draft in zip(batches, drafts, strict=True):
         if concept.name not in space.marks(key):

@@ -71,7 +71,7 @@ class Loss:
         return level + values[:, concept.kept] @ slopes[concept.kept, :]
 
     def _reaction(self, name: str, logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return how far the variants are from their wanted logits, and how far their mean moved."""
+        """Return how far the variants are from their wanted logits, and their mean's move."""
         concept, marked = self._task.schema.concepts[name], batch.marked[name]
         original, logits = batch.reference[marked.outputs].float(), logits[marked.outputs]
         error = logits - self._wanted(concept, original, marked)
@@ -84,7 +84,7 @@ class Loss:
         return self._size(compared - level), self._squares(level).mean()
 
     def _drift(self, logits: Tensor, original: Tensor) -> Tensor:
-        """Penalise changed logits as well as KL, which hardly sees a confident model's logits shrink."""
+        """Penalise changed logits too, since KL hardly sees a confident model's logits shrink."""
         likeliest = self._output.compared(
             original, torch.arange(len(original), device=original.device)
         )

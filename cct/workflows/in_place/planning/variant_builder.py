@@ -18,7 +18,7 @@ from cct.workflows.in_place.planning.concepts import Concepts, WordList
 from cct.workflows.in_place.planning.spliced_texts import spliced_texts
 
 WORDS_IN_A_FITTED_GROUP, WORDS_IN_A_SCORED_GROUP = 8, 96
-"""Small groups let a training step see two templates. A scored group holds most word lists whole."""
+"""Small groups let a training step see two templates. A scored group holds a whole word list."""
 FITTED_BATCHES, FITTED_TEXTS = 100, 1600
 """Training takes about this many batches of each kind, so more would never be used."""
 MOST_SCORED_VARIANTS = {"validation": 400, "test": 1200}
@@ -85,7 +85,7 @@ class VariantBuilder:
     seed: int
 
     def drafts(self) -> list[Draft]:
-        """Build the batches, with their kinds interleaved so that the first few are a fair sample."""
+        """Build the batches, and interleave their kinds so that any first few are a fair sample."""
         rng = np.random.default_rng([self.seed, PARTS.index(self.part)])
         batch_kinds = [
             self._ordinary(rng),
