@@ -1,8 +1,7 @@
 """`cct apply`: running an exported model on a file."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -24,7 +23,7 @@ from cct.heads.predictor import Rows
 from cct.model.edited import EditedModel
 from cct.model.exported import Model
 from cct.model.load import AnyModel
-from cct.model.new_rows import NewRows, is_large, new_rows_in_pieces, read_new_rows
+from cct.model.new_rows import NewRows, read_new_rows
 from cct.model.tensor_module import from_origin
 from cct.nn.devices import device_named, full_precision
 from cct.nn.optimisers import in_chunks
@@ -125,7 +124,7 @@ def _tables(
     names_files = kind_of(model.layout.kind).modality.has_pictures and is_image_folder(path)
     for start in range(0, len(whole.inputs), ROWS_IN_A_GROUP):
         rows = slice(start, start + ROWS_IN_A_GROUP)
-        new = NewRows(whole.frame.iloc[rows], take(whole.inputs, rows), {})
+        new = NewRows(whole.frame.iloc[rows], take(whole.inputs, rows))
         if isinstance(model, Model):
             columns, features = _from_new_head(model, new, advance, with_features=with_features)
         else:
@@ -154,28 +153,6 @@ def _write(tables: Iterator[pa.Table], to: Path) -> None:
         )
 
 
-def _checked_pieces(
-    model: AnyModel, path: Path, root: Path | None
-) -> tuple[int, Iterable[NewRows]]:
-    """The number of rows, and the rows. All are checked first, so a large file is read twice."""
-    if is_large(model, path):
-        rows, warnings = 0, dict[str, str]()
-        # Only the whole file tells if a fault is real, and its reader has the better message.
-        with suppress(InputError):
-            for piece in new_rows_in_pieces(model, path, root):
-                if isinstance(model, Model):
-                    model.needed_concepts(piece.frame)
-                place = f"In rows {rows + 1:,} to {(rows := rows + len(piece.inputs)):,}"
-                warnings = {n: f"{place}: {text}" for n, text in piece.warnings.items()} | warnings
-            for warning in warnings.values():
-                warn(warning)
-            return rows, new_rows_in_pieces(model, path, root)
-    whole = read_new_rows(model, path, root, with_target=False)
-    for warning in whole.warnings.values():
-        warn(warning)
-    return len(whole.inputs), [whole]
-
-
 def apply_model(
     model: AnyModel,
     path: Path,
@@ -193,11 +170,9 @@ def apply_model(
             "--features: a model that was edited in place has no one layer. Remove it."
         )
     _check_output(to, path, model.layout, with_features=with_features)
-    model.to(chosen := device_named(device))
-    rows, pieces = _checked_pieces(model, path, root)
-    with progress_bar("Running the model", rows) as advance, full_precision(chosen):
-        tables = (
-            _tables(model, each, path, advance, with_features=with_features) for each in pieces
-        )
-        _write(chain.from_iterable(tables), to)
-    return rows
+    chosen = device_named(device)
+    model.to(chosen)
+    new = read_new_rows(model, path, root, with_target=False)
+    with progress_bar("Running the model", len(new.inputs)) as advance, full_precision(chosen):
+        _write(_tables(model, new, path, advance, with_features=with_features), to)
+    return len(new.inputs)

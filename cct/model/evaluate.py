@@ -93,8 +93,6 @@ def evaluate_model(
     codebook = model.codebook
     context = Context(device=device_named(device)).for_stage("audit", 0)
     new = read_new_rows(model, path, root, labels_file, with_target=True)
-    for warning in new.warnings.values():
-        warn(warning)
     model.needed_concepts(new.frame)
     labels = _labels(codebook, new.frame, path)
     scored = np.flatnonzero(labels.target != MISSING)

@@ -1,10 +1,7 @@
 """Reading NumPy's and safetensors' files. Each array is a column."""
 
-import zipfile
-from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +10,8 @@ from numpy.typing import NDArray
 
 from cct.core.errors import InputError
 from cct.data.layout import DataFile, Layout
-from cct.data.tables.files import data_suffix, open_bytes
-from cct.data.tables.grid import PIECE_BYTES, PIECE_ROWS, check_column_count
+from cct.data.tables.files import open_bytes
+from cct.data.tables.grid import check_column_count
 
 VECTOR_COLUMN = "vectors"
 
@@ -54,36 +51,6 @@ def read_numpy(file: DataFile, layout: Layout) -> pd.DataFrame:
                 "`.astype(str)`."
             ) from None
     return _frame(arrays, file.path, layout)
-
-
-def numpy_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    with open_bytes(file.path) as content, ExitStack() as stack:
-        streams: dict[str, IO[bytes]] = {VECTOR_COLUMN: content}
-        if data_suffix(file.path) == ".npz":
-            archive = stack.enter_context(zipfile.ZipFile(content))
-            streams = {
-                name.removesuffix(".npy"): stack.enter_context(archive.open(name))
-                for name in archive.namelist()
-            }
-        kinds, lengths = {}, set()
-        for name, stream in streams.items():
-            version = np.lib.format.read_magic(stream)
-            shape, is_by_column, dtype = np.lib.format.read_array_header_1_0(stream)
-            if version != (1, 0) or is_by_column or dtype.hasobject:
-                raise ValueError("its rows do not lie one after another")
-            if shape:
-                kinds[name] = np.dtype((dtype, shape[1:]))
-                lengths.add(shape[0])
-        (length,) = lengths
-        rows = min(PIECE_ROWS, max(1, PIECE_BYTES // sum(kind.itemsize for kind in kinds.values())))
-        for start in range(0, length, rows):
-            count = min(rows, length - start)
-            arrays = {
-                name: np.frombuffer(streams[name].read(count * kind.itemsize), kind, count)
-                for name, kind in kinds.items()
-            }
-            frame = _frame(arrays, file.path, layout)
-            yield frame.set_axis(frame.index + start)
 
 
 def read_safetensors(file: DataFile, layout: Layout) -> pd.DataFrame:

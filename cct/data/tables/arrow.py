@@ -1,7 +1,6 @@
 """Reading Parquet and Arrow files, with the class names that Hugging Face stores in them."""
 
 import json
-from collections.abc import Iterator
 
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +10,7 @@ from cct.data.layout import DataFile, Layout
 from cct.data.tables.class_names import CLASS_NAMES
 from cct.data.tables.dialect import TYPED, tidy
 from cct.data.tables.files import open_bytes
-from cct.data.tables.grid import PIECE_BYTES, PIECE_ROWS, check_column_count
+from cct.data.tables.grid import check_column_count
 
 
 def _is_data(column: str) -> bool:
@@ -42,17 +41,6 @@ def read_parquet(file: DataFile, _: Layout) -> pd.DataFrame:
         opened = pq.ParquetFile(content)
         check_column_count(sum(map(_is_data, opened.schema_arrow.names)), file.path)
         return frame_from_arrow(opened.read())
-
-
-def parquet_pieces(file: DataFile, _: Layout) -> Iterator[pd.DataFrame]:
-    with open_bytes(file.path) as content:
-        opened = pq.ParquetFile(content, buffer_size=2**20, pre_buffer=False)
-        first, start = opened.metadata.row_group(0), 0
-        rows = min(PIECE_ROWS, max(1, PIECE_BYTES * first.num_rows // first.total_byte_size))
-        for batch in opened.iter_batches(rows, use_threads=False):
-            frame = frame_from_arrow(pa.Table.from_batches([batch], opened.schema_arrow))
-            yield frame.set_axis(frame.index + start)
-            start += len(frame)
 
 
 def read_arrow(file: DataFile, _: Layout) -> pd.DataFrame:

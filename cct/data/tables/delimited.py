@@ -3,14 +3,14 @@
 import csv
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 
 from cct.core.errors import InputError
 from cct.data.layout import DataFile, Layout
-from cct.data.tables.files import open_text, stream_text
-from cct.data.tables.grid import TOP_LINES, Line, count_named, frames_from_lines, usual_width
+from cct.data.tables.files import open_text
+from cct.data.tables.grid import TOP_LINES, Line, count_named, frame_from_lines, usual_width
 
 SEPARATORS = "\t;|,"
 LONGEST_CELL = 10_000_000
@@ -43,17 +43,7 @@ def _separator(top: list[str], expected: Sequence[str], columns: Sequence[str]) 
 
 
 def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
-    return next(_frames(open_text(file, layout.encoding), file, layout, in_pieces=False))
-
-
-def delimited_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    with stream_text(file.path, layout.encoding) as text:
-        yield from _frames(text, file, layout, in_pieces=True)
-
-
-def _frames(
-    text: TextIO, file: DataFile, layout: Layout, *, in_pieces: bool
-) -> Iterator[pd.DataFrame]:
+    text = open_text(file, layout.encoding)
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     path, top = file.path, list(islice(text, TOP_LINES))
     separator = layout.separator or _separator(top, file.expected, layout.columns or ())
@@ -91,28 +81,23 @@ def _frames(
             raise csv.Error(f"line {number}: a quote is out of place ({error})") from None
         if joined:
             (first, count), others = joined[0], len(joined) - 1
+            more = f" The file has {others:,} more like it." if others else ""
             file.warnings.append(
                 f"{path}, line {first}: a quote makes one row of {count:,} lines that each look "
-                "like a row. If they are rows, close or remove the quote."
-                + f" The file has {others:,} more like it."
-                * (others > 0)
+                f"like a row. If they are rows, close or remove the quote.{more}"
             )
 
-    def read(quoting: Any) -> Iterator[pd.DataFrame]:
-        for frame in frames_from_lines(
-            lines(quoting), layout, file.expected, str(path), "line", in_pieces=in_pieces
-        ):
-            frame.attrs["separator"] = separator
-            yield frame
-
     try:
-        yield from read(csv.QUOTE_MINIMAL)
+        frame = frame_from_lines(lines(csv.QUOTE_MINIMAL), layout, file.expected, str(path), "line")
     except csv.Error as error:
-        if separator != "\t" or in_pieces:
+        if separator != "\t":
             raise InputError(
                 f"{path}, {error}. Close it, or double it inside a quoted cell."
             ) from None
-        yield from read(csv.QUOTE_NONE)  # Many tools write tab-separated text without any quoting.
+        # Many tools write tab-separated text without any quoting.
+        frame = frame_from_lines(lines(csv.QUOTE_NONE), layout, file.expected, str(path), "line")
+    frame.attrs["separator"] = separator
+    return frame
 
 
 def delimited_cells(file: DataFile) -> list[Line]:

@@ -203,22 +203,19 @@ class Dialect:
         dates = sum(bool(DATE.fullmatch(text)) for text in texts)
         return "date" if texts and dates >= MOSTLY * len(texts) else "category"
 
-    def conventions(self, frame: pd.DataFrame) -> tuple[set[str], set[bool]]:
-        """The decimal marks, and the values of `day_first`, that some column settles."""
+    def learned_from(self, frame: pd.DataFrame) -> "Dialect":
+        """Infers the decimal mark and the date order from the columns that allow only one."""
         decimals: set[str] = set()
         orders: set[bool] = set()
         for _, column in frame.items():
             if pd.api.types.is_string_dtype(column.dropna().head(SAMPLED_CELLS)):
                 texts = self._sampled_texts(column)
-                if len(as_number := _complete(number_readings(texts))) == 1:
+                as_number = _complete(number_readings(texts))
+                as_date = {} if as_number else _complete(date_readings(texts))
+                if len(as_number) == 1:
                     decimals |= as_number.keys()
-                elif not as_number and len(as_date := _complete(date_readings(texts))) == 1:
+                if len(as_date) == 1:
                     orders |= as_date.keys()
-        return decimals, orders
-
-    def learned_from(self, frame: pd.DataFrame) -> "Dialect":
-        """Infer the decimal mark and date order, where one column settles them and none differs."""
-        decimals, orders = self.conventions(frame)
         return replace(
             self,
             semicolons=frame.attrs.get("separator") == ";",

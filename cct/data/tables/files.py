@@ -1,7 +1,6 @@
 """Opening a user's file, as bytes or as text."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -10,7 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from ftfy import guess_bytes
 
@@ -110,13 +109,6 @@ def open_text(file: DataFile, encoding: str | None) -> io.TextIOWrapper:
         raise InputError(
             f"data.encoding: '{encoding}' is unknown. Give one such as cp1251."
         ) from None
-
-
-def stream_text(path: Path, encoding: str | None) -> TextIO:
-    """Unlike `open_text`, it reads only as far as it is asked, and guesses no encoding."""
-    is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
-    opener = _DECOMPRESSORS.get(path.suffix.lower(), open)
-    return opener(path, "rt", encoding="utf_8_sig" if is_utf8 else encoding, newline="")
 
 
 def read_lines(file: DataFile, encoding: str | None) -> dict[int, str]:

@@ -17,13 +17,13 @@ from safetensors import SafetensorError
 
 from cct.core.errors import InputError, first_line
 from cct.data.layout import DataFile, Layout
-from cct.data.tables.arrays import numpy_pieces, read_numpy, read_safetensors
-from cct.data.tables.arrow import parquet_pieces, read_arrow, read_parquet
+from cct.data.tables.arrays import read_numpy, read_safetensors
+from cct.data.tables.arrow import read_arrow, read_parquet
 from cct.data.tables.class_names import with_known_codes
-from cct.data.tables.delimited import delimited_pieces, read_delimited
+from cct.data.tables.delimited import read_delimited
 from cct.data.tables.dialect import tidy
-from cct.data.tables.files import data_suffix, first_bytes, open_text, stream_text
-from cct.data.tables.grid import PIECE_BYTES, check_column_count
+from cct.data.tables.files import data_suffix, first_bytes, open_text
+from cct.data.tables.grid import check_column_count
 from cct.data.tables.sheets import read_sheet
 
 EMPTY_ROWS = "empty_rows"
@@ -56,17 +56,6 @@ def _json_lines(file: DataFile, layout: Layout) -> pd.DataFrame:
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
 
-def _json_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    with stream_text(file.path, layout.encoding) as text:
-        start = 1
-        while lines := text.readlines(PIECE_BYTES // 4):
-            records = {n: json.loads(line) for n, line in enumerate(lines, start) if line.strip()}
-            if not all(isinstance(record, dict) for record in records.values()):
-                raise ValueError("it is not one object on each line")
-            yield pd.DataFrame(list(records.values()), index=list(records), dtype=object)
-            start += len(lines)
-
-
 def _arff(file: DataFile, layout: Layout) -> pd.DataFrame:
     from scipy.io import arff
 
@@ -91,20 +80,17 @@ class Format(NamedTuple):
     read: Callable[[DataFile, Layout], pd.DataFrame]
     unit: str = "row"
     """What a message calls one of its rows."""
-    pieces: Callable[[DataFile, Layout], Iterator[pd.DataFrame]] | None = None
 
 
-DELIMITED = Format("delimited", read_delimited, "line", delimited_pieces)
+DELIMITED = Format("delimited", read_delimited, "line")
 FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), Format("parquet", read_parquet, pieces=parquet_pieces)),
+    **dict.fromkeys((".parquet", ".pq"), Format("parquet", read_parquet)),
     **dict.fromkeys((".arrow", ".feather"), Format("arrow", read_arrow)),
     **dict.fromkeys((".csv", ".tsv"), DELIMITED),
-    **dict.fromkeys(
-        (".jsonl", ".ndjson", ".json"), Format("json", _json_lines, "line", _json_pieces)
-    ),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format("json", _json_lines, "line")),
     **dict.fromkeys((".xlsx", ".xlsm"), Format("sheet", read_sheet)),
     ".arff": Format("arff", _arff),
-    **dict.fromkeys((".npz", ".npy"), Format("arrays", read_numpy, pieces=numpy_pieces)),
+    **dict.fromkeys((".npz", ".npy"), Format("arrays", read_numpy)),
     ".safetensors": Format("arrays", read_safetensors),
 }
 """By ending; any other is delimited text. Of a folder's files, the first kind here is read."""
@@ -165,31 +151,15 @@ def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Ite
 
 
 def read_table(file: DataFile, layout: Layout) -> pd.DataFrame:
-    """One file's rows, indexed by their file and line."""
+    """Reads one file into a frame whose index holds each row's file and line."""
     path = file.path
     with explaining_faults(file, layout.encoding, first_bytes(path)):
-        frame = (kind := format_of(path)).read(file, layout)
+        kind = format_of(path)
+        frame = kind.read(file, layout)
     if kind.name in ("delimited", "sheet") and not file.every_row and frame.iloc[:, 0].hasnans:
-        frame = frame[is_filled := frame.iloc[:, 0].notna()]
+        is_filled = frame.iloc[:, 0].notna()
+        frame = frame[is_filled]
         frame.attrs[EMPTY_ROWS] = tuple(np.flatnonzero(~is_filled))
-    return _tidied(frame, path, kind, layout)
-
-
-def table_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    """As `read_table` with `every_row`, a few rows at a time. Its errors say less."""
-    path, kind = file.path, format_of(file.path)
-    if kind.pieces is None or path.suffix.lower() == ".zip":
-        yield read_table(file, layout)
-        return
-    first_bytes(path)
-    try:
-        for frame in kind.pieces(file, layout):
-            yield _tidied(frame, path, kind, layout)
-    except (*_DAMAGE, *_OTHER_FAULTS, ArithmeticError, LookupError) as error:
-        raise InputError(f"{path} cannot be read in pieces ({first_line(error)}).") from None
-
-
-def _tidied(frame: pd.DataFrame, path: Path, kind: Format, layout: Layout) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"{path} has no rows of data. Export it again.")
     frame = with_known_codes(with_distinct_names(frame, path), layout)

@@ -17,8 +17,6 @@ Line = tuple[int, list[str]]
 
 TOP_LINES = 100
 CELLS_AT_ONCE = 500_000
-PIECE_ROWS, PIECE_BYTES = 20_000, 2**24
-"""The most of a file that is held at once, where it is read in pieces."""
 
 
 def _filled(cells: list[str]) -> int:
@@ -113,18 +111,6 @@ def _frame(
 def frame_from_lines(
     lines: Iterable[Line], layout: Layout, expected: Sequence[str], file: str, unit: str
 ) -> pd.DataFrame:
-    return next(frames_from_lines(lines, layout, expected, file, unit, in_pieces=False))
-
-
-def frames_from_lines(
-    lines: Iterable[Line],
-    layout: Layout,
-    expected: Sequence[str],
-    file: str,
-    unit: str,
-    *,
-    in_pieces: bool,
-) -> Iterator[pd.DataFrame]:
     """Columns of text, indexed by line number. `unit` is what the user calls a line.
 
     A row of empty cells is all NA, which no other cell is. A blank line is no row.
@@ -152,12 +138,7 @@ def frames_from_lines(
     rows = _regular(chain(top[start:], remaining), names, f"{file}, {unit}")
     numbers, chunks = list[int](), list[list[pa.Array]]()
     header_line = top[start - 1][0] if start else 0
-    empty[:] = [each for each in empty if each[0] > header_line]
-    while batch := list(islice(rows, max(1, min(PIECE_ROWS, CELLS_AT_ONCE // len(names))))):
-        if in_pieces and numbers:
-            before = sum(number < batch[0][0] for number, _ in empty)
-            yield _frame(names, numbers, chunks, empty[:before])
-            numbers, chunks, empty[:] = [], [], empty[before:]
+    while batch := list(islice(rows, max(1, CELLS_AT_ONCE // len(names)))):
         numbers += [number for number, _ in batch]
         chunks.append(_as_columns(batch))
-    yield _frame(names, numbers, chunks, empty)
+    return _frame(names, numbers, chunks, [each for each in empty if each[0] > header_line])

@@ -2,7 +2,6 @@
 
 import glob
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -25,7 +24,6 @@ from cct.data.tables.formats import (
     format_of,
     located,
     read_table,
-    table_pieces,
 )
 from cct.data.tables.memory import held_parts
 from cct.spec.schema import HUB_PREFIX, MEMORY_PREFIX
@@ -111,6 +109,7 @@ def _splits_of_files(file: DataFile) -> dict[Path, str | None]:
 
 
 def _with_partitions(frame: pd.DataFrame, path: Path, file: DataFile) -> pd.DataFrame:
+    """Adds a column for each folder in `path` that is named like `year=2024`."""
     folders = path.relative_to(folder_of(file.path)).parent.parts
     partitions = [name.partition("=") for name in folders if "=" in name]
     return frame.assign(**{k: unquote(v) for k, _, v in partitions if k not in frame})
@@ -216,13 +215,3 @@ def read_tables(file: DataFile, layout: Layout) -> pd.DataFrame:
     if format_of(file.path).name == "arrays" and (file.labels or lacks_labels):
         return _with_labels(frame, file, layout)
     return frame
-
-
-def read_in_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    """The rows of a file, a folder or a glob, in the order of `read_tables`."""
-    if not is_collection(file.path):
-        yield from table_pieces(file, layout)
-        return
-    for path in _splits_of_files(file):
-        for frame in table_pieces(replace(file, path=path), layout):
-            yield _with_partitions(frame, path, file)
