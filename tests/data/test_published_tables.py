@@ -13,7 +13,10 @@ import pytest
 from drafts import Draft, census, predictions, reviews
 from samples import cli, refusal
 
+from cct.core.errors import InputError
 from cct.data.hashes import labels_digest
+from cct.data.layout import DataFile
+from cct.data.tables.files import read_lines
 
 ROWS = census()
 TEXT = ROWS.to_csv(index=False).encode()
@@ -120,6 +123,19 @@ def test_text_that_is_not_utf8_is_said_to_be_so(tmp_path):
     assert re.search(r"not UTF-8.*data\.encoding", Draft(path).warnings)
     draft = Draft(path, "label", "sex", "encoding=gbk")
     assert (draft.warnings, {row[0] for row in draft.rows()}) == ("", set(rows["text"]))
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        ("café".encode("cp1252"), "utf-8", r"not text in utf-8.*data\.encoding"),
+        ("café".encode("utf-16")[:-1], None, r"not text in UTF-16.*data\.encoding"),
+        (b"cafe", "klingon", r"data\.encoding: 'klingon' is unknown"),
+    ],
+)
+def test_text_that_cannot_be_decoded_names_the_key(content, encoding, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read_lines(DataFile(written(tmp_path / "texts.txt", content)), encoding)
 
 
 def test_rows_codes_and_the_positive_class_are_shown(tmp_path):

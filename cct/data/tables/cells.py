@@ -8,7 +8,7 @@ import pandas as pd
 from cct.core.errors import InputError, listing
 from cct.data.layout import DataFile, Layout
 from cct.data.tables.delimited import delimited_cells
-from cct.data.tables.files import first_bytes, open_text
+from cct.data.tables.files import open_text
 from cct.data.tables.formats import explaining_faults, format_of, read_table
 from cct.data.tables.grid import Line
 from cct.data.tables.sheets import sheet_cells
@@ -46,7 +46,7 @@ def _with_header(file: DataFile) -> list[Line]:
 def read_cells(file: DataFile) -> tuple[list[Line], bool | None]:
     """The rows that are not empty, and whether the first is a header; None if that is not known."""
     has_header: bool | None = None
-    with explaining_faults(file, None, first_bytes(file.path)):
+    with explaining_faults(file.path):
         kind = format_of(file.path).name
         if kind == "delimited":
             lines = delimited_cells(file)

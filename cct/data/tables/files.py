@@ -15,7 +15,6 @@ from ftfy import guess_bytes
 
 from cct.core.errors import InputError, listing
 from cct.data.layout import DataFile
-from cct.data.tables.dialect import fold
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -89,26 +88,27 @@ def open_bytes(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def open_text(file: DataFile, encoding: str | None) -> io.TextIOWrapper:
+def open_text(file: DataFile, encoding: str | None) -> io.StringIO:
+    """Decodes a file, keeping its line ends. Without an `encoding`, ftfy chooses one."""
     with open_bytes(file.path) as opened:
         content = opened.read()
-    if encoding is None:
-        text, guessed = guess_bytes(content)
-        content, encoding = text.encode(), "utf_8"
-        if not guessed.startswith("utf"):
-            file.warnings.append(
-                f"{file.path} is not UTF-8, and was read as {guessed.removeprefix('sloppy-')}. "
-                "Save it as UTF-8, or set `data.encoding`, such as gbk, shift_jis or cp1252."
-            )
     try:
-        is_utf8 = fold(encoding).replace("-", "_") in ("utf_8", "utf8")
-        return io.TextIOWrapper(
-            io.BytesIO(content), "utf_8_sig" if is_utf8 else encoding, newline=""
-        )
+        text, used = (content.decode(encoding), encoding) if encoding else guess_bytes(content)
     except LookupError:
         raise InputError(
             f"data.encoding: '{encoding}' is unknown. Give one such as cp1251."
         ) from None
+    except UnicodeError:
+        raise InputError(
+            f"{file.path} is not text in {encoding or 'UTF-16'}. Save it as UTF-8, or correct "
+            "`data.encoding`."
+        ) from None
+    if not encoding and not used.startswith("utf"):
+        file.warnings.append(
+            f"{file.path} is not UTF-8, and was read as {used.removeprefix('sloppy-')}. "
+            "Save it as UTF-8, or set `data.encoding`, such as gbk, shift_jis or cp1252."
+        )
+    return io.StringIO(text.removeprefix("\N{BYTE ORDER MARK}"), newline="")
 
 
 def read_lines(file: DataFile, encoding: str | None) -> dict[int, str]:

@@ -123,9 +123,9 @@ _OTHER_FAULTS = (OSError, EOFError, RuntimeError, ValueError, KeyError, TypeErro
 
 
 @contextmanager
-def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Iterator[None]:
-    """Turns what a reader raises into one message. `start` is the file's first bytes."""
-    path = file.path
+def explaining_faults(path: Path) -> Iterator[None]:
+    """Turns whatever a reader raises for a missing, packed or damaged file into an `InputError`."""
+    start = first_bytes(path)
     try:
         kind = format_of(path)
         if kind is DELIMITED and (data_suffix(path) == path.suffix.lower() != ".zip"):
@@ -139,10 +139,6 @@ def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Ite
         yield
     except InputError:
         raise
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not text in {encoding}. Save it as UTF-8, or correct `data.encoding`."
-        ) from None
     except (*_DAMAGE, *_OTHER_FAULTS) as error:
         raise InputError(
             f"{path} is damaged, or is no {path.suffix} file ({first_line(error)}). Export it "
@@ -153,7 +149,7 @@ def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Ite
 def read_table(file: DataFile, layout: Layout) -> pd.DataFrame:
     """Reads one file into a frame whose index holds each row's file and line."""
     path = file.path
-    with explaining_faults(file, layout.encoding, first_bytes(path)):
+    with explaining_faults(path):
         kind = format_of(path)
         frame = kind.read(file, layout)
     if kind.name in ("delimited", "sheet") and not file.every_row and frame.iloc[:, 0].hasnans:

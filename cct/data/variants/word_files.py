@@ -10,7 +10,7 @@ from cct.data.identifiers import header_words
 from cct.data.layout import DataFile
 from cct.data.tables.cells import read_cells
 from cct.data.tables.dialect import tidy
-from cct.data.tables.files import data_suffix, first_bytes, read_lines
+from cct.data.tables.files import data_suffix, read_lines
 from cct.data.tables.formats import FORMATS, explaining_faults, format_of
 from cct.data.tables.grid import Line
 from cct.data.tables.parsers import DATE, NUMBER
@@ -42,7 +42,7 @@ def names_words(header: object, others: Sequence[str] = ()) -> bool:
 
 
 def _is_plain_text(file: DataFile) -> bool:
-    with explaining_faults(file, None, first_bytes(file.path)):
+    with explaining_faults(file.path):
         return data_suffix(file.path) not in FORMATS
 
 
