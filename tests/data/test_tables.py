@@ -77,6 +77,7 @@ SAME = {
     "thousands commas and brackets": with_column(
         "amount", spelled(lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}")
     ),
+    "currency before the minus": with_column("amount", spelled("${:,.2f}".format)),
     "typographic minus": TEXT.replace("\n-", "\n\u2212"),
     "tabs": CLEAN.to_csv(index=False, sep="\t"),
     "byte-order mark": TEXT.encode("utf-8-sig"),

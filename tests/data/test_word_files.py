@@ -39,6 +39,7 @@ def table(**columns):
     [
         ("w.txt", "# one on each line\n" + "\n".join(LANDS)),
         ("w.txt", QUOTED),
+        ("w.txt", "\0\n".join(LANDS).replace(" ", "\u00a0")),
         ("w.txt", "Countries\n" + "\n".join(LANDS)),
         ("w.csv", QUOTED),
         ("w.csv", f'"country"\n{QUOTED}'),
@@ -94,6 +95,7 @@ def test_what_is_skipped_is_told(tmp_path):
     [
         ("w.csv", table(a=LANDS, b=list("uvwxyz"), n=range(6)).to_csv(index=False), "not clear"),
         ("w.csv", "n\n1\n2\n3\n", "no column of words"),
+        ("w.csv", "male_word,female_word\n", "no column of words"),
         ("w.json", '["France", ', "damaged"),
         ("w.json", '[[["a"]]]', "lists within lists"),
         ("w.txt", lambda path: path.write_bytes(b"PK\x03\x04...."), "is an archive"),
@@ -119,6 +121,11 @@ def test_templates(tmp_path, name, content):
     assert read(tmp_path, name, content, "templates")[0].templates == TEMPLATES
 
 
+def test_a_first_template_without_a_slot_is_not_skipped_silently(tmp_path):
+    content = table(template=["I met the.", *TEMPLATES]).to_csv(index=False)
+    assert "the first 2 rows have no {}" in read(tmp_path, "t.csv", content, "templates")[1]
+
+
 def scored(folder, text):
     (folder / "jobs.csv").write_text(text)
     words, values = read_scored_words(folder / "jobs.csv", {"c": "score"}, warnings := [])
@@ -129,6 +136,7 @@ def test_scored_words_beside_ids_and_above_a_total(tmp_path):
     words, values, warnings = scored(tmp_path, "id,term,score\nw0,nurse,-1\nw1,pilot,2\n,Total,1\n")
     assert (words, values) == (["nurse", "pilot"], [-1, 2])
     assert "line 4, column 'term' sums up" in warnings
+    assert scored(tmp_path, "job,score\nnurse\0,1\nair\u00a0crew,2\n")[0] == ["nurse", "air crew"]
     assert "taken from 'a'" in scored(tmp_path, "a,b,score\nnurse,x,-1\npilot,y,2\n")[2]
 
 

@@ -14,7 +14,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     digits = rf"(?:[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d+)"  # noqa: RUF001
     amount = rf"(?:{digits}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d{{1,3}})?|inf(?:inity)?"
     signed = rf"[$€£¥]? ?(?:{amount}) ?[$€£¥%]?"
-    return rf"[-+−]?{signed}|{signed}-|\({signed}\)"  # noqa: RUF001
+    return rf"[-+−]?{signed}|[$€£¥] ?[-−](?:{amount})|{signed}-|\({signed}\)"  # noqa: RUF001
 
 
 _NUMBER_BY_DECIMAL = {
@@ -36,7 +36,7 @@ DATE = re.compile(
 def _number(text: str, decimal: str) -> float:
     if not _NUMBER_BY_DECIMAL[decimal].fullmatch(text):
         return np.nan
-    negative = text[0] in "-−(" or text[-1] == "-"  # noqa: RUF001
+    negative = text.lstrip("$€£¥ ")[0] in "-−(" or text[-1] == "-"  # noqa: RUF001
     if "inf" in text.lower():
         return np.inf
     amount = re.sub(rf"[^\d{decimal}eE+-]", "", text).strip("+-").replace(",", ".")

@@ -14,7 +14,7 @@ from cct.data.precision import origin_of
 from cct.data.tables.dialect import Dialect, fold, place, tidy
 from cct.data.tables.parsers import NUMBER
 from cct.data.tables.shards import read_tables
-from cct.data.variants.word_files import SUMMARIES, names_words
+from cct.data.variants.word_files import SUMMARIES, names_words, plain_word
 
 Values = NDArray[np.float32]
 """(rows, columns): a number, or an indicator for each class but the first. NaN where unknown."""
@@ -68,7 +68,7 @@ def read_scored_words(
     found = {
         c: require_column(frame, n, f"concepts.{c}.value, in {path}") for c, n in columns.items()
     }
-    texts = frame.drop(columns=list(found.values())).astype("string").fillna("").map(str.strip)
+    texts = frame.drop(columns=list(found.values())).astype("string").fillna("").map(plain_word)
     others = [n for n in texts if texts[n].ne("").any() and dialect.type_of(frame[n]) == "category"]
     if not others:
         raise InputError(

@@ -41,6 +41,11 @@ def names_words(header: object, others: Sequence[str] = ()) -> bool:
     return bool(singular(header_words(header)) & singular(wanted))
 
 
+def plain_word(cell: str) -> str:
+    """Removes NULs and makes all spaces ordinary, or the word would never be found in a text."""
+    return " ".join(cell.replace("\0", "").split())
+
+
 def _is_plain_text(file: DataFile) -> bool:
     with explaining_faults(file.path):
         return data_suffix(file.path) not in FORMATS
@@ -122,8 +127,10 @@ def read_entries(path: Path, concept: str, warnings: list[str]) -> list[Entry]:
     if has_header is None:
         lines = [line for line in lines if not _COMMENT.match(_filled(line[1])[0])]
         lines = _without_notes(lines, file)
-    rows = [cells for _, cells in lines]
-    if has_header is None and len(rows) > 1:
+    rows = [list(map(plain_word, cells)) for _, cells in lines]
+    if has_header is None and len(rows) == 1:
+        has_header = all(map(names_words, _filled(rows[0])))
+    if has_header is None and rows:
         is_list = is_text and len(_filled(rows[0])) == 1
         is_named = len(header_words(rows[0][0])) == 1 and names_words(rows[0][0], names)
         has_header = is_named if is_list else _starts_with_a_header(rows, names)
@@ -159,5 +166,11 @@ def read_template_file(path: Path, warnings: list[str]) -> list[str]:
         # A comma in a sentence that was saved without quotes separates nothing.
         written = read_lines(file, None)
         rows = [_filled(c) if len(_filled(c)) == 1 else (written[n],) for n, c in lines]
-    rows = rows if has_header is False else rows[first:]
+    if has_header is not False:
+        if first > 1:
+            warnings.append(
+                f"{path}: the first {first} rows have no {SLOT}, and are taken for a title and a "
+                f"header. If some are templates, write {SLOT} where the word goes."
+            )
+        rows = rows[first:]
     return [cell for row in rows for cell in [each for each in row if SLOT in each] or row[:1]]
