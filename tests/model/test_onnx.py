@@ -41,7 +41,7 @@ def assert_serves(model, batch, folder, expected=None):
 
 
 def encoded_by_onnx(encoder, feed):
-    table, helper = TableGraph(encoder, "encoded"), onnx.helper
+    table, helper = TableGraph(encoder, "encoded", "cct/"), onnx.helper
     output = helper.make_tensor_value_info("encoded", onnx.TensorProto.FLOAT, [None, None])
     graph = helper.make_graph(table.nodes, "table", table.inputs, [output], table.constants)
     opsets = [helper.make_opsetid("", OPSET)]
@@ -72,6 +72,35 @@ def test_a_category_is_matched_however_it_is_spelled(known):
     found = encoded_by_onnx(encoder, {"c": np.array(cells, object)})
     differs = (found != encoder(pd.DataFrame({"c": cells})).numpy()).any(1)
     assert np.array(cells)[differs].tolist() == []
+
+
+ODD_CELLS = [
+    *("1e3", "1E3", "1000", "1e100", "+7", "007", "0.50", ".5", "5.", "1,000", "9007199254740993"),
+    *("No. 5", "U.S.", "...", "wait…", "96 ℃", "№ 44", "½", "İzmir", "Maßstab", "Verschleißteil"),
+    *("Voßstraße", "Barßel", "l´eau", "한국", "ｶﾞｽ", "ＡＢＣ", "７", "𝐀", "👩‍💻", "a\0", "N/A"),  # noqa: RUF001
+]
+
+
+@pytest.mark.parametrize(
+    "dialect",
+    [Dialect(), Dialect(exact_labels=True), Dialect(as_typed=True)],
+    ids=["lenient", "exact", "typed"],
+)
+def test_a_category_is_matched_as_it_was_spelled_in_training(dialect):
+    frame = pd.DataFrame({"c": ODD_CELLS * 2})
+    encoder = TableEncoder.fit(frame, {"c": "category"}, dialect)
+    found = encoded_by_onnx(encoder, {"c": np.array(ODD_CELLS * 2, object)})
+    assert set(frame["c"][(found != encoder(frame).numpy()).any(1)]) == set()
+
+
+def test_the_serving_lines_put_stacked_accents_in_order(tmp_path):
+    rows = loans(300, biased=False, seed=0)
+    rows["channel"] = np.where(rows["approved"] == "yes", "Vie\u0302\u0323t", "Thai")
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    data = {"path": "rows.csv", "target": "approved"}
+    bench = Bench(tmp_path, {"data": data, "concepts": {"branch": "suppress"}})
+    bench.export(bench.recipe(), tmp_path / "model")
+    assert_serves(cct.load_model(tmp_path / "model"), rows, tmp_path / "onnx")
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cct.core.labels import Value
 from cct.data.layout import Layout, find_column
-from cct.data.tables.dialect import fold, own_value
+from cct.data.tables.dialect import fold, label_value
 
 CLASS_NAMES = "class_names"
 """The key, in a frame's `attrs`, of each such column's names."""
@@ -30,7 +30,7 @@ def with_known_codes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             codes = {str(n): codes.get(fold(label), label) for n, label in enumerate(own[name])}
         codes["-1"] = None
         positions, cells = pd.factorize(frame[name])
-        recoded = [codes.get(fold(own_value(cell)), cell) for cell in cells]
+        recoded = [codes.get(fold(label_value(cell)), cell) for cell in cells]
         frame[name] = np.array([*recoded, None], dtype=object)[positions]
     frame.attrs[CLASS_NAMES] = columns
     return frame

@@ -49,7 +49,7 @@ def place(column: pd.Series, position: int) -> str:
     return f"{row}, column '{column.name}'"
 
 
-def own_value(cell: Any) -> Value:
+def label_value(cell: Any) -> Value:
     """A label as the user would write it: tidy text, or a number without a needless `.0`."""
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
@@ -132,7 +132,7 @@ class Dialect:
 
     def key(self, cell: Any) -> str | None:
         """The form in which labels are compared; None for a missing one."""
-        text = tidy(str(own_value(cell)))
+        text = tidy(str(label_value(cell)))
         if text.casefold() in self.missing_labels:
             return None
         if self.as_typed:
@@ -142,10 +142,10 @@ class Dialect:
         text = text.casefold()
         if re.fullmatch(r"[-+]?0\d{1,17}", text):
             return str(int(text))
-        return str(own_value(text.rstrip(". "))) or text
+        return str(label_value(text.rstrip(". "))) or text
 
     def _spelling(self, cell: Any) -> Value:
-        return str(cell) if self.as_typed and isinstance(cell, str) else own_value(cell)
+        return str(cell) if self.as_typed and isinstance(cell, str) else label_value(cell)
 
     def respelled(self, column: pd.Series, known: Collection[str]) -> pd.Series:
         """A column of a text file, with each cell spelled as the `known` category that it means."""

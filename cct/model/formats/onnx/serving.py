@@ -1,4 +1,4 @@
-"""The preprocessing that stays outside the graph: its files, and the lines that run it."""
+"""Generates the Python code, and the files, that preprocess raw inputs for an ONNX graph."""
 
 import textwrap
 from collections.abc import Collection
@@ -21,15 +21,15 @@ from cct.storage.atomic import json_bytes
 
 
 class Step(NamedTuple):
-    """Lines that add the graph's inputs to `feed`, given `batch`."""
+    """Holds generated code that reads `batch` and adds graph inputs to the dict `feed`."""
 
     body: str
     imports: str = ""
     setup: str = ""
 
 
-_COLUMNS = Step(
-    """\
+def _columns(encoder: TableEncoder) -> Step:
+    body = """\
 # `batch` is a DataFrame, or a dict of columns.
 for column in session.get_inputs():
     cells = batch[column.name]
@@ -38,13 +38,15 @@ for column in session.get_inputs():
     elif column.type == "tensor(int64)":
         feed[column.name] = np.asarray(cells, "datetime64[s]").astype(np.int64)
     else:
-        feed[column.name] = np.asarray(cells, np.float64)""",
-    setup="""
+        feed[column.name] = np.asarray(cells, np.float64)"""
+    # The graph's patterns cannot reorder stacked accents, as Unicode normalisation does.
+    text = "cell" if encoder.dialect.as_typed else 'unicodedata.normalize("NFKC", cell)'
+    setup = f"""
 def category(cell):
     if isinstance(cell, str):
-        return cell
-    return "" if str(cell) in ("None", "nan", "NaT", "<NA>") else str(cell).removesuffix(".0")""",
-)
+        return {text}
+    return "" if str(cell) in ("None", "nan", "NaT", "<NA>") else str(cell).removesuffix(".0")"""
+    return Step(body, "" if encoder.dialect.as_typed else "import unicodedata", setup)
 
 
 def _vectors(encoder: Any) -> Step:
@@ -81,17 +83,14 @@ for row, texts in zip(feed["{ENCODED}"], batch):
     for start, text in enumerate({"texts" if encoder.pair else "[texts]"}):
         words = {words}
         row[[zlib.crc32(word.encode(), start) % len(row) for word in words]] = 255"""
-    return Step(
-        body, "import re\nimport zlib", f'UNSPACED = r"{UNSPACED.pattern}"' * encoder.unspaced
-    )
+    setup = f'UNSPACED = r"{UNSPACED.pattern}"' if encoder.unspaced else ""
+    return Step(body, "import re\nimport zlib", setup)
 
 
 def _tokens(part: Any, names: Collection[str], folder: Path) -> Step:
-    if isinstance(part, TextBackbone):
-        own, padding = part.tokenizer, part.padding_id
-    else:
-        own, padding = part.preprocessor.backend_tokenizer, part.padding_id
-    tokenizer = require("tokenizers").Tokenizer.from_str(own.to_str())
+    is_backbone, padding = isinstance(part, TextBackbone), part.padding_id
+    original = part.tokenizer if is_backbone else part.preprocessor.backend_tokenizer
+    tokenizer = require("tokenizers").Tokenizer.from_str(original.to_str())
     side = (tokenizer.truncation or {}).get("direction", "right")
     tokenizer.enable_truncation(part.max_tokens, direction=side)
     tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
@@ -107,7 +106,8 @@ def _tokens(part: Any, names: Collection[str], folder: Path) -> Step:
         'from tokenizers import Tokenizer  # pip install "tokenizers<1"',
         'tokenizer = Tokenizer.from_file(f"{PATH}/tokenizer.json")',
     )
-    if not (prompt := getattr(part, "prompt", "")):
+    prompt = getattr(part, "prompt", "")
+    if not prompt:
         return step
     (folder / "prompt.txt").write_bytes(prompt.encode())
     prompted = "PROMPT + row if isinstance(row, str) else (PROMPT + row[0], row[1])"
@@ -135,7 +135,7 @@ def _processed(processor: Any, folder: Path) -> Step:
 
 
 def _transformed(transform: Any) -> Step:
-    """timm's and torchvision's resizing, cropping and normalising, in Pillow alone."""
+    """Generates Pillow code that resizes, crops and normalises as a torchvision transform does."""
     resize, crop, *_, normalise = transform.transforms
     size = [resize.size] if isinstance(resize.size, int) else list(resize.size)
     height, width = map(int, crop.size)
@@ -159,7 +159,7 @@ def pixels(image):
     return Step(body, setup=setup)
 
 
-def _timm_s_own(settings: dict[str, Any], folder: Path) -> Step:
+def _timm_transform(settings: dict[str, Any], folder: Path) -> Step:
     (folder / "preprocessing.json").write_bytes(json_bytes(settings))
     return Step(
         f'feed["{PIXELS}"] = np.stack(list(map(transform, batch)))',
@@ -173,34 +173,38 @@ def _pixels(part: Any, folder: Path) -> Step:
         return _processed(getattr(part, "processor", None) or part.preprocessor, folder)
     if not hasattr(part, "preprocessing"):
         return _transformed(part.transform)
-    own = _timm_s_own(part.preprocessing, folder)
-    is_usual = [type(each).__name__ for each in part.transform.transforms[:2]] == [
-        "Resize",
-        "CenterCrop",
-    ]
-    return _transformed(part.transform) if is_usual else own
+    with_timm = _timm_transform(part.preprocessing, folder)
+    first_steps = [type(each).__name__ for each in part.transform.transforms[:2]]
+    return _transformed(part.transform) if first_steps == ["Resize", "CenterCrop"] else with_timm
 
 
 def _steps(model: AnyModel, names: Collection[str], folder: Path) -> list[Step]:
     encoder, steps = model.encoder, []
     part: Any = model.source.backbone if isinstance(model, Model) else model.network
     if isinstance(encoder, TextEncoder):
-        steps += [_texts(encoder), *[_hashed_words(encoder)] * (ENCODED in names)]
+        steps.append(_texts(encoder))
+        if ENCODED in names:
+            steps.append(_hashed_words(encoder))
         return steps + ([_tokens(part, names, folder)] if "input_ids" in names else [])
     if isinstance(encoder, ImageEncoder):
-        steps += [_pictures(encoder), *[_squares(ENCODED, encoder.side)] * (ENCODED in names)]
+        steps.append(_pictures(encoder))
+        if ENCODED in names:
+            steps.append(_squares(ENCODED, encoder.side))
         if SQUARES in names:
             steps.append(_squares(SQUARES, getattr(part, "image_size", None) or part.side))
         return steps + ([_pixels(part, folder)] if PIXELS in names else [])
-    return [_COLUMNS if isinstance(encoder, TableEncoder) else _vectors(encoder)]
+    return [_columns(encoder) if isinstance(encoder, TableEncoder) else _vectors(encoder)]
 
 
 def serving_lines(model: AnyModel, names: Collection[str], folder: Path) -> str:
-    """Writes the files that they read. `names` are the tensors that the model takes."""
+    """Returns the code that serves the graph, and writes the files that this code reads.
+
+    `names` lists the graph's input tensors.
+    """
     steps = _steps(model, names, folder)
     imports = {line for step in steps for line in step.imports.splitlines()}
     imports |= {"import numpy as np", "import onnxruntime"}
-    # A source whose features depend on the batch is given one row at a time.
+    # If padding changes a network's features, the network is given one row at a time.
     source = model.source if isinstance(model, Model) else None
     runs_rows_alone = source is not None and source.backbone is not None and source.batch_size == 1
     row_by_row = """

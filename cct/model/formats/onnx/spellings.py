@@ -1,16 +1,29 @@
-"""A pattern, for ONNX's RE2, of the ways in which a cell can spell one category."""
+"""Regular expressions that match each spelling of a category inside an ONNX graph.
+
+A model stores only a category's normalised form, such as `strasse` for `Straße`, and ONNX has no
+operator for Unicode normalisation. These patterns let the graph take cells as they are written.
+"""
 
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 
-from cct.data.tables.dialect import own_value
+from cct.data.tables.dialect import label_value
 
-_SPACE = r"[\s\p{Z}]"
-_PLAIN = r"((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d\d?)?"
+_SPACE = r"[\s\p{Z}\x00\x0b\x1c-\x1f\x85]"
+"""Matches what `dialect.tidy` treats as a space or removes."""
+_PLAIN = r"((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?([012]?\d\d?|30[0-7]))?"
+"""Matches a number. Exponents stop at 307, since onnxruntime fails on a cast that overflows."""
 NUMBER = {True: rf"\s*[-+]?{_PLAIN}\s*", False: rf"\s*[-+]?(\d+|{_PLAIN}\.*)\s*"}
-"""The cells that stand for a number, by whether labels are exact."""
+"""Maps `data.exact_labels` to the pattern for a cell that is compared as a number."""
+_CHARACTERS = (range(0xD800), range(0xE000, 0x30000))
+"""These ranges hold every character that normalising changes. The gap is the surrogates."""
+_LONGEST_EXPANSION = 18
+"""Unicode normalisation expands one character into at most this many (U+FDFA)."""
+
+_LONGEST_RUN = 6
+"""A longer run of one character is split blindly, or its pattern would grow past RE2's limit."""
 
 
 def literal(text: str) -> str:
@@ -18,44 +31,51 @@ def literal(text: str) -> str:
 
 
 @cache
-def _other_forms(*, exact: bool) -> dict[str, str]:
-    """For a piece of a key, the characters that become it, as ß and ẞ become ss."""
-    forms = defaultdict[str, str](str)
-    for character in map(chr, (*range(0x21, 0xD800), *range(0xE000, 0x10000))):
-        tidied = unicodedata.normalize("NFKC", character)
-        if (piece := tidied if exact else tidied.casefold()) != character and " " not in piece:
-            forms[piece] += character
-    return dict(forms)
+def _characters_by_form(*, exact: bool) -> dict[str, str]:
+    """Maps a normalised text to the characters that turn into it, such as `ss` to `ßẞ`."""
+    characters = defaultdict[str, str](str)
+    for character in (chr(point) for points in _CHARACTERS for point in points):
+        form = unicodedata.normalize("NFKC", character)
+        form = unicodedata.normalize("NFD", form if exact else form.casefold())
+        if form != character:
+            characters[form] += character
+    return dict(characters)
 
 
-def _word(word: str, *, exact: bool) -> str:
-    forms = _other_forms(exact=exact)
-
-    def one(character: str) -> str:
-        spellings = character + forms.get(character, "")
-        composed = {unicodedata.normalize("NFD", each) for each in spellings} - set(spellings)
-        ways = [f"[{literal(spellings)}]", *(literal(each) for each in sorted(composed))]
-        return f"(?:{'|'.join(ways)})"
-
-    pieces, start = [], 0
-    while start < len(word):
-        joined = next((n for n in (3, 2) if word[start : start + n] in forms), 1)
-        piece = word[start : start + joined]
-        spelled = "".join(map(one, piece))
-        pieces.append(f"(?:{spelled}|[{literal(forms[piece])}])" if len(piece) > 1 else spelled)
-        start += joined
-    return "".join(pieces)
+def _pattern(text: str, characters: dict[str, str]) -> str:
+    """Builds a pattern for every string that normalises to `text`, by splitting `text` in two."""
+    if text == " ":
+        return f"{_SPACE}+"
+    if len(text) <= 1:
+        return text and f"[{literal(text + characters.get(text, ''))}]"
+    # Each span is a stretch of the text that one character can stand for.
+    spans = [
+        (start, end)
+        for start in range(len(text))
+        for end in range(start + 2, min(len(text), start + _LONGEST_EXPANSION) + 1)
+        if text[start:end] in characters and text[start] * (_LONGEST_RUN + 1) not in text
+    ]
+    crossing = {cut: [(a, b) for a, b in spans if a < cut < b] for cut in range(1, len(text))}
+    # A span that crosses the cut needs its own alternative, so the cut avoids spans if it can.
+    cut = min(crossing, key=lambda each: (len(crossing[each]), abs(2 * each - len(text))))
+    alternatives = [_pattern(text[:cut], characters) + _pattern(text[cut:], characters)]
+    for start, end in crossing[cut]:
+        before, after = _pattern(text[:start], characters), _pattern(text[end:], characters)
+        alternatives.append(f"{before}[{literal(characters[text[start:end]])}]{after}")
+    return f"(?:{'|'.join(alternatives)})"
 
 
 def number_of(key: str) -> float | None:
-    """The value of a category that is a number, unless a double cannot hold it exactly."""
-    value = own_value(key)
+    """Returns a category's numeric value, or None if it has none that a double holds exactly."""
+    value = label_value(key)
     is_exact = isinstance(value, float) or (isinstance(value, int) and abs(value) < 2**53)
     return float(value) if is_exact else None
 
 
 def pattern_of(keys: Iterable[str], *, exact: bool, may_end_in_dots: bool) -> str:
-    """It matches the cells to which `Dialect.key` gives one of `keys`, other than by value."""
-    ways = [f"{_SPACE}+".join(_word(word, exact=exact) for word in key.split(" ")) for key in keys]
-    ending = r"[\s\p{Z}.]" if may_end_in_dots else _SPACE
-    return f"{_SPACE}*(?:{'|'.join(ways)}){ending}*"
+    """Builds an RE2 pattern for the cells that `Dialect.key` normalises to one of `keys`."""
+    characters = _characters_by_form(exact=exact)
+    alternatives = [_pattern(unicodedata.normalize("NFD", key), characters) for key in keys]
+    dots = "." + characters["."] + characters[".."] + characters["..."]
+    ending = f"(?:{_SPACE}|[{literal(dots)}])" if may_end_in_dots else _SPACE
+    return f"{_SPACE}*(?:{'|'.join(alternatives)}){ending}*"
