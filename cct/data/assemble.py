@@ -24,6 +24,7 @@ from cct.data.splits import TEST, TRAIN, VALIDATION
 from cct.data.tables.dialect import ColumnType, place
 from cct.data.variants.paired_rows import with_variants
 from cct.spec.schema import SPLITS, ConceptSpec, DataSpec, Spec
+from cct.targets import target_of
 
 FEWEST_DISTINCT = 0.25
 """The share of distinct inputs from which equal ones count as copies: up to four of each."""
@@ -161,7 +162,7 @@ def _account(spec: Spec, rows: RawRows, codebook: Codebook) -> list[str]:
         return lines  # A built-in set, whose columns the user did not choose.
     if rows.data.split:
         lines.append(f"The column '{rows.data.split}' gives the splits.")
-    if schema.task == "none":
+    if not target_of(schema).has_head:
         lines.append("There is no target, so the sweep looks for an edit that keeps the rest.")
     if schema.positive is not None:
         lines.append(f"The positive class is '{schema.classes[schema.positive]}' (data.positive).")

@@ -15,6 +15,7 @@ from cct.data.kinds import KINDS
 from cct.data.modalities.modality import SAMPLED_CELLS
 from cct.data.tables.dialect import ColumnType
 from cct.spec.schema import SPLITS
+from cct.targets import target_of
 
 FEWEST_ROWS_OF_A_VALUE = 5
 EXAMINED_ROWS = 20_000
@@ -177,7 +178,7 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
         if is_identifier(column)
     }
     # Good predictors of a number tell its quartiles as well as a leak would tell a class.
-    if dataset.schema.task != "classification":
+    if not target_of(dataset.schema).has_classes:
         return suspects
     step = -(-len(train.labels) // EXAMINED_ROWS)
     areas = {

@@ -26,6 +26,7 @@ from cct.data.splits import REPRESENTATIVE, TEST, TRAIN, fill_splits, mixed, wit
 from cct.data.tables.dialect import Dialect, place
 from cct.data.target_column import read_target, target_columns, task_of
 from cct.spec.schema import SPLITS, Bins, ConceptSpec, DataSpec
+from cct.targets import TARGETS
 
 MOST_UNBINNED_NUMBERS = 30
 BINS_OF_ONE_COLUMN, BINS_OF_EACH_COLUMN = 4, 2
@@ -70,7 +71,8 @@ class _Labeller:
         data, frame = self.data, self.rows.frame
         task, target_column = task_of(self.rows), target_columns(self.rows)
         target = read_target(self.rows)
-        if task == "classification":
+        has_classes = TARGETS[task].has_classes
+        if has_classes:
             self._check("data.target", target, target_column, limits.CLASSES)
         binned = {name: self._edges(name, concept) for name, concept in self.concepts.items()}
         readings = {
@@ -99,7 +101,7 @@ class _Labeller:
             codes[name] = reading.recoded(codings[name].keys).clip(min=MISSING)
         schema = Schema(
             classes=tuple(target.values[code] for code in classes),
-            positive=self._positive(target, classes, split) if task == "classification" else None,
+            positive=self._positive(target, classes, split) if has_classes else None,
             task=task,
             concepts=tuple(concepts),
         )
@@ -110,7 +112,7 @@ class _Labeller:
         }
         known = data.representative_targets | (split != REPRESENTATIVE)
         target_codes = np.where(known, code_target(target, target_coding), MISSING)
-        if task == "regression":
+        if TARGETS[task].is_numeric:
             numbers = np.where(known, self.dialect.numbers(frame[self.rows.layout.target]), np.nan)
             origin = float(origin_of(numbers[_outside_test(split)])) if data.rules > 1 else 0.0
             measurements[TARGET] = (numbers - origin).astype(np.float32)[:, None]

@@ -1,19 +1,18 @@
-"""`cct apply`: running an exported model on a file."""
+"""Runs an exported model on a file and writes its predictions, for `cct apply`."""
 
 import json
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
-from torch import Tensor
 
 from cct.core.console import progress_bar, warn
 from cct.core.errors import InputError
-from cct.core.labels import Value
 from cct.core.spreadsheets import csv_bytes, is_formula
 from cct.data.kinds import kind_of
 from cct.data.layout import Layout
@@ -29,11 +28,15 @@ from cct.nn.devices import device_named, full_precision
 from cct.nn.optimisers import in_chunks
 from cct.records.migrations import is_first_release_predictions
 from cct.storage.atomic import replacing
+from cct.targets.kinds import class_columns
 
 PREDICTIONS_FORMAT = 1
-ROWS_AT_ONCE, ROWS_IN_A_GROUP = 32, 8192
+ROWS_AT_ONCE = 32
+"""A whole network runs on this many rows at a time, the default batch size for texts and images."""
+ROWS_IN_A_GROUP = 8192
+"""This many rows are predicted and written at a time, which bounds the memory for features."""
 
-Columns = dict[str, pa.Array]
+Columns = dict[str, Any]
 Advance = Callable[[int], None]
 
 
@@ -42,7 +45,7 @@ def model_rows(model: Model, inputs: Inputs, advance: Advance) -> Rows:
 
 
 def _is_earlier_output(path: Path, input_column: str | None) -> bool:
-    """Whether `cct apply` wrote this Parquet file, and no column has been added since."""
+    """Tells whether `cct apply` wrote this Parquet file and nobody has added a column since."""
     try:
         with path.open("rb") as file:
             schema = pq.ParquetFile(file).schema_arrow
@@ -76,26 +79,15 @@ def _check_output(to: Path, path: Path, layout: Layout, *, with_features: bool) 
         raise InputError(f"--to: {to} exists, and may be your data. Remove it, or name a new file.")
 
 
-def _classified(classes: list[Value], chances: Tensor) -> Columns:
-    probabilities = chances.numpy()
-    return {"prediction": pa.array(classes).take(probabilities.argmax(1))} | {
-        f"probability/{label}": pa.array(probabilities[:, code])
-        for code, label in enumerate(classes)
-    }
-
-
 def _from_new_head(
     model: Model, new: NewRows, advance: Advance, *, with_features: bool
 ) -> tuple[Columns, Columns]:
-    """The predictions, and the features."""
+    """Returns the prediction columns and, if asked for, the column of edited features."""
     concepts = model.needed_concepts(new.frame)
     rows, predictor = model_rows(model, new.inputs, advance), model.predictor
     outputs = predictor.decide(predictor.logits(rows), concepts).cpu()
-    if (task := model.codebook.schema.task) == "classification":
-        columns = _classified(model.classes, outputs.softmax(1))
-    else:
-        numbers = from_origin(outputs[:, 0], model.codebook.schema.origin)
-        columns = {} if task == "none" else {"prediction": pa.array(numbers.numpy())}
+    schema = model.codebook.schema
+    columns = model.target.columns(from_origin(outputs, schema.origin), schema)
     if not with_features:
         return columns, {}
     features = (
@@ -114,7 +106,7 @@ def _from_own_head(model: EditedModel, inputs: Inputs, advance: Advance) -> Colu
         advance(len(logits))
     if is_classifier:
         outputs = model.network.probabilities(torch.cat(parts))
-        return _classified(list(map(model.network.output_name, range(outputs.shape[1]))), outputs)
+        return class_columns(list(map(model.network.output_name, range(outputs.shape[1]))), outputs)
     return {"prediction": pa.array(map(model.network.output_name, torch.cat(parts).tolist()))}
 
 
@@ -162,9 +154,9 @@ def apply_model(
     with_features: bool,
     device: str = "auto",
 ) -> int:
-    """Write one row for each input row, in order, and return how many."""
+    """Writes one prediction for each input row, in order, and returns the number of rows."""
     if isinstance(model, Model):
-        with_features |= model.codebook.schema.task == "none"
+        with_features |= not model.target.has_head
     elif with_features:
         raise InputError(
             "--features: a model that was edited in place has no one layer. Remove it."

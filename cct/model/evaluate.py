@@ -1,4 +1,4 @@
-"""`cct evaluate`: scoring an exported model on new labelled rows."""
+"""Scores an exported model on new labelled rows, for `cct evaluate`."""
 
 from pathlib import Path
 
@@ -55,15 +55,15 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     frame = frame.rename(columns={find_column(frame.columns, name): name for name in wanted})
     check_calculated(frame, [name for name in wanted if name in frame])
     target, concepts, measurements = _target(codebook, frame, path), {}, {}
-    if codebook.schema.task == "regression":
+    if target_of(codebook.schema).is_numeric:
         numbers = layout.dialect.numbers(frame[layout.target]) - codebook.schema.origin
         measurements[TARGET] = numbers.astype(np.float32)[:, None]
-    continuous = {concept.name for concept in codebook.schema.concepts if concept.continuous}
     for name, coding in codebook.concepts.items():
-        if (codes := codebook.read_concept(name, frame)) is not None:
+        codes = codebook.read_concept(name, frame)
+        if codes is not None:
             concepts[name] = codes.clip(min=MISSING)
             if unseen := (codes == UNSEEN).sum():
-                known = next(c.values for c in codebook.schema.concepts if c.name == name)
+                known = codebook.schema.concept(name).values
                 warn(
                     f"{unseen:,} rows have a value of '{name}' that training did "
                     f"not, and are left out of its metrics. Its values are {listing(known)}."
@@ -73,7 +73,7 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
                     f"{unlabelled:,} of {(target != MISSING).sum():,} rows have no label for "
                     f"'{name}'. Its gaps and leakage rest on the other rows."
                 )
-            if name in continuous:
+            if codebook.schema.concept(name).continuous:
                 measurements[name] = read_measurements(frame, coding.columns, layout)
         else:
             warn(f"{path} has no labels for '{name}', so its metrics are left out.")
@@ -89,7 +89,7 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
 def evaluate_model(
     model: Model, path: Path, root: Path | None, labels_file: Path | None, device: str = "auto"
 ) -> tuple[int, Intervals]:
-    """The number of rows scored, and every metric that their labels allow."""
+    """Returns the number of rows scored, and every metric that their labels allow."""
     codebook = model.codebook
     context = Context(device=device_named(device)).for_stage("audit", 0)
     new = read_new_rows(model, path, root, labels_file, with_target=True)

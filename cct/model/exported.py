@@ -1,4 +1,4 @@
-"""The exported model: the source and the very predictor that a trial scored."""
+"""The exported model, which joins a feature extractor to the edit and head that were scored."""
 
 import warnings
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 import cct.heads
 import cct.methods
-import cct.sources.load  # noqa: F401 - a stored part is found by the kind that its class declares
+import cct.sources.load  # noqa: F401 - importing these registers the classes of stored modules
 from cct.core.errors import InputError, InputWarning, listing
 from cct.core.labels import MISSING, Codes, Value
 from cct.data.dataset import Codebook
@@ -24,21 +24,36 @@ from cct.sources.backbone import Tensors
 from cct.sources.source import Source
 from cct.storage.storable import Storable
 from cct.targets import target_of
+from cct.targets.kinds import Target
 
 
 class Model(Storable, kind="model"):
-    """An exported model: a frozen `torch.nn.Module` from raw input to logits.
+    """A trained model, as a frozen `torch.nn.Module` that takes raw inputs.
 
-    A batch is a DataFrame or a list of dicts for a table, a list of paths or PIL images, a list
-    of texts, or an array of vectors. Logits have the shape (rows, classes). For a numeric target
-    it returns predictions of shape (rows, 1), and without a target the edited features.
+    Get one from `cct.load_model`. It holds the preprocessing, the pretrained feature extractor,
+    the edit that suppresses concepts, and the head that predicts the target.
 
-    >>> model = load_model(sweep_folder / "model")
-    >>> model.classes
-    ['no', 'yes']
-    >>> rows = [{"income": 70, "distance": 5, "age": 30, "channel": "web"}]
-    >>> model(rows).shape, model.predict(rows)
-    (torch.Size([1, 2]), ['yes'])
+    Calling the model, `predict` and `predict_proba` take `inputs` and, optionally, `labels`.
+    `inputs` is a batch: a DataFrame or a list of dicts for a table, a list of paths or PIL images,
+    a list of texts, or an array of vectors. `labels` maps a concept's column to each row's value.
+    Only the baseline `group_thresholds` needs it, and only if `inputs` lacks that column.
+
+    Args:
+        source: The preprocessing and the feature extractor.
+        predictor: The edit and the head.
+        layer: The layer of `source` whose features are edited. It is None if the head reads only
+            the encoded input.
+        codebook: How the training data's columns and labels were read, as stored in `model.json`.
+
+    Example:
+        >>> model = load_model(sweep_folder / "model")
+        >>> model.classes
+        ['no', 'yes']
+        >>> rows = [{"income": 70, "distance": 5, "age": 30, "channel": "web"}]
+        >>> model.predict(rows)
+        ['yes']
+        >>> model.predict_proba(rows).shape
+        (1, 2)
     """
 
     def __init__(
@@ -56,9 +71,12 @@ class Model(Storable, kind="model"):
 
     @property
     def classes(self) -> list[Value]:
-        """Empty unless the target is classes."""
-        schema = self.codebook.schema
-        return list(schema.classes) if schema.task == "classification" else []
+        """Lists the class labels in the order of the outputs. Only a classifier has any."""
+        return list(self.codebook.schema.classes) if self.target.has_classes else []
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.codebook.schema)
 
     @property
     def needed_layers(self) -> list[str]:
@@ -69,12 +87,12 @@ class Model(Storable, kind="model"):
         return self.source.encoder
 
     def rows(self, layers: dict[str, Tensor]) -> Rows:
-        """The predictor's input, on its device."""
+        """Collects the layers that the predictor reads, and moves them to its device."""
         device = next(iter(self.predictor.target.state_dict().values())).device
         return Rows.of(layers, self.layer, self.predictor.target.own is not None, device)
 
     def needed_concepts(self, labels: Any) -> dict[str, Codes]:
-        """The concept codes needed to predict. Empty except for `group_thresholds`."""
+        """Encodes the concept labels that a model with per-group thresholds needs to predict."""
         if (thresholds := self.predictor.thresholds) is None:
             return {}
         codes = self.codebook.read_concept(thresholds.concept, pd.DataFrame(labels))
@@ -87,7 +105,7 @@ class Model(Storable, kind="model"):
         return {thresholds.concept: codes.clip(min=MISSING)}
 
     def train(self, mode: bool = True) -> Self:
-        """The model is frozen, and stays in evaluation mode inside a parent that trains."""
+        """Keeps the model in evaluation mode, even inside a parent module that is training."""
         return super().train(False)
 
     def _batch(self, inputs: Any) -> Any:
@@ -97,14 +115,19 @@ class Model(Storable, kind="model"):
         return inputs
 
     def _rows_of(self, inputs: Any) -> Rows:
-        rows = self.rows(self.source(inputs := self._batch(inputs), self.needed_layers))
-        for warning in self.encoder.unfamiliar(inputs).values():
+        batch = self._batch(inputs)
+        rows = self.rows(self.source(batch, self.needed_layers))
+        for warning in self.encoder.unfamiliar(batch).values():
             warnings.warn(warning, InputWarning, stacklevel=2)
         return rows
 
     def forward(self, inputs: Any, labels: Any = None) -> Tensor:
-        """`labels` maps a concept to its values. Only the baseline `group_thresholds` needs it."""
-        if self.codebook.schema.task == "none":
+        """Returns logits of shape (rows, classes).
+
+        A regression model returns predictions of shape (rows, 1). A model without a target returns
+        its edited features.
+        """
+        if not self.target.has_head:
             return self.features(inputs)
         is_table = bool(self.codebook.input_columns) or isinstance(inputs, pd.DataFrame)
         concepts = self.needed_concepts(inputs if labels is None and is_table else labels)
@@ -112,30 +135,29 @@ class Model(Storable, kind="model"):
         return from_origin(outputs, self.codebook.schema.origin)
 
     def features(self, inputs: Any) -> Tensor:
-        """The edited features, of shape (rows, width)."""
+        """Returns the features after the concepts are suppressed, with shape (rows, width)."""
         return self.predictor.representation(self._rows_of(inputs))
 
     @torch.no_grad()
     def predict(self, inputs: Any, labels: Any = None) -> list[Value]:
-        """One of `classes`, or a number, for each row."""
-        if (schema := self.codebook.schema).task == "none":
+        """Returns a class label, or for regression a number, for each row."""
+        if not self.target.has_head:
             raise InputError("This model has no target, and only edits. Call `features`.")
-        predicted, classes = target_of(schema).decide(self(inputs, labels)).tolist(), self.classes
-        return [classes[code] for code in predicted] if classes else predicted
+        return self.target.named(self.target.decide(self(inputs, labels)), self.codebook.schema)
 
     @torch.no_grad()
     def predict_proba(self, inputs: Any, labels: Any = None) -> NDArray[np.float64]:
-        """Probabilities of shape (rows, classes), in the order of `classes`."""
+        """Returns probabilities of shape (rows, classes), in the order of `classes`."""
         if not self.classes:
             raise InputError("This model has no classes. Call `predict` or `features`.")
         return self(inputs, labels).cpu().double().softmax(1).numpy()
 
     def preprocess(self, inputs: Any) -> Tensors:
-        """A batch as the named tensors that `to_module()` takes."""
+        """Turns a raw batch into the named tensors that the module from `to_module()` takes."""
         return self.source.preprocess(self._batch(inputs), self.needed_layers)
 
     def to_module(self) -> nn.Module:
-        """The rest of the model, which `torch.export` and `torch.jit.trace` can record."""
+        """Returns the model without its preprocessing, for `torch.export` or `torch.jit.trace`."""
         if (thresholds := self.predictor.thresholds) is not None:
             raise InputError(
                 f"This model needs each row's '{thresholds.concept}', so it is no function of "

@@ -1,4 +1,4 @@
-"""The two files of a model in cct's own format."""
+"""Writing an exported model as `model.json` and `model.safetensors`."""
 
 import hashlib
 from contextlib import ExitStack
@@ -18,16 +18,17 @@ Files = dict[str, bytes]
 
 
 def model_files(artifact: Artifact, about: dict[str, Any]) -> dict[str, bytes]:
-    """The model's files by name. The description comes last, as it marks a complete model."""
+    """Returns each file's contents by name. The JSON is last, as it marks the model complete."""
     weights = safetensors.torch.save(artifact.tensors)
     description = {"format": MODEL_FORMAT, **about, "sha256": hashlib.sha256(weights).hexdigest()}
     return {WEIGHTS_FILE: weights, DESCRIPTION_FILE: json_bytes(description | artifact.notes)}
 
 
 def write_files(files: dict[str, bytes], folder: Path) -> None:
-    """Write all files or none. The folder, which may be a link, is never replaced."""
+    """Writes all files or none. The folder, which may be a link, is never replaced."""
     with ExitStack() as undo:
         for name, content in files.items():
-            write_bytes(path := folder.resolve() / name, content)
+            path = folder.resolve() / name
+            write_bytes(path, content)
             undo.callback(path.unlink)
         undo.pop_all()

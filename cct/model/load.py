@@ -1,4 +1,4 @@
-"""Opening a model in cct's own format."""
+"""Loading a model that was exported as `model.json` and `model.safetensors`."""
 
 import hashlib
 import json
@@ -31,26 +31,38 @@ def announce_code(where: object) -> None:
 
 
 def load_model(path: str | os.PathLike[str], *, allow_code: bool = True) -> AnyModel:
-    """Open the exported model in a folder or at a URI, frozen and on the CPU.
+    """Open an exported model, frozen and on the CPU.
 
-    A model with `python:` parts runs their code. With `allow_code=False` it is refused instead.
+    Args:
+        path: The folder or URI that holds `model.json`, such as `runs/spec/model`.
+        allow_code: Whether to run the Python code that a model with a `python:` source or method
+            carries. If false, such a model is refused.
 
-    >>> load_model(sweep_folder / "model", allow_code=False).training
-    False
+    Returns:
+        A `cct.Model`, or a `cct.EditedModel` if the sweep edited a network's weights in place.
+
+    Raises:
+        InputError: If the model is missing or damaged, or carries code that is not allowed.
+
+    Example:
+        >>> model = load_model(sweep_folder / "model", allow_code=False)
+        >>> model.predict([{"income": 70, "distance": 5, "age": 30, "channel": "web"}])
+        ['yes']
     """
-    with local_copy(location := os.fspath(path), DESCRIPTION_FILE, WEIGHTS_FILE) as folder:
+    location = os.fspath(path)
+    with local_copy(location, DESCRIPTION_FILE, WEIGHTS_FILE) as folder:
         return load_folder(folder, shown(location), allow_code=allow_code)
 
 
 def load_files(files: Files) -> AnyModel:
-    """A model that cct has just made, opened as a user's would be."""
+    """Loads a model from its files' contents, by the same code that loads a user's folder."""
     with TemporaryDirectory(prefix="cct-model-") as scratch:
         write_files(files, Path(scratch))
         return load_folder(Path(scratch), None, allow_code=True)
 
 
 def _checked_weights(path: Path, checksum: str | None) -> dict[str, Tensor]:
-    """The first release's models have no checksum."""
+    """Loads the weights and verifies their checksum. Models from the first release have none."""
     with path.open("rb") as file:
         if checksum and hashlib.file_digest(file, "sha256").hexdigest() != checksum:
             raise InputError(
@@ -61,7 +73,10 @@ def _checked_weights(path: Path, checksum: str | None) -> dict[str, Tensor]:
 
 
 def load_folder(folder: Path, name: str | None, *, allow_code: bool) -> AnyModel:
-    """`name` is the folder as the user knows it, or None for one that cct has just written."""
+    """Loads the model in a local folder.
+
+    `name` is the location to show in messages. It is None for a folder that cct has just written.
+    """
     if not (folder / DESCRIPTION_FILE).is_file():
         inner = (folder / "model" / DESCRIPTION_FILE).is_file()
         fix = (
@@ -83,10 +98,8 @@ def load_folder(folder: Path, name: str | None, *, allow_code: bool) -> AnyModel
             if name is not None:
                 announce_code(name)
         with torch.random.fork_rng(devices=[]):
-            stored, is_edited = (
-                Artifact(weights, {"module": upgraded_model(notes["module"])}),
-                notes["module"]["kind"] == EditedModel.kind,
-            )
+            stored = Artifact(weights, {"module": upgraded_model(notes["module"])})
+            is_edited = notes["module"]["kind"] == EditedModel.kind
             model = unpack(stored, EditedModel) if is_edited else unpack(stored, Model)
         if any(isinstance(m, Standardiser) and not m.scale.all() for m in model.modules()):
             raise ValueError("it would divide by zero")

@@ -32,7 +32,7 @@ def _needed(model: AnyModel) -> list[str]:
 
 
 def _respelled(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
-    """A text file's categories and labels, spelled as in the typed table that trained the model."""
+    """Respells a text file's categories to match the typed table that the model was trained on."""
     codebook, known = model.codebook, dict[str, list[str]]()
     if isinstance(encoder := model.encoder, TableEncoder):
         known = {

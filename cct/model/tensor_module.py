@@ -1,4 +1,4 @@
-"""A model without its preprocessing, for `torch.export` and tracing."""
+"""Modules that run a model on tensors, without preprocessing, so that torch can trace them."""
 
 import copy
 
@@ -12,15 +12,18 @@ from cct.nn.flows import DenseMixing
 from cct.sources.backbone import Tensors
 from cct.sources.source import Source
 from cct.sources.whole.network import Network
+from cct.targets import target_of
 
 
 def layers_read_by(predictor: Predictor, layer: str | None) -> list[str]:
-    own = [] if predictor.target.own is None else [INPUT_LAYER]
-    return list(dict.fromkeys(own + ([] if layer is None else [layer])))
+    layers = [] if predictor.target.own is None else [INPUT_LAYER]
+    if layer is not None and layer not in layers:
+        layers.append(layer)
+    return layers
 
 
 def from_origin(outputs: Tensor, origin: float) -> Tensor:
-    """Predictions in the target's own unit. Far from zero, that takes double precision."""
+    """Adds back the offset that was subtracted from a numeric target, in double precision."""
     if not origin:
         return outputs
     return outputs.double() + torch.tensor(origin, dtype=torch.double, device=outputs.device)
@@ -40,7 +43,7 @@ class NewHeadModule(nn.Module):
     def forward(self, tensors: Tensors) -> Tensor:
         layers = self.source.traceable_layers(tensors, layers_read_by(self.predictor, self.layer))
         rows = Rows(None if self.layer is None else layers[self.layer], layers.get(INPUT_LAYER))
-        if self.schema.task == "none":
+        if not target_of(self.schema).has_head:
             return self.predictor.representation(rows)
         return from_origin(self.predictor(rows), self.schema.origin)
 

@@ -1,4 +1,4 @@
-"""The kinds of target: classes, a number, or none."""
+"""The kinds of prediction target: a class, a number, or no target at all."""
 
 from cct.core.labels import Schema, TaskKind
 from cct.targets.kinds import Classes, NoTarget, Number, Target

@@ -1,5 +1,6 @@
-"""What a head learns from each kind of target, and how its outputs become predictions."""
+"""How a head is trained on each kind of target, and how its outputs become predictions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,62 +9,108 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
-from cct.core.labels import Labels, Schema, contingency
+from cct.core.labels import Labels, Schema, Value, contingency
 
 Predicted = NDArray[Any]
-"""A class's code, or a number, for each row."""
+"""Predictions hold one class index, or one number, for each row."""
 COLLAPSED_SHARE = 0.98
+"""A classifier has collapsed if it gives one label to this share of every class.
+
+The share is below 1 so that a few stray predictions do not hide a constant model.
+"""
 COLLAPSED_SPREAD = 0.02
+"""A regressor has collapsed if its predictions' standard deviation is below this share of the
+target's. Such a model explains at most 4% of the target's variance.
+"""
+
+
+def class_columns(classes: Sequence[Value], probabilities: Tensor) -> dict[str, Any]:
+    """Returns a table's columns for the most likely class and for each class's probability."""
+    values = probabilities.numpy()
+    columns = {"prediction": np.array(classes)[values.argmax(1)]}
+    return columns | {f"probability/{label}": values[:, n] for n, label in enumerate(classes)}
 
 
 class Target:
+    """Defines the loss, the predictions and the default metrics for one kind of target."""
+
     headline: str
-    """The metric that an answer gives first."""
+    """Names the metric that a sweep's printed result shows first."""
     objective: str
-    """The default objective."""
+    """Names the metric that a sweep maximises if the spec names none."""
+    output_name: str
+    """Names what an exported model outputs, as in its ONNX graph."""
+    has_head = True
+    """Is false if the model predicts nothing and outputs its edited features."""
+    has_classes = False
+    is_numeric = False
     watched_figure = ""
-    """The name of `watched_score` among an epoch's figures."""
+    """Names the entry under which `watched_score` is logged after each epoch."""
 
     def outputs(self, schema: Schema) -> int:
+        """Returns the number of outputs that a head needs."""
         return 1
 
     def truth(self, labels: Labels, schema: Schema) -> Tensor:
-        """What a head is trained to give."""
+        """Returns the labels in the form that `loss` takes."""
         return torch.from_numpy(labels.target)
 
     def known(self, labels: Labels) -> Predicted:
-        """The predictions of a perfect model."""
+        """Returns the predictions that a perfect model would make."""
         return labels.target
 
     def loss(self, outputs: Tensor, truth: Tensor, class_weights: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
     def watched_score(self, outputs: Tensor, truth: Tensor) -> float:
-        """Early stopping compares trials by it. Higher is better."""
+        """Returns the validation score that early stopping compares. Higher is better."""
         raise NotImplementedError
 
     def decide(self, outputs: Tensor) -> Predicted:
         return outputs.argmax(1).cpu().numpy()
 
+    def served(self, outputs: Tensor) -> Tensor:
+        """Turns raw outputs into the probabilities, numbers or features that users get."""
+        return outputs
+
+    def named(self, predicted: Predicted, schema: Schema) -> list[Value]:
+        """Returns predictions as the user's class labels, or as plain numbers."""
+        return list(predicted.tolist())
+
+    def columns(self, outputs: Tensor, schema: Schema) -> dict[str, Any]:
+        """Returns the prediction columns that `cct apply` writes for a model's raw outputs."""
+        return {}
+
     def is_collapsed(self, predicted: Predicted, labels: Labels, schema: Schema) -> bool:
-        """Whether the predictions hardly depend on the row."""
+        """Tells whether the model predicts nearly the same value for every row."""
         return False
 
     def outcomes(self, outputs: Tensor, softness: float) -> Tensor:
-        """A smooth stand-in for the predictions, whose means the gaps compare.
+        """Returns differentiable predictions, whose group means give the fairness gaps.
 
-        A decision within about `softness` log-odds of a tie counts as divided.
+        For classes, `softness` is the temperature of the softmax.
         """
         raise NotImplementedError
 
     def regret(self, shifted: Tensor, outputs: Tensor, softness: float) -> Tensor:
-        """The mean cost of predicting from `shifted`, if `outputs` are right about the rows."""
+        """Returns the expected loss of predicting from `shifted` if `outputs` are calibrated."""
         raise NotImplementedError
 
 
 class Classes(Target):
     headline, objective = "accuracy", "group_balanced_accuracy"
     watched_figure = "validation_balanced_accuracy"
+    output_name = "probabilities"
+    has_classes = True
+
+    def served(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(1)
+
+    def named(self, predicted: Predicted, schema: Schema) -> list[Value]:
+        return [schema.classes[code] for code in predicted]
+
+    def columns(self, outputs: Tensor, schema: Schema) -> dict[str, Any]:
+        return class_columns(schema.classes, self.served(outputs))
 
     def outputs(self, schema: Schema) -> int:
         return len(schema.classes)
@@ -83,7 +130,7 @@ class Classes(Target):
         return bool((shares.min(0) >= COLLAPSED_SHARE).any())
 
     def outcomes(self, outputs: Tensor, softness: float) -> Tensor:
-        # Along the first axis, a softmax over a few classes is many times as fast.
+        # With few classes, torch's softmax is much faster along the first axis than the last.
         return (outputs.T.contiguous() / softness).softmax(0).T
 
     def regret(self, shifted: Tensor, outputs: Tensor, softness: float) -> Tensor:
@@ -92,10 +139,18 @@ class Classes(Target):
 
 
 class Number(Target):
-    """Heads learn it in standard deviations, and are then scaled to its own unit."""
+    """A regression target. Heads learn it standardised, and are rescaled to its unit afterwards."""
 
     headline, objective = "r2", "group_balanced_r2"
     watched_figure = "validation_r2"
+    output_name = "prediction"
+    is_numeric = True
+
+    def served(self, outputs: Tensor) -> Tensor:
+        return outputs[:, 0]
+
+    def columns(self, outputs: Tensor, schema: Schema) -> dict[str, Any]:
+        return {"prediction": self.served(outputs).numpy()}
 
     def truth(self, labels: Labels, schema: Schema) -> Tensor:
         return torch.from_numpy((labels.numbers - schema.mean) / schema.spread).float()
@@ -123,6 +178,11 @@ class Number(Target):
 
 
 class NoTarget(Target):
-    """The model is its edit. Every row is of one class, so that groups are a concept's values."""
+    """Stands in for the target in a sweep that only erases concepts and trains no head.
+
+    All rows count as one class, so a concept's values alone form the groups.
+    """
 
     headline = objective = "neighbours_kept"
+    output_name = "features"
+    has_head = False

@@ -1,1 +1,1 @@
-"""A model as an ONNX graph, with the lines that feed it."""
+"""Exporting a model as an ONNX graph, together with Python code that serves the graph."""

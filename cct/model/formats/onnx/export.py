@@ -1,4 +1,4 @@
-"""Writing `model.onnx`, and comparing it with the model."""
+"""Writing `model.onnx`, and checking that it predicts what the PyTorch model does."""
 
 import copy
 import logging
@@ -27,22 +27,27 @@ from cct.sources.backbone import ENCODED, TOKEN_MASK, Tensors
 from cct.storage.atomic import json_bytes
 
 OPSET, IR_VERSION = 20, 10
-OUTPUTS = {"classification": "probabilities", "regression": "prediction", "none": "features"}
+"""Opset 20 is the first with `RegexFullMatch`, which tables need to match their categories.
+
+The IR version is pinned because onnxruntime refuses files newer than it knows.
+"""
 COMPARED_SHARE = 0.99
-"""Of the sample's rows. Rounding can put a rare one on the other side of a tree's threshold."""
-ALONE = 3
+"""This share of the sample rows must agree between ONNX and PyTorch.
+
+The rest may differ, because rounding can move a row across a decision tree's threshold.
+"""
+SINGLE_ROWS = 3
+"""This many rows are also checked in batches of one. Three let the median ignore one outlier."""
 
 
 def _output(model: AnyModel) -> str:
-    return OUTPUTS[model.codebook.schema.task if isinstance(model, Model) else "classification"]
+    return model.target.output_name if isinstance(model, Model) else "probabilities"
 
 
 def _finished(model: AnyModel, outputs: Tensor) -> Tensor:
     if not isinstance(model, Model):
         return model.network.probabilities(outputs)
-    if _output(model) == "probabilities":
-        return outputs.softmax(1)
-    return outputs[:, 0] if _output(model) == "prediction" else outputs
+    return model.target.served(outputs)
 
 
 class _Served(nn.Module):
@@ -66,7 +71,10 @@ def _quiet() -> Iterator[None]:
 
 
 def _sample(model: AnyModel) -> Any:
-    """Made-up vectors get the scale of the real ones, or they would only saturate the model."""
+    """Makes a batch of random inputs.
+
+    Vectors get the training data's scale, or they would saturate the model.
+    """
     sample = model.encoder.sample()
     if (
         isinstance(model, Model)
@@ -109,7 +117,7 @@ def _recorded(model: AnyModel, tensors: Tensors) -> Any:
 
 def _with_table(recorded: Any, encoder: TableEncoder, output: str) -> Any:
     onnx = require("onnx")
-    # A column may have any name, so the other values' names are put out of its way.
+    # Columns become graph inputs and may have any name, so choose names that clash with none.
     prefix = "cct/"
     while any(name.startswith(prefix) for name in encoder.columns):
         prefix = f"_{prefix}"
@@ -129,8 +137,8 @@ def _with_table(recorded: Any, encoder: TableEncoder, output: str) -> Any:
     return onnx.helper.make_model(graph, opset_imports=recorded.opset_import, ir_version=IR_VERSION)
 
 
-def _plain(proto: Any) -> Any:
-    """With named axes, and without the exporter's notes, which hold this machine's paths."""
+def _cleaned(proto: Any) -> Any:
+    """Names the dynamic axes, and removes the exporter's metadata, which holds local paths."""
     graph = proto.graph
     for value in (*graph.input, *graph.output):
         for axis, name in zip(value.type.tensor_type.shape.dim, ("rows", "tokens"), strict=False):
@@ -145,7 +153,7 @@ def _drop_notes(graph: Any) -> None:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
     for attribute in (each for node in graph.node for each in node.attribute):
-        if attribute.HasField("g"):  # The body of a loop or a branch.
+        if attribute.HasField("g"):  # A loop or a branch holds a subgraph.
             _drop_notes(attribute.g)
 
 
@@ -160,7 +168,7 @@ class OnnxFormat(Format):
             proto = _recorded(model, tensors)
             if isinstance(model.encoder, TableEncoder):
                 proto = _with_table(proto, model.encoder, output)
-            onnx.save(_plain(proto), folder / "model.onnx")
+            onnx.save(_cleaned(proto), folder / "model.onnx")
         except Exception as error:  # The exporter raises whatever the model's code does.
             cause = (
                 str(error)
@@ -178,13 +186,16 @@ class OnnxFormat(Format):
         return f"{lines}  # One column for each entry of classes.json."
 
     def difference(self, model: AnyModel, folder: Path, lines: str) -> float:
-        """For numbers and features, as a share of their size."""
+        """Returns how far the ONNX outputs are from the model's, on a sample batch.
+
+        The difference is absolute for probabilities, and relative for numbers and features.
+        """
         batch, output = _sample(model), _output(model)
         with warnings.catch_warnings(action="ignore"):  # The sample has unseen categories.
             expected = _finished(model, model(batch)).numpy()
         try:
             predict = run_lines(lines, folder)["predict"]
-            alone = [predict(batch[n : n + 1]) for n in range(ALONE)]
+            alone = [predict(batch[n : n + 1]) for n in range(SINGLE_ROWS)]
             found = np.concatenate([predict(batch), *alone])
         except Exception as error:  # onnxruntime's errors share no base class.
             raise InputError(
@@ -193,8 +204,10 @@ class OnnxFormat(Format):
             ) from error
         origin = model.codebook.schema.origin if isinstance(model, Model) else 0
         size = 1 if output == "probabilities" else max(1e-12, abs(expected - origin).max())
-        by_row = abs(found - np.concatenate([expected, expected[:ALONE]])).reshape(len(found), -1)
-        # Rows alone are few, so they must not hide among the rare ones.
+        by_row = abs(found - np.concatenate([expected, expected[:SINGLE_ROWS]])).reshape(
+            len(found), -1
+        )
+        # Single-row batches are judged apart: they are so few that the quantile would skip them.
         whole, single = np.split(by_row.max(1) / size, [len(expected)])
         return float(
             np.max([np.quantile(whole, COMPARED_SHARE, method="higher"), np.median(single)])

@@ -1,4 +1,4 @@
-"""`TableEncoder` as ONNX nodes, so that the graph takes raw columns."""
+"""Rebuilds `TableEncoder` from ONNX nodes, so that the exported graph takes raw columns."""
 
 import math
 from typing import Any
@@ -15,10 +15,16 @@ TRUTHS = ("true", "false", "True", "False", "1", "0")
 
 
 class TableGraph:
-    """Numbers are doubles, categories strings, and dates int64 seconds since 1970."""
+    """Builds the ONNX nodes that encode a table's columns.
+
+    Number columns come in as doubles, categories as strings, and dates as int64 seconds since 1970.
+    """
 
     def __init__(self, encoder: TableEncoder, output: str, prefix: str) -> None:
-        """No column's name starts with `prefix`, which the names of the values in between do."""
+        """`prefix` starts the name of every intermediate value.
+
+        No column name may start with it.
+        """
         self._prefix = prefix
         self._onnx, self._dialect = require("onnx"), encoder.dialect
         self._types = self._onnx.TensorProto
@@ -32,13 +38,14 @@ class TableGraph:
         for name, column in encoder.columns.items():
             kind, encode = kinds[column["type"]]
             self.inputs.append(self._onnx.helper.make_tensor_value_info(name, kind, ["rows"]))
-            own, is_missing = encode(self._node("Unsqueeze", name, np.array([1])), column)
-            own += [is_missing] * column["flags_missing"]
-            blocks += [self._node("Cast", block, to=self._types.FLOAT) for block in own]
+            encoded, is_missing = encode(self._node("Unsqueeze", name, np.array([1])), column)
+            if column["flags_missing"]:
+                encoded.append(is_missing)
+            blocks += [self._node("Cast", block, to=self._types.FLOAT) for block in encoded]
         self.nodes.append(self._onnx.helper.make_node("Concat", blocks, [output], axis=1))
 
     def _node(self, operator: str, *given: Any, **attributes: Any) -> str:
-        """Each of `given` is a value's name, or else a constant."""
+        """Adds a node and returns its output's name. Inputs that are not names become constants."""
         names = []
         for each in given:
             names.append(each if isinstance(each, str) else f"{self._prefix}c{len(self.constants)}")
@@ -69,8 +76,8 @@ class TableGraph:
         days = self._node(
             "Div", self._node("Cast", seconds, to=self._types.DOUBLE), float(SECONDS_IN_A_DAY)
         )
-        # Older runtimes have no cosine for doubles. The angle is rounded as the encoder rounds it,
-        # because a tree may split on what is left of a sine that should be zero.
+        # Older runtimes have no cosine for doubles, so a shifted sine stands in. The operations are
+        # in the encoder's order, because a decision tree may split on a sine's rounding error.
         turns = self._node("Mul", days, math.tau)
         waves = [
             self._node("Sin", self._node("Add", self._node("Div", turns, float(cycle)), phase))
@@ -104,7 +111,7 @@ class TableGraph:
         return blocks, is_missing
 
     def _as_numbers(self, cells: str) -> str:
-        """The cells' values, so that 1e3 is the category 1000. NaN where a cell is no number."""
+        """Parses cells as numbers, so that `1e3` matches the category 1000. Others give NaN."""
         is_number = self._matches(cells, NUMBER[self._dialect.exact_labels])
         texts = self._node("Where", is_number, cells, np.array("nan", object))
         return self._node("Cast", texts, to=self._types.DOUBLE)
