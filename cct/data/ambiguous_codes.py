@@ -1,4 +1,4 @@
-"""Refusing categories that a text file, which has no types, leaves open to two readings."""
+"""Refusing category values that are ambiguous in a file without types, such as CSV."""
 
 import re
 
@@ -20,7 +20,7 @@ def _texts(column: pd.Series, layout: Layout) -> set[str]:
 
 
 def check_na_is_a_gap(column: pd.Series, layout: Layout) -> None:
-    """Among codes such as EU and APAC, `NA` may be a group that no figure would then cover."""
+    """Refuses `NA` among short codes such as EU, where it may mean a region or a missing value."""
     texts, dialect = _texts(column, layout), layout.dialect
     if "NA" not in texts or "na" in map(fold, (*dialect.missing, *dialect.not_missing)):
         return
@@ -33,7 +33,7 @@ def check_na_is_a_gap(column: pd.Series, layout: Layout) -> None:
 
 
 def check_codes_stay_apart(column: pd.Series, layout: Layout) -> None:
-    """Among codes such as V45, 250.1 and 250.10 are two categories but would be read as one."""
+    """Refuses codes such as 250.1 and 250.10 beside V45, as they would be merged as one number."""
     texts = _texts(column, layout)
     if not any(re.search(r"[A-Za-z]\d", text) for text in texts):
         return

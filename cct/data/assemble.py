@@ -1,4 +1,4 @@
-"""From a spec to a `Dataset`: labels coded, inputs typed, rows split."""
+"""Builds a `Dataset` from a spec: reads the files, encodes the labels and splits the rows."""
 
 from collections import Counter
 from typing import Any
@@ -27,13 +27,16 @@ from cct.spec.schema import SPLITS, ConceptSpec, DataSpec, Spec
 from cct.targets import target_of
 
 FEWEST_DISTINCT = 0.25
-"""The share of distinct inputs from which equal ones count as copies: up to four of each."""
+"""Equal inputs are treated as duplicates only if at least this share of inputs is distinct.
+
+Below that, the data is mostly stock phrases, which will recur in new rows too.
+"""
 
 
 def load_dataset(spec: Spec) -> Dataset:
     varied = {name: concept for name, concept in spec.concepts.items() if concept.has_variants}
     columns = {name: str(concept.pairs) for name, concept in varied.items() if concept.pairs}
-    # Variants stay in one split, and their column is no input.
+    # Rows with one pair id must stay in one split, and the id column must not be a model input.
     data = spec.data
     if columns:
         drop = list(dict.fromkeys([*data.drop, *columns.values()]))
@@ -44,7 +47,7 @@ def load_dataset(spec: Spec) -> Dataset:
     dataset, pair_ids = _with_label_columns(
         spec.model_copy(update={"data": data, "concepts": labelled}), columns
     )
-    # Copies of rows come last, because they have no value in a column of pairs.
+    # Concepts that generate new rows come last, because generated rows have no pair id.
     for name in sorted(varied, key=lambda each: each not in columns):
         dataset = with_variants(dataset, name, varied[name], pair_ids.get(name, {}), data.seed)
     return dataset
@@ -53,7 +56,7 @@ def load_dataset(spec: Spec) -> Dataset:
 def _with_label_columns(
     spec: Spec, pair_columns: dict[str, str]
 ) -> tuple[Dataset, dict[str, dict[str, Codes]]]:
-    """The data set, and for each of `pair_columns` its codes in each split."""
+    """Returns the data set, and the pair ids in each split for each of `pair_columns`."""
     read_rows = gather(spec)
     rows, unlabelled = _without_unlabelled_splits(read_rows)
     for_source, rows = set_source_rows_aside(spec, rows)
@@ -72,7 +75,7 @@ def _with_label_columns(
 
     used = labelled.split != MISSING
     inputs, hashes = read(rows.take(used).frame)
-    # A table's rows are often equal by chance. Equal texts, images and vectors are copies.
+    # Table rows are often equal by chance, so only texts, images and vectors count as duplicates.
     copies = None if modality.reads_every_column else _copies(rows, labelled.split, hashes)
     if copies is not None:
         labelled = label_rows(spec.data, concepts, rows, [*pairs.values(), copies])
@@ -112,9 +115,10 @@ def _with_label_columns(
 
 
 def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | None:
-    """A code that equal inputs share, if carving put a copy of a scored row in another split.
+    """Gives duplicate inputs one id, so that they can be kept in one split.
 
-    `hashes` are those of the rows that are in a split.
+    Returns None if no duplicate leaks into validation or test. `hashes` covers only the rows that
+    are in a split.
     """
     used = np.flatnonzero(split != MISSING)
     is_carved = rows.given_split[used] == TRAIN
@@ -124,7 +128,6 @@ def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | 
         np.isin(content[split[carved] == part], content[split[carved] != part]).any()
         for part in (VALIDATION, TEST)
     )
-    # A few inputs that recur throughout, such as stock phrases, will recur in new rows too.
     if rows.data.rules == 1 or not leaks or len(distinct) < FEWEST_DISTINCT * len(carved):
         return None
     codes = np.arange(len(split)) + len(distinct)
@@ -133,18 +136,18 @@ def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | 
 
 
 def _without_unlabelled_splits(rows: RawRows) -> tuple[RawRows, list[str]]:
-    """Publishers often withhold a split's labels. It is then carved like one that is not given."""
+    """Drops a validation or test split that has no labels, so that one is taken from train."""
     kept, warnings = rows.given_split != MISSING, []
     for part in (VALIDATION, TEST):
-        own = rows.given_split == part
-        if not (own.any() and rows.layout.target):
+        in_part = rows.given_split == part
+        if not (in_part.any() and rows.layout.target):
             continue
-        if not rows.layout.dialect.categories(rows.frame[rows.layout.target][own])[1]:
-            kept &= ~own
+        if not rows.layout.dialect.categories(rows.frame[rows.layout.target][in_part])[1]:
+            kept &= ~in_part
             warnings.append(
-                f"None of the {own.sum():,} {SPLITS[part]} rows has a target value, so they are "
-                f"left out, and that split is carved from train. The first is "
-                f"{place(rows.frame[rows.layout.target], int(own.argmax()))}."
+                f"None of the {in_part.sum():,} {SPLITS[part]} rows has a target value, so they "
+                f"are left out, and that split is carved from train. The first is "
+                f"{place(rows.frame[rows.layout.target], int(in_part.argmax()))}."
             )
     if not (rows.given_split == TRAIN).any():
         raise InputError(
@@ -155,11 +158,11 @@ def _without_unlabelled_splits(rows: RawRows) -> tuple[RawRows, list[str]]:
 
 
 def _account(spec: Spec, rows: RawRows, codebook: Codebook) -> list[str]:
-    """What was read, in a few sentences."""
+    """Describes in a few sentences which files and columns were read."""
     counts, schema = Counter(rows.places.get_level_values(0)), codebook.schema
     lines = [f"Read {listing(f'{count:,} rows from {file}' for file, count in counts.items())}."]
     if kind_of(spec.data.kind).presets(spec.data).get("split"):
-        return lines  # A built-in set, whose columns the user did not choose.
+        return lines  # The user did not choose a built-in data set's columns.
     if rows.data.split:
         lines.append(f"The column '{rows.data.split}' gives the splits.")
     if not target_of(schema).has_head:
@@ -196,6 +199,7 @@ def _column_types(train: pd.DataFrame, data: DataSpec, layout: Layout) -> dict[s
 def _settled(
     data: DataSpec, concepts: dict[str, ConceptSpec], codebook: Codebook
 ) -> dict[str, Any]:
+    """Returns the spec's `data` and `concepts`, with values inferred from the data filled in."""
     schema, layout = codebook.schema, codebook.layout
     found = {
         "positive": None if schema.positive is None else str(schema.classes[schema.positive]),

@@ -1,4 +1,4 @@
-"""Association between labels."""
+"""Measuring how strongly each concept is associated with the target."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from cct.data.dataset import Dataset
 
 
 def cramers_v(counts: Codes) -> float | None:
-    """From 0 (independent) to 1, without the share that chance gives (Bergsma 2013)."""
+    """Computes bias-corrected Cramér's V (Bergsma 2013) of a contingency table, from 0 to 1."""
     counts = counts[counts.sum(1) > 0][:, counts.sum(0) > 0]
     total, shape = counts.sum(), np.array(counts.shape)
     if shape.min() < 2 or total <= shape.max():
@@ -23,7 +23,7 @@ def cramers_v(counts: Codes) -> float | None:
 def associations(
     dataset: Dataset, splits: Sequence[str] = ("train", "validation")
 ) -> dict[str, dict[str, float | None]]:
-    """Cramér's V of each concept with the target, by split. None where labels are missing."""
+    """Returns Cramér's V between each concept and the target in each split, or None if unknown."""
     sizes = {name: group_sizes(dataset.splits[name].labels, dataset.schema) for name in splits}
     return {
         concept: {name: cramers_v(sizes[name][concept]) for name in splits}
@@ -32,7 +32,10 @@ def associations(
 
 
 def parts_of_the_class(dataset: Dataset) -> list[str]:
-    """Concepts that gather the classes into fewer kinds, even in a separate validation split."""
+    """Finds concepts that are superclasses of the target, as "vehicle" is of "car" and "bus".
+
+    A validation split taken from train shares its bias and proves nothing, so none is found then.
+    """
     if "validation" in dataset.carved:
         return []
     labels = Labels.joined([dataset.splits[name].labels for name in ("train", "validation")])

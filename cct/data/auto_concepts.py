@@ -1,4 +1,4 @@
-"""`concepts: auto`: every other column that can be a concept becomes one."""
+"""Implements `concepts: auto`, which makes a concept of every suitable column."""
 
 import numpy as np
 import pandas as pd
@@ -7,33 +7,39 @@ from cct.core import limits
 from cct.core.errors import InputError, listing
 from cct.core.labels import MISSING, Codes
 from cct.data.checks import FEWEST_ROWS_OF_A_VALUE
-from cct.data.codes import read_column, read_units
+from cct.data.codes import quantile_edges, read_column, read_units
 from cct.data.gather import RawRows
 from cct.data.splits import REPRESENTATIVE, TEST, VALIDATION, fill_splits, within_limits
+from cct.data.tables.dialect import FEW_NUMBERS
 from cct.data.target_column import read_target
 from cct.spec.schema import EVERY_COLUMN, ConceptSpec, DataSpec, Spec
 
 MOST_VALUES = 20
-MOST_NUMBERS_UNBINNED, BINS = 12, 4
+"""A column with more values is skipped, because its groups would mostly be too small to score."""
+BINS = 4
+"""Numeric columns are cut at their quartiles, so that every bin holds many rows."""
 FEWEST_ROWS = 3 * FEWEST_ROWS_OF_A_VALUE
-"""Has a margin for the validation rows that gates take, and for restratifying the splits."""
+"""A value needs this many rows: three times the minimum for scoring.
+
+The margin allows for the final splits, which are drawn again, and for validation rows spent on
+training.
+"""
 
 
 def _codes(column: pd.Series, rows: RawRows, data: DataSpec) -> tuple[Codes, bool]:
-    """The column's codes, and whether they are bins."""
+    """Encodes a column as integers, and tells whether its numbers were binned."""
     dialect = rows.layout.dialect
     reading = read_column(column, None, dialect)
-    if len(reading.values) <= MOST_NUMBERS_UNBINNED or column.name in data.categorical:
+    if len(reading.values) <= FEW_NUMBERS or column.name in data.categorical:
         return reading.codes, False
     if dialect.type_of(column) != "number":
         return reading.codes, False
     numbers = dialect.numbers(column)[rows.given_split != TEST]
-    edges = np.unique(np.nanquantile(numbers, np.arange(1, BINS) / BINS, method="higher"))
-    return read_column(column, edges.tolist(), dialect).codes, True
+    return read_column(column, quantile_edges(numbers, BINS), dialect).codes, True
 
 
 def expand_auto_concepts(spec: Spec, rows: RawRows) -> tuple[dict[str, ConceptSpec], list[str]]:
-    """The concepts with `EVERY_COLUMN` written out, and a warning about the columns left out."""
+    """Replaces `concepts: auto` by one concept per column, and warns of the columns left out."""
     if (template := spec.concepts.get(EVERY_COLUMN)) is None:
         return spec.concepts, []
     data, frame = rows.data, rows.frame
@@ -55,7 +61,7 @@ def expand_auto_concepts(spec: Spec, rows: RawRows) -> tuple[dict[str, ConceptSp
     for name in (name for name in frame if name not in taken):
         try:
             codes, is_binned = _codes(frame[name], rows, data)
-        except InputError:  # Vectors, or numbers among words.
+        except InputError:  # The column holds vectors, or mixes numbers and words.
             codes, is_binned = np.full(len(frame), MISSING), False
         if codes.max() < MOST_VALUES and all(
             has_two_values(codes, part) for part in (REPRESENTATIVE, VALIDATION)
@@ -81,4 +87,4 @@ def expand_auto_concepts(spec: Spec, rows: RawRows) -> tuple[dict[str, ConceptSp
     warning = (
         f"These columns are not taken as concepts, which need {needs}: {listing(left_out, 8)}."
     )
-    return named | offered, [warning] * bool(left_out)
+    return named | offered, [warning] if left_out else []

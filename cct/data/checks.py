@@ -1,4 +1,4 @@
-"""Checks on a data set before any training, with their errors and warnings."""
+"""Checks that find tiny groups, duplicate rows and leaking columns before any training."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,24 +18,44 @@ from cct.spec.schema import SPLITS
 from cct.targets import target_of
 
 FEWEST_ROWS_OF_A_VALUE = 5
+"""A concept value needs this many validation rows. With fewer, one row moves its score by 25%."""
 EXAMINED_ROWS = 20_000
+"""Column checks sample at most this many rows, so that they stay quick on large tables."""
 EXAMINED_CLASSES = 10
+"""The leak check averages over this many of the largest classes, as each costs one sort."""
 GIVES_AWAY = 0.98
-"""The area under the ROC curve at which one column alone tells the target."""
-STANDS_OUT = (0.78, 0.12)
-"""A lower area, and its lead over every other column, that also deserve a second look."""
+"""A column that alone predicts the target with this ROC AUC is reported as a leak.
+
+Real inputs seldom come this close to 1, and a leak with a few wrong cells still does.
+"""
+SUSPECT_AUC, SUSPECT_LEAD = 0.78, 0.12
+"""A column is a possible leak if it has this AUC and is this far ahead of ordinary columns.
+
+Both are judgements: lower values catch weaker leaks, but also flag honest strong predictors.
+"""
 NEAR_GIVEAWAY, MOST_LEAKS = 0.9, 3
-"""Columns above this area, and up to this many leading ones, do not hide each other."""
+"""Leaks often come in sets, so this many top columns may be flagged together, or twice as many
+if all exceed this AUC. A larger set is more likely a table of honest strong predictors.
+"""
+FEWEST_ID_ROWS, DISTINCT_ID_SHARE = 20, 0.95
+"""An id column has this many rows, of which this share is distinct. Fewer may differ by chance."""
 MOST_CODES = 30
+"""A column with at most this many distinct values may be categorical.
+
+A higher limit would take in measurements such as age.
+"""
 RAREST_CHANCE_REPEAT = 1e-8
-"""The repeats that independent columns would give a row. Real columns give many more."""
+"""A repeated row is put down to chance if independent columns predict this many repeats of it.
+
+The limit is tiny because real columns are correlated, and so repeat far more often than that.
+"""
 HARMLESS_REPEATS = 1e-3
-"""So small a share of a table's rows cannot move a score."""
+"""Duplicates below this share of a split get no warning, as they move accuracy by under 0.001."""
 _CODE_WORDS = {"code", "cd", "id", "zip", "zipcode", "postcode", "type", "category", "status"}
 
 
 def group_sizes(labels: Labels, schema: Schema) -> dict[str, Codes]:
-    """For each concept, rows by class and value."""
+    """Counts, for each concept, the rows with each combination of class and concept value."""
     classes = len(schema.classes)
     return {
         c.name: contingency(labels.target, labels.concepts[c.name], classes, len(c.values))
@@ -44,7 +64,7 @@ def group_sizes(labels: Labels, schema: Schema) -> dict[str, Codes]:
 
 
 def thin_groups(labels: Labels, schema: Schema) -> dict[str, dict[str, list[list[Any]]]]:
-    """For each concept, the groups that are empty, and those too small to be the worst group."""
+    """Lists each concept's (class, value) groups that are empty or too small to score."""
     listed = {}
     for concept, sizes in zip(schema.concepts, group_sizes(labels, schema).values(), strict=True):
         masks = {"empty": sizes == 0, "small": (sizes > 0) & (sizes < SMALLEST_SCORED_GROUP)}
@@ -58,7 +78,7 @@ def thin_groups(labels: Labels, schema: Schema) -> dict[str, dict[str, list[list
 
 
 def check_groups(scored: Labels, schema: Schema) -> list[str]:
-    """Refuses validation rows too few to score on, and returns warnings about thin groups."""
+    """Refuses a concept with too few validation rows, and returns warnings about empty groups."""
     for concept, sizes in zip(schema.concepts, group_sizes(scored, schema).values(), strict=True):
         by_value = sizes.sum(0)
         if (by_value >= FEWEST_ROWS_OF_A_VALUE).sum() < 2:
@@ -86,7 +106,7 @@ def check_groups(scored: Labels, schema: Schema) -> list[str]:
 
 
 def _may_be_chance(split: Split, others: list[Split]) -> NDArray[np.bool_]:
-    """The rows of a table that another row may equal by chance, as among a few categories."""
+    """Marks the table rows whose values are so common that another row may match by chance."""
     table = pd.concat([each.inputs for each in (split, *others)], ignore_index=True)
     hashes = np.concatenate([each.row_hashes for each in (split, *others)])
 
@@ -95,13 +115,13 @@ def _may_be_chance(split: Split, others: list[Split]) -> NDArray[np.bool_]:
         return np.bincount(codes)[codes[: len(split.labels)]]
 
     counts = np.stack([occurrences(column) for _, column in table.items()])
-    has_value_of_its_own = counts.min(0) == occurrences(hashes)
+    has_unique_value = counts.min(0) == occurrences(hashes)
     expected_repeats = np.log(counts / len(table)).sum(0) + np.log(len(table))
-    return np.asarray(~has_value_of_its_own & (expected_repeats > np.log(RAREST_CHANCE_REPEAT)))
+    return np.asarray(~has_unique_value & (expected_repeats > np.log(RAREST_CHANCE_REPEAT)))
 
 
 def overlap_warnings(dataset: Dataset) -> list[str]:
-    """Rows repeated in validation or test. Overlap of train and representative is harmless."""
+    """Warns of validation and test rows, or groups of rows, that also occur in another split."""
     splits, repeats, shared = dataset.splits, [], []
     for name in ("validation", "test"):
         earlier = [splits[other] for other in SPLITS[: SPLITS.index(name)]]
@@ -130,30 +150,32 @@ def overlap_warnings(dataset: Dataset) -> list[str]:
 
 
 def is_identifier(column: pd.Series) -> bool:
-    """For a typed column: a new value in nearly every row, and no measurement."""
+    """Tells whether a column looks like a row id: nearly all distinct, and not a measurement."""
     known = column.dropna()
-    if len(known) < 20 or known.nunique() < 0.95 * len(known):
+    if len(known) < FEWEST_ID_ROWS or known.nunique() < DISTINCT_ID_SHARE * len(known):
         return False
     if isinstance(column.dtype, pd.CategoricalDtype):
         return True
     if not pd.api.types.is_float_dtype(column) or (known % 1 != 0).any():
         return False
     words = str(column.name).casefold().replace("-", " ").replace("_", " ").split()
+    # A shuffled counter with some rows deleted still fills a third of its range.
     is_counter = known.is_monotonic_increasing or known.max() - known.min() < 3 * len(known)
     return bool(is_counter or {"id", "key", "index"} & set(words))
 
 
 def _rank_area(is_positive: NDArray[np.bool_], scores: NDArray[np.float64]) -> float:
-    """ROC AUC, from ranks. Importing scikit-learn's would cost the driver 70 MB."""
+    """Computes ROC AUC from ranks. Importing scikit-learn for it would cost 70 MB of memory."""
     mean_rank = pd.Series(scores).rank()[is_positive].mean()
     return float((mean_rank - (is_positive.sum() + 1) / 2) / (~is_positive).sum())
 
 
 def _area_under_curve(column: pd.Series, target: Codes) -> float:
-    """How well the column alone tells each class: learned on half, scored on the rest."""
+    """Returns the held-out ROC AUC of predicting the class from this column alone."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.int64) + 1
     else:
+        # About 20 rows a bin keep its class shares steady, and more than 64 bins add little.
         bins = int(np.clip(len(column) // 20, 4, 64))
         codes = np.ceil(column.rank(pct=True).fillna(0).to_numpy() * bins).astype(np.int64)
     first = np.random.default_rng(0).random(len(target)) < 0.5
@@ -168,7 +190,7 @@ def _area_under_curve(column: pd.Series, target: Codes) -> float:
 
 
 def suspect_columns(dataset: Dataset) -> dict[str, str]:
-    """A table's columns that look like identifiers or like the answer, each with the reason."""
+    """Maps each column that looks like an identifier or a leak of the target to the reason."""
     train = dataset.splits["train"]
     if not isinstance(train.inputs, pd.DataFrame):
         return {}
@@ -177,7 +199,7 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
         for n, column in train.inputs.items()
         if is_identifier(column)
     }
-    # Good predictors of a number tell its quartiles as well as a leak would tell a class.
+    # Regression is not checked for leaks: an honest predictor of a number has a high AUC too.
     if not target_of(dataset.schema).has_classes:
         return suspects
     step = -(-len(train.labels) // EXAMINED_ROWS)
@@ -190,11 +212,12 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
     }
     ranked = [*sorted(areas.values(), reverse=True), 0.5]
     for name, area in areas.items():
+        rest = _ordinary_area(area, ranked)
         if area >= GIVES_AWAY:
             suspects.setdefault(name, f"gives the target away (alone, it has an AUC of {area:.2f})")
         elif area < NEAR_GIVEAWAY and _is_category(train.inputs[name]):
-            continue  # One category often tells much of another, as education does of occupation.
-        elif (rest := _ordinary_area(area, ranked)) is not None and name not in concept_columns:
+            continue  # A category often predicts another honestly, as education does occupation.
+        elif rest is not None and name not in concept_columns:
             suspects.setdefault(
                 name,
                 f"may give the target away (alone, it has an AUC of {area:.2f}; no column without "
@@ -204,18 +227,17 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
 
 
 def _is_category(column: pd.Series) -> bool:
-    """Neither a flag nor a measurement."""
+    """Tells whether a column is categorical with more than two values."""
     values = column.nunique()
     return values > 2 and not (pd.api.types.is_float_dtype(column) and values > MOST_CODES)
 
 
 def _ordinary_area(area: float, ranked: list[float]) -> float | None:
-    """If `area` is among a few leaders that stand out, the best of the other columns' areas."""
-    least, lead = STANDS_OUT
+    """If `area` is among a few AUCs far above the rest, returns the best AUC of that rest."""
     for count in range(1, len(ranked)):
         last, rest = ranked[count - 1], ranked[count]
-        is_clear = count <= MOST_LEAKS and last >= least and last - rest >= lead
-        are_high = rest < NEAR_GIVEAWAY <= last and ranked[0] - rest >= lead
+        is_clear = count <= MOST_LEAKS and last >= SUSPECT_AUC and last - rest >= SUSPECT_LEAD
+        are_high = rest < NEAR_GIVEAWAY <= last and ranked[0] - rest >= SUSPECT_LEAD
         if area >= last and (is_clear or (are_high and count <= 2 * MOST_LEAKS)):
             return rest
     return None
@@ -227,7 +249,7 @@ def _columns_of_type(dataset: Dataset, *wanted: ColumnType) -> list[tuple[str, p
 
 
 def possible_codes(dataset: Dataset) -> dict[str, bool]:
-    """Columns of whole numbers that may stand for categories, and whether their names say so."""
+    """Finds integer columns that may be categories, and tells whether each one's name says so."""
     found = {}
     for name, column in _columns_of_type(dataset, "number"):
         if not (column.dropna() % 1).any() and not is_identifier(column):
@@ -238,7 +260,7 @@ def possible_codes(dataset: Dataset) -> dict[str, bool]:
 
 
 def _misread_columns(dataset: Dataset) -> Iterator[str]:
-    """A table's columns that hold another modality's inputs, and would count as categories."""
+    """Warns of columns that are read as categories but hold numbers, texts, images or vectors."""
     dialect, named = dataset.codebook.layout.dialect, dataset.settled["data"]["categorical"]
     for name, column in _columns_of_type(dataset, "category", "identifier"):
         cells = column.head(SAMPLED_CELLS).dropna().astype(object)

@@ -1,4 +1,4 @@
-"""Turning label columns into codes. The values are learned once, and then applied to any rows."""
+"""Encoding label columns as integers. The mapping is learned once and reused for new rows."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,26 +18,33 @@ from cct.data.tables.class_names import named_values
 from cct.data.tables.dialect import Dialect, fold, positions_in
 
 UNSEEN = -2
+"""Marks a label value that the training data did not have."""
 JOINER = " & "
 _KEY_JOINER = "\x1f"
 
 
 @dataclass(frozen=True)
 class CodedColumn:
-    """The distinct values in some rows, in order, and each row's position among them."""
+    """Holds a column's sorted distinct values, and each row's index into them."""
 
     codes: Codes
     keys: list[str]
     values: list[Value]
     merged: list[list[Value]]
-    """Spellings that were taken for one value."""
+    """Lists the sets of spellings, such as `Yes` and `yes`, that were read as one value."""
 
     def occurring(self, rows: NDArray[np.bool_]) -> list[int]:
         return [int(code) for code in np.unique(self.codes[rows]) if code != MISSING]
 
     def recoded(self, keys: list[str]) -> Codes:
-        """Positions in `keys`, with `UNSEEN` for a value that is not there."""
+        """Returns each row's index in `keys`, or `UNSEEN` if its value is not there."""
         return np.array([*positions_in(keys, self.keys, UNSEEN), MISSING])[self.codes]
+
+
+def quantile_edges(numbers: NDArray[np.float64], bins: int) -> list[float]:
+    """Returns the edges of equally full bins. Ties give fewer bins, and NaN is ignored."""
+    quantiles = np.nanquantile(numbers, np.arange(1, bins) / bins, method="higher")
+    return list(np.unique(quantiles).tolist())
 
 
 def bin_names(edges: list[float]) -> list[str]:
@@ -45,7 +52,7 @@ def bin_names(edges: list[float]) -> list[str]:
     return [f"<{edges[0]:g}", *inner, f">={edges[-1]:g}"]
 
 
-def _usual(spellings: Counter[Value]) -> Value:
+def _commonest_spelling(spellings: Counter[Value]) -> Value:
     return max(
         spellings, key=lambda spelling: (spellings[spelling], -len(str(spelling)), str(spelling))
     )
@@ -59,7 +66,7 @@ def read_column(column: pd.Series, edges: list[float] | None, dialect: Dialect) 
             codes, [str(index) for index in range(len(edges) + 1)], list(bin_names(edges)), []
         )
     codes, spellings = dialect.categories(column)
-    keys, values = list(spellings), [_usual(each) for each in spellings.values()]
+    keys, values = list(spellings), [_commonest_spelling(each) for each in spellings.values()]
     are_numbers = not any(isinstance(value, str) for value in values)
     if not are_numbers:
         values = [str(value) for value in values]
@@ -76,7 +83,7 @@ def read_column(column: pd.Series, edges: list[float] | None, dialect: Dialect) 
 
 
 def intersect(readings: list[CodedColumn]) -> CodedColumn:
-    """A row that lacks any part has no value."""
+    """Combines several label columns into one. A row that lacks any of them has no label."""
     if len(readings) == 1:
         return readings[0]
     parts = np.stack([reading.codes for reading in readings], axis=1)
@@ -95,15 +102,15 @@ def intersect(readings: list[CodedColumn]) -> CodedColumn:
 
 @dataclass(frozen=True)
 class Coding:
-    """How the target or one concept is read from a table."""
+    """Records which columns give the target or a concept, and which values were seen."""
 
     columns: dict[str, list[float] | None]
-    """Each column's bin edges, or None for categories."""
+    """Maps each column to its bin edges, or to None if it is categorical."""
     keys: list[str]
     one_of: bool = False
 
     def keys_by_column(self) -> dict[str, list[str]]:
-        """The categories that each column is known to have. Columns of numbers are left out."""
+        """Returns the known categories of each column. Binned columns are left out."""
         if self.one_of:
             return {}
         parts = [key.split(_KEY_JOINER) for key in self.keys]
@@ -114,8 +121,8 @@ class Coding:
         }
 
 
-def _the_one_set(frame: pd.DataFrame, names: list[str], dialect: Dialect) -> CodedColumn:
-    """The name of the column that is above zero. A row with none or several has no value."""
+def _from_one_hot(frame: pd.DataFrame, names: list[str], dialect: Dialect) -> CodedColumn:
+    """Decodes one-hot columns. A row with no positive column, or several, has no label."""
     is_set = np.stack([dialect.numbers(frame[name]) > 0 for name in names], axis=1)
     return CodedColumn(
         np.where(is_set.sum(1) == 1, is_set.argmax(1), MISSING), names, list(names), []
@@ -131,7 +138,7 @@ def read_columns(
     class_names: Mapping[str, Sequence[str]] | None = None,
 ) -> CodedColumn:
     if one_of:
-        return _the_one_set(frame, list(columns), dialect)
+        return _from_one_hot(frame, list(columns), dialect)
     readings = []
     for name, edges in columns.items():
         reading = read_column(frame[name], edges, dialect)
@@ -142,7 +149,10 @@ def read_columns(
 
 
 def read_measurements(frame: pd.DataFrame, columns: Iterable[str], layout: Layout) -> Measurements:
-    """A concept's numbers, of which only differences count. A row that lacks any is all NaN."""
+    """Reads a continuous concept's numbers, centring those far from zero.
+
+    A row that lacks one of the numbers is all NaN.
+    """
     numbers = np.stack([layout.dialect.numbers(frame[name]) for name in columns], axis=1)
     numbers[np.isnan(numbers).any(1)] = np.nan
     if layout.rules > 1:
@@ -151,7 +161,10 @@ def read_measurements(frame: pd.DataFrame, columns: Iterable[str], layout: Layou
 
 
 def read_units(frame: pd.DataFrame, group: str | None) -> Codes:
-    """Rows without a group stand alone. Identifiers are compared exactly: `aB` is not `Ab`."""
+    """Gives each row a group id from the column `group`, or a unique id if it has no group.
+
+    Letter case counts in group names, so `aB` is not `Ab`.
+    """
     alone = np.arange(len(frame))
     if group is None:
         return alone
@@ -160,8 +173,9 @@ def read_units(frame: pd.DataFrame, group: str | None) -> Codes:
 
 
 def joined_units(ties: list[Codes]) -> Codes:
-    """A unit for each row. Rows share one if any of `ties` joins them, even through other rows."""
-    rows = np.tile(np.arange(count := len(ties[0])), len(ties))
+    """Merges several groupings of the rows: rows get one id if any chain of groups links them."""
+    count = len(ties[0])
+    rows = np.tile(np.arange(count), len(ties))
     firsts = [np.unique(each, return_index=True, return_inverse=True)[1:] for each in ties]
     linked = np.concatenate([first[inverse] for first, inverse in firsts])
     graph = coo_array((np.ones(len(rows)), (rows, linked)), shape=(count, count))
@@ -169,6 +183,6 @@ def joined_units(ties: list[Codes]) -> Codes:
 
 
 def code_target(reading: CodedColumn, coding: Coding) -> Codes:
-    """A class that the model does not know gets a code of its own, and so counts as an error."""
+    """Encodes the target. An unknown class gets an extra index, so it always counts as an error."""
     codes = reading.recoded(coding.keys)
     return np.where(codes == UNSEEN, len(coding.keys), codes)

@@ -1,4 +1,4 @@
-"""What a value of `data.kind` stands for: a modality, and where its rows come from."""
+"""The base class for the values of `data.kind`, such as `table`, `images` or `celeba`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,10 @@ from cct.spec.schema import DataSpec, PaintingSpec
 
 @dataclass(frozen=True)
 class DataKind:
-    """By default it reads the user's own files. Built-in data sets override some methods."""
+    """Says which type of input a data set has and where its rows come from.
+
+    The base class reads the user's files. Built-in data sets override some of its methods.
+    """
 
     modality: Modality
 
@@ -25,7 +28,7 @@ class DataKind:
         return self.modality.batch_size
 
     def check(self, data: DataSpec) -> None:
-        """Refuses keys that do not suit this kind."""
+        """Refuses keys under `data` that do not apply to this kind of data."""
         self._check_paths(data)
         if data.painting != PaintingSpec() or data.download:
             raise InputError(
@@ -39,30 +42,30 @@ class DataKind:
             )
 
     def presets(self, data: DataSpec) -> dict[str, Any]:
-        """Values for the keys of `data` that the user leaves out."""
+        """Returns defaults for the keys under `data` that the user leaves out."""
         is_folder = self.modality.has_pictures and is_image_folder(
             Path(str(data.path or data.train))
         )
         return {"target": "class", "input": FILE_COLUMN} if is_folder else {}
 
     def recognises(self, folder: Path) -> bool:
-        """Whether this folder is laid out as this data set's publisher does it."""
+        """Tells whether a folder has the layout in which this data set is published."""
         return False
 
     def has_split_column(self, data: DataSpec) -> bool:
-        """Whether a column called `split` is used without being named."""
+        """Tells whether a column called `split` gives the splits even if the spec omits it."""
         return self.modality.has_pictures and is_image_folder(Path(str(data.path)))
 
     def source_label(self, data: DataSpec) -> str | None:
-        """The column that a source is trained on, if that is not the target."""
+        """Names the column that the feature extractor is trained on, if not the target."""
         return None
 
     def generate(self, data: DataSpec, *, with_source: bool) -> pd.DataFrame | None:
-        """All rows, for a data set that cct makes itself."""
+        """Returns all rows of a data set that cct generates, or None for one that is read."""
         return None
 
     def table_of(self, file: DataFile) -> DataFile:
-        """The file that lists the rows, given the one that the user named."""
+        """Returns the file that lists the rows, given the path that the user named."""
         return file
 
     def read_rows(self, file: DataFile, layout: Layout) -> pd.DataFrame:

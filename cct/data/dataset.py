@@ -1,4 +1,4 @@
-"""`Dataset`: the splits, with their inputs and labels, that every reader produces."""
+"""The data set that a sweep works on: its splits, their labels, and how they were read."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -21,9 +21,9 @@ class Split:
     inputs: Inputs
     labels: Labels
     row_hashes: NDArray[np.uint64]
-    """A hash of each row's input."""
+    """Holds a hash of each row's input, to detect duplicates and changed data."""
     places: pd.MultiIndex
-    """Each row's file, and its position there from 0."""
+    """Holds the file that each row came from, and the row's position there, from 0."""
 
     def take(self, chosen: NDArray[np.bool_]) -> "Split":
         return Split(
@@ -36,7 +36,7 @@ class Split:
 
 @dataclass(frozen=True)
 class SourceRows:
-    """What a source is trained on."""
+    """Holds the rows that are set aside to train the feature extractor."""
 
     inputs: Inputs
     row_hashes: NDArray[np.uint64]
@@ -45,21 +45,21 @@ class SourceRows:
 
 @dataclass(frozen=True, kw_only=True)
 class Codebook:
-    """Everything needed to read new rows the way the training rows were read."""
+    """Records all that is needed to read new rows as the training rows were read."""
 
     layout: Layout
     schema: Schema
     target: Coding
     concepts: dict[str, Coding]
     input_columns: dict[str, ColumnType]
-    """Empty unless the data is a table."""
+    """Maps each input column of a table to its type. Other kinds of data have none."""
 
     @property
     def modality(self) -> Modality:
         return kind_of(self.layout.kind).modality
 
     def read_concept(self, name: str, frame: pd.DataFrame) -> Codes | None:
-        """None if `frame` lacks the concept's columns. An unknown value is `UNSEEN`."""
+        """Encodes a concept's labels, or returns None if `frame` lacks its columns."""
         coding = self.concepts[name]
         found = {find_column(frame.columns, column): column for column in coding.columns}
         if None in found:
@@ -92,12 +92,12 @@ class Dataset:
     splits: dict[str, Split]
     warnings: list[str]
     account: list[str]
-    """Sentences that say what was read."""
+    """Tells the user which files and columns were read."""
     settled: dict[str, Any]
-    """The spec's `data` and `concepts`, with all that the data decides filled in."""
+    """Holds the spec's `data` and `concepts`, with the values inferred from the data filled in."""
     source_rows: SourceRows | None = None
     carved: tuple[str, ...] = ()
-    """The splits that were carved from train, and so share any bias that it has."""
+    """Names the splits that were taken from the training rows, and so share their bias."""
 
     @property
     def schema(self) -> Schema:

@@ -1,4 +1,4 @@
-"""Adding concepts whose labels a model made."""
+"""Adding automatically discovered concepts to a data set."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +13,10 @@ from cct.data.dataset import Dataset
 def with_discovered(
     dataset: Dataset, found: Mapping[str, Mapping[str, Sequence[int] | Codes]]
 ) -> Dataset:
-    """`found` has each concept's codes by split. It replaces any concept of the same name."""
+    """Adds the concepts in `found`, which maps each name to its labels in each split.
+
+    A concept of the same name is replaced.
+    """
     concepts = {c.name: c for c in dataset.schema.concepts}
     codings = dict(dataset.codebook.concepts)
     for name, codes in found.items():
@@ -35,7 +38,7 @@ def with_discovered(
 
 
 def with_placeholders(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Random labels for concepts not yet discovered, so that the spec can be checked first."""
+    """Adds random labels for concepts not yet discovered, so the spec can be checked first."""
     tosses = {
         name: {
             part: np.random.default_rng(number).permutation(len(split.labels)) % 2

@@ -32,12 +32,12 @@ from cct.spec.schema import EVERY_COLUMN, SPLITS, ConceptSpec, DataSpec, Spec
 @dataclass(frozen=True)
 class RawRows:
     data: DataSpec
-    """The spec's section, with the split column and what else the files settle."""
+    """Holds the spec's `data` section, with the detected split column filled in."""
     layout: Layout
     frame: pd.DataFrame
     given_split: Codes
     places: pd.MultiIndex
-    """Each row's file, and its position there from 0."""
+    """Holds the file that each row came from, and the row's position there, from 0."""
     warnings: list[str]
 
     def take(self, chosen: NDArray[np.bool_]) -> "RawRows":
@@ -83,7 +83,7 @@ def layout_of(data: DataSpec) -> Layout:
 
 
 def source_label_columns(spec: Spec, layout: Layout) -> list[str]:
-    """What the source is trained to predict."""
+    """Names the columns that the feature extractor is trained to predict, if it is trained."""
     training = spec.source.training
     if training is None or spec.source.name == "actnorm_autoencoder":
         return []
@@ -94,7 +94,7 @@ def source_label_columns(spec: Spec, layout: Layout) -> list[str]:
 
 
 def input_columns(spec: Spec, rows: RawRows, concepts: Mapping[str, ConceptSpec]) -> list[str]:
-    """A table's inputs, in an order that does not depend on the file's."""
+    """Names a table's input columns, sorted so that the file's column order does not matter."""
     left_out = {*rows.special_columns(), *rows.data.drop, *source_label_columns(spec, rows.layout)}
     for name, concept in concepts.items():
         if concept.role == "suppress" or concept.input is False:
@@ -103,7 +103,7 @@ def input_columns(spec: Spec, rows: RawRows, concepts: Mapping[str, ConceptSpec]
 
 
 def named_columns(spec: Spec, layout: Layout) -> dict[str, str]:
-    """Each column that the spec names, and the key that names it. The target comes first."""
+    """Maps each column that the spec names to the key that names it. The target comes first."""
     special = {
         "target": layout.target or None,
         "split": spec.data.split or None,
@@ -146,7 +146,8 @@ def _input_column(layout: Layout, frame: pd.DataFrame, named: list[str], path: P
                 "`data.kind`."
             )
         return None
-    if len(found := layout.inputs[:1] or modality.candidates(frame, named)) != 1:
+    found = layout.inputs[:1] or modality.candidates(frame, named)
+    if len(found) != 1:
         raise InputError(
             f"data.input is required for {path}. Name the column of {layout.kind}: "
             f"{listing(frame.columns)}."
@@ -157,7 +158,7 @@ def _input_column(layout: Layout, frame: pd.DataFrame, named: list[str], path: P
 def _read_files(
     spec: Spec, layout: Layout, named: dict[str, str], warnings: list[str]
 ) -> tuple[Layout, dict[int, pd.DataFrame]]:
-    """The layout with what the files add to it, and each split's rows, train first."""
+    """Reads each split's file, train first, and adds what the files reveal to the layout."""
     data, kind, frames = spec.data, kind_of(layout.kind), dict[int, pd.DataFrame]()
     for part, path in data.files().items():
         target = [layout.target] if layout.target and part != REPRESENTATIVE else []
@@ -170,7 +171,7 @@ def _read_files(
             found = {str(find_column(frame.columns, name)): each for name, each in found.items()}
             layout = replace(layout, class_names=found | layout.class_names)
         if part == TRAIN:
-            # Concept labels may be in the other splits' files alone.
+            # The training file may lack the concept columns, if another split's file has them.
             _require(frame, {n: key for n, key in named.items() if key.startswith("data.")}, path)
             layout = replace(layout, input=_input_column(layout, frame, list(named), path))
         for name in (*target, *layout.inputs):
@@ -189,7 +190,7 @@ def _read_files(
 def _with_split_column(
     data: DataSpec, first: pd.DataFrame, taken: Collection[str], dialect: Dialect
 ) -> tuple[DataSpec, list[str]]:
-    """`data` with the column that splits the first file and its values' meanings; and warnings."""
+    """Detects the column that gives the splits, and returns the updated `data` with warnings."""
     kind = kind_of(data.kind)
     presets, warnings, folds = kind.presets(data), [], []
     split, meanings = data.split, data.split_values or presets.get("split_values", {})
@@ -221,7 +222,8 @@ def _with_split_column(
 def gather(spec: Spec) -> RawRows:
     data, kind, warnings = spec.data, kind_of(spec.data.kind), list[str]()
     kind.check(data)
-    named = named_columns(spec, layout := layout_of(data))
+    layout = layout_of(data)
+    named = named_columns(spec, layout)
     roles = {concept.role for concept in spec.concepts.values()}
     if not layout.target and (spec.discover or "search" in roles):
         raise InputError(
@@ -234,7 +236,7 @@ def gather(spec: Spec) -> RawRows:
         frames = {TRAIN: _renamed(generated, list(named))}
     whole, first = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN], frames[TRAIN]
     _require(whole, named, data.path or data.train or f"the {data.kind} set")
-    # A column that only another split's file has is no input.
+    # A column that the training file lacks cannot be a model input.
     if EVERY_COLUMN not in spec.concepts:
         whole = whole[[name for name in whole if name in first or name in named]]
     dialect = layout.dialect.learned_from(first.drop(columns=layout.inputs))

@@ -1,4 +1,4 @@
-"""Content hashes of rows, arrays and labels."""
+"""Hashing the contents of rows, arrays and labels, to identify the data in cached results."""
 
 import hashlib
 from typing import Any

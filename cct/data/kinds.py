@@ -1,4 +1,4 @@
-"""The values of `data.kind`."""
+"""The registry of the data kinds that a spec can name in `data.kind`."""
 
 from cct.core.errors import not_one_of
 from cct.data.builtin.digits import Digits

@@ -1,4 +1,4 @@
-"""From a table's label columns to codes, a schema, and each row's split."""
+"""Encodes the target and concept columns as integers, and assigns each row to a split."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,7 @@ from cct.data.codes import (
     Coding,
     code_target,
     joined_units,
+    quantile_edges,
     read_columns,
     read_measurements,
     read_units,
@@ -29,7 +30,15 @@ from cct.spec.schema import SPLITS, Bins, ConceptSpec, DataSpec
 from cct.targets import TARGETS
 
 MOST_UNBINNED_NUMBERS = 30
+"""A label column with more distinct numbers, some of them fractions, is taken for a measurement.
+
+The limit leaves room for rating scales in half or quarter steps.
+"""
 BINS_OF_ONE_COLUMN, BINS_OF_EACH_COLUMN = 4, 2
+"""A continuous concept is binned into quartiles.
+
+With several columns each is only halved, because the numbers of bins multiply.
+"""
 
 
 @dataclass(frozen=True)
@@ -39,19 +48,19 @@ class Labelled:
     concepts: dict[str, Coding]
     labels: Labels
     split: Codes
-    """`MISSING` for rows that are left out."""
+    """Holds each row's split index, or `MISSING` for a row that is left out."""
     warnings: list[str]
 
 
 def _outside_test(split: Codes) -> NDArray[np.bool_]:
-    """Classes and values are learned from these rows, so that test labels change nothing."""
+    """Marks the rows from which label values are learned, so that test labels affect nothing."""
     return np.asarray((split != TEST) & (split != MISSING))
 
 
 def label_rows(
     data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows, ties: list[Codes]
 ) -> Labelled:
-    """Rows with the same code in any of `ties`, such as variants or copies, share a split."""
+    """Labels and splits the rows. Rows that share an id in any array of `ties` share a split."""
     return _Labeller(data, concepts, rows, ties).finish()
 
 
@@ -157,11 +166,8 @@ class _Labeller:
             if column not in columns:
                 raise not_one_of(where, "column", column, columns)
             if isinstance(given, int):
-                numbers = self.dialect.numbers(self.rows.frame[column])[
-                    self.rows.given_split != TEST
-                ]
-                quantiles = np.nanquantile(numbers, np.arange(1, given) / given, method="higher")
-                edges[column] = np.unique(quantiles).tolist()
+                numbers = self.dialect.numbers(self.rows.frame[column])
+                edges[column] = quantile_edges(numbers[self.rows.given_split != TEST], given)
             else:
                 edges[column] = sorted(set(given))
         return edges
@@ -169,9 +175,10 @@ class _Labeller:
     def _read(
         self, key: str, columns: dict[str, list[float] | None], most: int, *, one_of: bool = False
     ) -> CodedColumn:
-        for name in (name for name, edges in columns.items() if edges is None and not one_of):
-            check_na_is_a_gap(self.rows.frame[name], self.rows.layout)
-            check_codes_stay_apart(self.rows.frame[name], self.rows.layout)
+        for name, edges in columns.items():
+            if edges is None and not one_of:
+                check_na_is_a_gap(self.rows.frame[name], self.rows.layout)
+                check_codes_stay_apart(self.rows.frame[name], self.rows.layout)
         names = self.rows.layout.class_names
         reading = read_columns(
             self.rows.frame, columns, self.dialect, one_of=one_of, class_names=names
@@ -227,7 +234,8 @@ class _Labeller:
                 f"{moved.sum():,} rows have no target value. They serve in the representative "
                 "split only."
             )
-        if (dropped := unlabelled & (split != REPRESENTATIVE)).any():
+        dropped = unlabelled & (split != REPRESENTATIVE)
+        if dropped.any():
             first = place(self.rows.frame[self.rows.layout.target], int(dropped.argmax()))
             self.warnings.append(
                 f"{dropped.sum():,} rows have no target value and are left out. The first is "
@@ -246,7 +254,7 @@ class _Labeller:
         values = [reading.values[code] for code in among]
         if given in values:  # Class names may differ only in their case.
             return values.index(given)
-        # A value with a class name may also be given by its code.
+        # The user may give a class by its name or by its integer code.
         key_of = self.dialect.lenient.key
         keys = [*map(key_of, values), *(reading.keys[code] for code in among)]
         if key_of(given) not in keys:
@@ -254,7 +262,8 @@ class _Labeller:
         return keys.index(key_of(given)) % len(values)
 
     def _positive(self, target: CodedColumn, classes: list[int], split: Codes) -> int | None:
-        if len(trained := target.occurring(split == TRAIN)) < 2:
+        trained = target.occurring(split == TRAIN)
+        if len(trained) < 2:
             raise InputError(
                 "data.target: the training rows have only one value, "
                 f"'{target.values[trained[0]]}'. Add rows of another class."

@@ -1,4 +1,4 @@
-"""How a user's files are laid out. A model stores this, to read new files alike."""
+"""Describes how a user's files are laid out. A model stores this to read new files alike."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,28 +15,28 @@ from cct.data.tables.dialect import Dialect, fold
 class Layout:
     kind: str
     target: str
-    """Empty if there is none."""
+    """Names the target column, or is empty if the sweep has no target."""
     input: str | None = None
     pair: str | None = None
-    """The column of each row's second text."""
+    """Names the column of the second text, if each input is a pair of texts."""
     group: str | None = None
     folders: list[str] | None = None
-    """The column that each level of an image folder stands for."""
+    """Names the label that each level of an image folder gives, such as `[domain, class]`."""
     class_names: dict[str, list[str]] | None = None
-    """The names of some columns' codes. None ignores the names that files carry."""
+    """Maps integer label columns to their class names. If None, names in files are ignored."""
     columns: list[str] | None = None
     separator: str | None = None
     encoding: str | None = None
     sheet: str | None = None
     root: str | None = None
-    """The folder that image paths start at, relative to the table's own."""
+    """Gives the folder that image paths start at, relative to the table's folder."""
     dialect: Dialect = field(default_factory=Dialect)
     rules: int = 1
-    """The spec's `data.rules`."""
+    """Gives the version of the reading rules (`data.rules`), so old models read as they did."""
 
     @property
     def inputs(self) -> list[str]:
-        """Empty for a table."""
+        """Names the columns of texts, images or vectors. A table model has no such column."""
         return [name for name in (self.input, self.pair) if name is not None]
 
     @classmethod
@@ -46,23 +46,23 @@ class Layout:
 
 @dataclass(frozen=True)
 class DataFile:
-    """A file or folder to read."""
+    """Names a file or folder to read, with the options for reading it."""
 
     path: Path
     expected: Sequence[str] = ()
-    """Column names, which help to find the header."""
+    """Lists column names that the file should have, which help to find its header row."""
     labels: Path | None = None
-    """A table with more columns, for a folder's images or an array's rows."""
+    """Names a separate table of labels for a folder's images or an array's rows."""
     root: Path | None = None
-    """The folder that image paths start at."""
+    """Names the folder that relative image paths start at."""
     every_row: bool = False
-    """Whether rows of empty cells in text files and sheets are kept."""
+    """If true, rows whose cells are all empty are kept."""
     warnings: list[str] = field(default_factory=list)
-    """Readers add to this list."""
+    """Collects the warnings that arise while the file is read."""
 
 
 def find_column(columns: Iterable[Any], name: str) -> Any | None:
-    """The column called `name`, whatever its letter case and spacing."""
+    """Finds the column called `name`, ignoring letter case and spacing."""
     names = list(columns)
     return name if name in names else next((c for c in names if fold(c) == fold(name)), None)
 

@@ -1,4 +1,4 @@
-"""Keeping the digits of numbers that lie far from zero, such as timestamps."""
+"""Centring numbers that lie far from zero, such as timestamps, so that float32 keeps them apart."""
 
 from typing import Any
 
@@ -7,11 +7,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 FAR = 1e4
-"""Single precision has seven digits. So many standard deviations from zero, three are left."""
+"""A column is centred if its median is this many standard deviations from zero.
+
+There, only three of float32's seven digits would describe its variation.
+"""
 
 
 def origin_of(numbers: NDArray[Any]) -> NDArray[np.float64]:
-    """For each column, what to subtract before rounding to single precision. It is mostly zero."""
+    """Returns the offset to subtract from each column before a cast to float32, usually zero."""
     columns = pd.DataFrame(numbers.reshape(len(numbers), -1), dtype=np.float64)
     middle, spread = columns.median(), columns.std()
     is_far = (spread > 0) & (middle.abs() > FAR * spread)

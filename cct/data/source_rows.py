@@ -1,4 +1,4 @@
-"""Setting aside the rows that a source is trained on. No split has them."""
+"""Setting aside rows to train the feature extractor on, so that no other split contains them."""
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from cct.spec.schema import Spec
 
 
 def set_source_rows_aside(spec: Spec, rows: RawRows) -> tuple[RawRows | None, RawRows]:
-    """The source's rows and all others. Unless some are named for it, it takes half of train."""
+    """Returns the rows that train the feature extractor, and all other rows.
+
+    Unless the data has a split named `source`, half of the training rows are taken.
+    """
     part, data = rows.given_split.copy(), spec.data
     if spec.source.training is None:
         return None, rows.take(part != SOURCE)
     units = read_units(rows.frame, rows.layout.group)
-    if not (part == SOURCE).any() and (pool := np.flatnonzero(part == TRAIN)).size:
+    pool = np.flatnonzero(part == TRAIN)
+    if not (part == SOURCE).any() and pool.size:
         part[pool[carve(units[pool], [], [0.5, 0.5], data.seed) == 1]] = SOURCE
     if (part == SOURCE).sum() < 2:
         raise InputError("source.training: there are no rows to train the source on. Give more.")
@@ -30,7 +34,8 @@ def source_labels(spec: Spec, rows: RawRows) -> dict[str, Codes]:
     labels = {}
     for name in source_label_columns(spec, rows.layout):
         reading = read_column(rows.frame[name], None, rows.layout.dialect)
-        if not 2 <= (count := len(set(reading.codes) - {MISSING})) <= limits.CLASSES:
+        count = len(set(reading.codes) - {MISSING})
+        if not 2 <= count <= limits.CLASSES:
             raise InputError(
                 f"source.training.labels: '{name}' has {count:,} values in the source's rows. Name "
                 f"a column with 2 to {limits.CLASSES:,}."

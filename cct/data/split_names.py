@@ -20,7 +20,7 @@ SPLIT_WORDS = {name: name for name in SHARES} | {
     "dev": "validation",
     "testing": "test",
 }
-"""These need no entry in `data.split_values`."""
+"""Maps the split names that are understood without `data.split_values` to their splits."""
 _WILDS = {"id_val": "representative", "id_test": UNUSED}
 _SPLIT_HEADERS = re.compile(r"(\w+_)?(split|partition)(_id|_name)?|(sub)?set|usage")
 _FOLD_HEADERS = re.compile(r"(cv_?|k_?)?fold(_id)?")
@@ -28,12 +28,13 @@ _FLAGS = {
     **dict.fromkeys(("is_train", "is_training", "is_training_image"), ("test", "train")),
     "is_test": ("train", "test"),
 }
-"""The splits that False and True stand for."""
+"""Maps the header of a true/false column to the splits that False and True stand for."""
 MOST_SPLITS = 12
+"""A column with more values is not a split column. The limit leaves room for ten folds."""
 
 
 def usual_meaning(name: str) -> str | None:
-    """The split that a name such as `val`, `seg_train`, `test2017` or `PublicTest` stands for."""
+    """Returns the split that a name such as `val`, `seg_train` or `test2017` stands for."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     found = {SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS}
     if len(found) != 1 or {"unlabeled", "unlabelled"} & set(words):
@@ -46,12 +47,13 @@ def _header(column: pd.Series) -> str:
 
 
 def _values(column: pd.Series, dialect: Dialect) -> dict[str, int]:
-    """Each value's usual spelling and count. Empty if there are too many for a split column."""
+    """Counts a column's values, or returns nothing if it has too many to be a split column."""
     try:
+        # The first rows rule out most columns without a pass over the whole table.
         if column.head(1000).nunique() > MOST_SPLITS:
             return {}
         spellings = dialect.categories(column)[1].values()
-    except (TypeError, InputError):  # Vectors.
+    except (TypeError, InputError):  # The column holds vectors.
         return {}
     counts = {str(each.most_common(1)[0][0]): each.total() for each in spellings}
     return counts if len(counts) <= MOST_SPLITS else {}
@@ -85,14 +87,16 @@ def looks_like_folds(column: pd.Series) -> bool:
 def guess_meanings(
     column: pd.Series, given: Mapping[str, str], dialect: Dialect, *, is_named: bool
 ) -> tuple[dict[str, str], list[str]]:
-    """Entries for the values that `given` leaves open, and warnings about those guesses.
+    """Guesses the split for each value that `given` does not map, and warns of the guesses.
 
     If the spec names the column, unknown values are left for `splits_from_column` to refuse.
     """
     known, counts = {*SPLIT_WORDS, "source", *map(dialect.key, given)}, _values(column, dialect)
-    if not (left := sorted(value for value in counts if dialect.key(value) not in known)):
+    left = sorted(value for value in counts if dialect.key(value) not in known)
+    if not left:
         return {}, []
-    if not given and (flag := _FLAGS.get(_header(column))):
+    flag = _FLAGS.get(_header(column))
+    if not given and flag:
         guessed = {value: flag[fold(value) in ("1", "true", "yes")] for value in left}
     elif not given and left == [*NUMBERED_SPLITS] and max(counts.values()) == counts["0"]:
         guessed = dict(NUMBERED_SPLITS)
@@ -105,21 +109,23 @@ def guess_meanings(
         )
     else:
         otherwise = None if is_named else UNUSED
-        guessed = {v: meaning for v in left if (meaning := usual_meaning(v) or otherwise)}
+        meanings = {value: usual_meaning(value) or otherwise for value in left}
+        guessed = {value: meaning for value, meaning in meanings.items() if meaning}
     read = listing(f"{value} as {name} ({counts[value]:,} rows)" for value, name in guessed.items())
     warning = (
         f"In the column '{column.name}', cct reads {read}. Set `data.split_values` to confirm or "
         "change that."
     )
-    return guessed, [warning] * bool(guessed)
+    return guessed, [warning] if guessed else []
 
 
 def splits_from_column(column: pd.Series, meanings: Mapping[str, str], dialect: Dialect) -> Codes:
-    """Each row's position in `PARTS`, or `MISSING` for an unused row."""
+    """Returns each row's split as an index into `PARTS`, or `MISSING` for an unused row."""
     codes, spellings = dialect.categories(column)
     words = SPLIT_WORDS | {"source": "source"}
     words |= {str(dialect.key(word)): name for word, name in meanings.items()}
-    if (unknown := np.array([*(key not in words for key in spellings), True])[codes]).any():
+    unknown = np.array([*(key not in words for key in spellings), True])[codes]
+    if unknown.any():
         row = int(unknown.argmax())
         raise InputError(
             f"{place(column, row)}: '{column.iloc[row]}' names no split. Use {', '.join(SHARES)}, "

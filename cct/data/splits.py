@@ -1,4 +1,4 @@
-"""Assigning rows to the four splits."""
+"""Assigning rows to the train, representative, validation and test splits."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,17 +8,22 @@ import numpy as np
 from cct.core.labels import MISSING, Codes
 
 SHARES = {"train": 0.50, "representative": 0.20, "validation": 0.15, "test": 0.15}
+"""By default half of the rows train the head, and the rest fit the edit and score the models.
+
+This is a compromise, as a smaller split gives noisier scores. `data.shares` changes it.
+"""
 PARTS = (*SHARES, "source")
 TRAIN, REPRESENTATIVE, VALIDATION, TEST, SOURCE = range(len(PARTS))
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def carve(units: Codes, strata: Sequence[Codes], shares: Sequence[float], seed: int) -> Codes:
-    """For each row, a position in `shares`. A unit's rows stay together.
+    """Draws a stratified split, and returns each row's index into `shares`.
 
-    Units are sorted by `strata`, the first one foremost, and dealt out along a golden-ratio
-    sequence. Any run of that sequence is spread evenly, so every stratum large enough gets
-    its share of each part, and small ones need no special case.
+    Rows with the same id in `units` stay together. These groups are sorted by `strata`, the first
+    one foremost, and dealt out along a golden-ratio sequence. Any stretch of that sequence is
+    evenly spread, so each large stratum gets its share of each split, and small ones need no
+    special case.
     """
     _, first_row, unit_of_row, sizes = np.unique(
         units, return_index=True, return_inverse=True, return_counts=True
@@ -39,17 +44,17 @@ def fill_splits(
     target: Codes,
     strata: Sequence[Codes],
     seed: int,
-    own_shares: Mapping[Any, float] | None = None,
+    given_shares: Mapping[Any, float] | None = None,
 ) -> Codes:
-    """Carve each split that no row was given to out of train."""
+    """Creates each split that the data does not provide by taking rows from train."""
     split = given.copy()
     parts = np.array([TRAIN, *(part for part in range(1, 4) if not (given == part).any())])
     pool = given == TRAIN
-    # Only the suppressor can learn from rows without a task label.
+    # Rows without a target can still fit the edit, so they go to the representative split.
     unlabelled = pool & ~np.isin(units, units[target != MISSING])
     pool &= ~unlabelled
     if pool.any():
-        shares = np.array(list({**SHARES, **(own_shares or {})}.values()))[parts]
+        shares = np.array(list({**SHARES, **(given_shares or {})}.values()))[parts]
         columns = [column[pool] for column in (target, *strata)]
         split[pool] = parts[carve(units[pool], columns, shares.tolist(), seed)]
     split[unlabelled] = REPRESENTATIVE
@@ -57,7 +62,7 @@ def fill_splits(
 
 
 def within_limits(split: Codes, units: Codes, most: Mapping[Any, int], seed: int) -> Codes:
-    """`split` with whole units left out at random, until no part has more rows than `most` says."""
+    """Drops random groups of related rows until no split has more rows than `most` allows."""
     split = split.copy()
     for name, count in most.items():
         rows = np.flatnonzero(split == PARTS.index(name))
@@ -69,7 +74,10 @@ def within_limits(split: Codes, units: Codes, most: Mapping[Any, int], seed: int
 
 
 def mixed(split: Codes, agrees: Codes, eta: float, seed: int) -> Codes:
-    """Keeps 1 - eta of the training rows where `agrees` is 1, eta of those where it is 0."""
+    """Subsamples the training rows to set how strongly a concept correlates with the target.
+
+    Of the rows where the two agree, a share of 1 - eta is kept, and of the others a share of eta.
+    """
     split = np.where((split == TRAIN) & (agrees == MISSING), MISSING, split)
     generator = np.random.default_rng(seed)
     for agreement, share in ((1, 1 - eta), (0, eta)):

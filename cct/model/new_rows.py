@@ -34,7 +34,8 @@ def _needed(model: AnyModel) -> list[str]:
 def _respelled(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """Respells a text file's categories to match the typed table that the model was trained on."""
     codebook, known = model.codebook, dict[str, list[str]]()
-    if isinstance(encoder := model.encoder, TableEncoder):
+    encoder = model.encoder
+    if isinstance(encoder, TableEncoder):
         known = {
             n: each["categories"] for n, each in encoder.columns.items() if "categories" in each
         }

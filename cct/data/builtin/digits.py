@@ -1,6 +1,7 @@
-"""The built-in example: scikit-learn's handwritten digits, with three concepts painted on.
+"""The built-in example: scikit-learn's handwritten digits, labelled with three concepts.
 
-`colour` is the shortcut, `marker` is harmless, and `loop` is useful.
+`colour` is a shortcut that predicts the digit only in training. `marker` is an irrelevant corner
+dot. `loop` says whether the digit has a closed loop, which is useful.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from cct.data.splits import REPRESENTATIVE, SHARES, TRAIN, carve
 from cct.data.tables.formats import located
 from cct.spec.schema import DataSpec
 
-# Table 5 of the appendix to "Null-sampling for Interpretable and Fair Representations".
+# The colours are from Table 5 of "Null-sampling for Interpretable and Fair Representations".
 PALETTE = {
     "cyan": (0, 255, 255),
     "blue": (0, 0, 255),
@@ -29,11 +30,14 @@ PALETTE = {
 }
 DIGITS_WITH_A_LOOP = (0, 6, 8, 9)
 COPIES = (1, 10, 6, 5)
-"""How often an original is painted in each split. All its copies stay in that split."""
+"""Each digit is drawn this many times in train, representative, validation and test.
+
+The original set has only 1,797 digits, so the small splits need copies in other colours.
+"""
 
 
 def paint_digits(seed: int) -> pd.DataFrame:
-    from sklearn.datasets import load_digits  # Other data need not pay for this import.
+    from sklearn.datasets import load_digits  # This import is slow, so it is made late.
 
     digits = load_digits()
     everyone = np.arange(len(digits.target))

@@ -1,4 +1,4 @@
-"""MNIST and its relatives, from a root folder laid out as their publishers or torchvision do."""
+"""Reading MNIST, EMNIST, Fashion-MNIST and KMNIST as their publishers or torchvision store them."""
 
 import gzip
 import math
@@ -26,9 +26,9 @@ _IMAGES_AND_LABELS = {"images-idx3": "labels-idx1", "imgs": "labels"}
 @dataclass(frozen=True)
 class Glyphs:
     images: NDArray[np.uint8]
-    """Upright, as (rows, 28, 28)."""
+    """Holds upright images of shape (rows, 28, 28)."""
     labels: Codes
-    """From 0."""
+    """Holds class indices that start at 0."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -60,14 +60,14 @@ def _read_array(path: Path) -> NDArray[np.uint8]:
 
 
 def _image_files(root: Path, name: str) -> list[Path]:
-    """In the first folder that has any. torchvision keeps each file both packed and unpacked."""
-    own = root / FOLDERS[name]
+    """Finds a data set's image files, taking one copy where torchvision keeps a `.gz` too."""
+    home = root / FOLDERS[name]
     patterns = (
         ("*letters*images-idx3-ubyte*",)
         if name == "emnist"
         else ("*images-idx3-ubyte*", "*imgs.npz")
     )
-    for folder in (own / "raw", own):
+    for folder in (home / "raw", home):
         found = sorted(file for pattern in patterns for file in folder.glob(pattern))
         if found:
             return list({file.name.removesuffix(".gz"): file for file in reversed(found)}.values())
@@ -83,7 +83,8 @@ def _read_pair(path: Path, name: str) -> Glyphs:
     )
     images, labels = _read_array(path), _read_array(labels_path).astype(np.int64)
     is_letters = name == "emnist"
-    labels = labels - is_letters
+    if is_letters:
+        labels -= 1  # EMNIST numbers its letters from 1.
     if (
         images.shape[1:] != (SIDE, SIDE)
         or labels.shape != images.shape[:1]
@@ -109,10 +110,11 @@ def _download(root: Path, name: str) -> None:
 
 
 def read_glyphs(root: Path, name: str, *, download: bool) -> tuple[Glyphs, Glyphs]:
-    """The training and the test images. No image is there twice; either part may be empty."""
+    """Returns the training and the test images without duplicates. Either may be empty."""
     if download and not _image_files(root, name):
         _download(root, name)
-    if not (files := _image_files(root, name)):
+    files = _image_files(root, name)
+    if not files:
         raise InputError(
             f"data.path: {root} has no {FOLDERS[name]} images. Put the publisher's files in "
             f"{root / FOLDERS[name] / 'raw'}, or set `data.download: true`."

@@ -1,4 +1,4 @@
-"""Rotated and coloured MNIST and EMNIST Letters. No image is in two parts."""
+"""Generating rotated and coloured MNIST and EMNIST Letters. No image is used in two splits."""
 
 import string
 from pathlib import Path
@@ -18,12 +18,17 @@ from cct.spec.schema import DataSpec, PaintingSpec
 LABEL_COLUMNS = {"mnist": "digit", "emnist": "letter"}
 CHANNELS = ("red", "green", "blue")
 MIXED_SETS = ("emnist", "fashion", "kmnist")
+MIXED_ROWS = 24_000
+"""A mixed representative split has this many rows by default, as in the null-sampling specs."""
 MARGIN = 2
-"""Pads 28 pixels to 32."""
+"""This margin on each side pads 28-pixel images to 32 pixels."""
 ROWS_WITH_ONE_COLOUR = 4
-"""In the representative split, so that pairs share a uniform colour exactly."""
+"""This many representative rows share each random colour, so that same-colour pairs exist."""
 WEIGHTS = {"test": 1, "validation": 1, "representative": 2, "source": 3, "train": 2}
-"""The shares of the remaining rows, for parts that have no count in `data.rows`."""
+"""Splits without a count in `data.rows` share the remaining images in these proportions.
+
+Training the feature extractor needs the most images, and scoring the fewest.
+"""
 
 
 def source_set(data: DataSpec) -> str:
@@ -53,13 +58,15 @@ def _deal(
 
 
 def _choose(data: DataSpec, *, with_source: bool) -> list[tuple[str, str, Glyphs]]:
-    """Which part takes which images of which set."""
+    """Assigns images to splits, and returns (split, data set name, images) for each assignment."""
     sets_of_part: dict[str, tuple[str, ...]] = dict.fromkeys(WEIGHTS, (data.kind,))
     sets_of_part["source"] = (source_set(data),) if with_source else ()
     wanted: dict[Any, int] = dict(data.rows)
     if data.painting.representative_set == "mixed":
         sets_of_part["representative"] = MIXED_SETS
-        wanted["representative"] = max(1, wanted.get("representative", 24_000) // len(MIXED_SETS))
+        wanted["representative"] = max(
+            1, wanted.get("representative", MIXED_ROWS) // len(MIXED_SETS)
+        )
     chosen = []
     for name in FOLDERS:
         if parts := [part for part, sets in sets_of_part.items() if name in sets]:
@@ -76,7 +83,7 @@ def _choose(data: DataSpec, *, with_source: bool) -> list[tuple[str, str, Glyphs
 def _colours(
     glyphs: Glyphs, part: str, painting: PaintingSpec, generator: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, Any]]:
-    """Each row's ink from 0 to 1, and the columns that describe it."""
+    """Draws an RGB colour from 0 to 1 for each image, and returns the colours with their labels."""
     count = len(glyphs)
     if painting.colour == "none":
         return np.ones((count, 3)), {}
@@ -87,7 +94,7 @@ def _colours(
     else:
         drawn = generator.integers(len(PALETTE), size=count)
         colour = glyphs.labels % len(PALETTE) if part == "train" else drawn
-        # The published figures come from a covariance of sigma, not a deviation.
+        # `sigma` is a variance, not a standard deviation, to match the paper's results.
         noise = painting.sigma**0.5 * generator.normal(size=(count, 3))
         ink = (np.array(list(PALETTE.values()))[colour] / 255 + noise).clip(0, 1)
         named = {"colour": np.array(list(PALETTE))[colour]}
@@ -96,7 +103,7 @@ def _colours(
 
 def _paint(glyphs: Glyphs, part: str, name: str, data: DataSpec) -> pd.DataFrame:
     painting, count = data.painting, len(glyphs)
-    # Each part draws alone, so that a change to one leaves the others' stored stages valid.
+    # Each split has a separate seed, so changing one leaves the others' cached results valid.
     turning, colouring = np.random.default_rng(
         [data.seed, PARTS.index(part), list(FOLDERS).index(name)]
     ).spawn(2)

@@ -1,4 +1,4 @@
-"""CelebA and Waterbirds, in their publishers' layouts."""
+"""Reading CelebA and Waterbirds in the folder layouts in which they are published."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -53,13 +53,15 @@ def read_celeba(root: Path, layout: Layout) -> pd.DataFrame:
                 "Download it again."
             )
     frame = pd.DataFrame([cells for _, cells in lines[2:]], [n for n, _ in lines[2:]], names)
-    if (partition := root / "list_eval_partition.txt").exists():
+    partition = root / "list_eval_partition.txt"
+    if partition.exists():
         frame["split"] = frame[names[0]].map(
             {cells[0]: cells[-1] for _, cells in _spaced_lines(partition)}
         )
     # One common download nests the folder inside another of the same name.
     nested = (root / _CELEBA_IMAGES / _CELEBA_IMAGES).is_dir()
-    frame[names[0]] = f"{_CELEBA_IMAGES}/" * (1 + nested) + frame[names[0]]
+    folder = f"{_CELEBA_IMAGES}/{_CELEBA_IMAGES}/" if nested else f"{_CELEBA_IMAGES}/"
+    frame[names[0]] = folder + frame[names[0]]
     return located(frame, f"{attributes}, line")
 
 

@@ -1,1 +1,1 @@
-"""The kinds of input that a model can read, one to a file."""
+"""The types of input that a model can read: tables, texts, images and vectors."""

@@ -1,4 +1,4 @@
-"""Image files: opening one as a person sees it, and checking many before work starts."""
+"""Opening image files as RGB, and checking that all of them decode before training starts."""
 
 import io
 import math
@@ -24,14 +24,18 @@ from cct.data.tables.dialect import place
 from cct.data.tables.files import refuse_web_page
 
 CHECKED_AT_ONCE = 256
+"""Images are queued for checking this many at a time: enough to keep every thread busy, without
+holding a pending task for each image of a large set.
+"""
 MOST_LISTED_IMAGES = 200
+"""An error lists at most this many unreadable images, so that it does not flood the terminal."""
 SCALED_IMAGES = 500
-"""How many of a data set's images set its pixel range."""
+"""The pixel range is estimated from this many images, since reading all of them is slow."""
 
 ImageFile: TypeAlias = bytes | str | os.PathLike[str]
-"""A file's content, or its path."""
+"""An image file is given by its content or by its path."""
 PixelRange = Sequence[float] | None
-"""The values of black and white in images of more than 8 bits. None is their format's own."""
+"""Gives the values of black and white in images of more than 8 bits. None means the default."""
 
 with suppress(ImportError):
     import pillow_heif
@@ -43,12 +47,12 @@ def _is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
-def own_range(image: Image.Image) -> tuple[float, float]:
+def default_range(image: Image.Image) -> tuple[float, float]:
     return 0, 255 if image.mode == "F" else 65535
 
 
 def as_rgb(image: Image.Image, pixel_range: PixelRange = None) -> Image.Image:
-    """Upright, 8 bits a channel, with transparent parts on white."""
+    """Converts an image to upright 8-bit RGB, with transparent parts on white."""
     if image.width * image.height > limits.IMAGE_PIXELS:
         raise InputError(
             f"An image is past the limit of {limits.IMAGE_PIXELS:,} pixels. Shrink it."
@@ -87,7 +91,7 @@ def image_suffixes() -> set[str]:
 
 
 def how_to_read(suffix: str) -> str | None:
-    """Advice for files that Pillow cannot open; None if it knows this ending."""
+    """Advises how to read a file type that Pillow cannot open, or returns None if it can."""
     if not suffix or suffix.lower() in image_suffixes():
         return None
     if suffix.lower() in (".heic", ".heif"):
@@ -125,7 +129,7 @@ def open_image(file: ImageFile, pixel_range: PixelRange = None) -> Image.Image:
 
 
 def deep_extremes(images: Sequence[Any], most: int) -> tuple[float, float, Image.Image] | None:
-    """In a sample, the extreme values of the images of more than 8 bits, and one such image."""
+    """Samples the images of more than 8 bits, and returns their minimum, maximum and one image."""
     lows, highs, example = [], [], None
     for item in images[:: max(1, math.ceil(len(images) / most))]:
         file = io.BytesIO(item) if isinstance(item, bytes) else item
@@ -138,23 +142,28 @@ def deep_extremes(images: Sequence[Any], most: int) -> tuple[float, float, Image
 
 
 def pixel_range_of(images: Sequence[Any]) -> list[float] | None:
-    """One scale for a data set: the usual range that its values half fill, or else their own."""
+    """Chooses the values of black and white for a data set's images of more than 8 bits.
+
+    A standard range, such as 12 bits, is used if the pixels span at least half of it. Otherwise
+    their minimum and maximum are used.
+    """
     if (found := deep_extremes(images, SCALED_IMAGES)) is None:
         return None
     low, high, example = found
-    for white in (own_range(example)[1], 1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))):
+    for white in (default_range(example)[1], 1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16))):
         if low >= 0 and white / 2 <= high - low and high <= white:
-            return None if white == own_range(example)[1] else [0, white]
+            return None if white == default_range(example)[1] else [0, white]
     return [low, high] if high > low else None
 
 
 def check_images(files: pd.Series) -> NDArray[np.uint64]:
-    """Decode every file once, and return a hash of each one's content."""
+    """Decodes every image once to find corrupt files, and returns a hash of each file."""
 
     def checked(file: ImageFile) -> int | InputError:
         try:
             content = _read(file)
-            if (image := _decode(content, file, roughly=True)).mode == "F":
+            image = _decode(content, file, roughly=True)
+            if image.mode == "F":
                 as_rgb(image)
         except InputError as error:
             return error
@@ -178,9 +187,10 @@ def check_images(files: pd.Series) -> NDArray[np.uint64]:
     if len(problems) == 1:
         raise InputError(problems[0])
     if problems:
-        # When none can be read, they all have one cause.
+        # If no image can be read, the cause is shared, so one example is enough.
         shown = problems[: 1 if len(problems) == len(files) else MOST_LISTED_IMAGES]
-        more = [f"And {len(problems) - len(shown):,} more."] * (len(shown) < len(problems))
+        if len(shown) < len(problems):
+            shown.append(f"And {len(problems) - len(shown):,} more.")
         heading = f"{len(problems):,} of {len(files):,} images cannot be read:"
-        raise InputError("\n  ".join([heading, *shown, *more]))
+        raise InputError("\n  ".join([heading, *shown]))
     return hashes

@@ -1,4 +1,4 @@
-"""Folders of images, read as tables."""
+"""Reading a folder of images as a table of paths and labels."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,13 +19,13 @@ from cct.data.tables.shards import SPLIT_COLUMN, is_shard, table_files
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 METADATA_COLUMN = "file_name"
-"""Hugging Face's name for the column of image paths."""
+"""Hugging Face's metadata files give image paths under this column name."""
 _NO_IMAGES = {*FORMATS, ".txt", ".md", ".xml", ".yaml", ".yml", ".py", ".db", ".ini", ".zip"}
-"""Endings that earn no warning when they are passed over."""
+"""Files with these extensions are skipped in an image folder without a warning."""
 
 
 def is_image_folder(path: Path) -> bool:
-    """Whether its rows are image files. A folder of tables has none, or a figure beside shards."""
+    """Tells whether a folder's rows are image files, as opposed to rows of table files."""
     if not path.is_dir():
         return False
     if any(is_shard(each.name) for pattern in ("*", "data/*") for each in path.glob(pattern)):
@@ -46,9 +46,9 @@ def _passed_over(others: list[PurePosixPath], folder: Path) -> list[str]:
 
 
 def _starts_with_splits(levels: list[list[str]]) -> bool:
-    """Whether the outer folders are splits. A class may be called `train` or `test tube`."""
+    """Tells whether the top-level folders are splits, as opposed to classes like `test tube`."""
     depths = {parts[0]: len(parts) for parts in levels if parts}
-    meanings = {name: meaning for name in depths if (meaning := usual_meaning(name))}
+    meanings = {name: usual_meaning(name) for name in depths if usual_meaning(name)}
     exact = {name for name in meanings if name.casefold() in SPLIT_WORDS}
     if len({meanings[name] for name in exact}) > 1:
         return True
@@ -61,16 +61,16 @@ def _starts_with_splits(levels: list[list[str]]) -> bool:
 
 
 def _level_names(levels: list[list[str]], layout: Layout) -> list[str]:
-    """The column that each level of folders stands for."""
+    """Names the label column that each level of folders gives."""
     depth = max(map(len, levels))
     if layout.folders is not None:
-        # New images, or one split's, may lack the outer levels.
+        # A folder of new images, or of one split, may lack the outer levels.
         return layout.folders[-depth:] if 0 < depth < len(layout.folders) else layout.folders
     names = ["class" if layout.target in ("", "subfolder") else layout.target, "subfolder"]
     return [SPLIT_COLUMN, *names] if _starts_with_splits(levels) else names
 
 
-def _doubts(frame: pd.DataFrame, file: DataFile, layout: Layout) -> Iterator[str]:
+def _layout_warnings(frame: pd.DataFrame, file: DataFile, layout: Layout) -> Iterator[str]:
     if layout.folders is not None or layout.target not in frame:
         return
     classes = sorted(frame[layout.target].dropna().unique())
@@ -91,16 +91,18 @@ def _doubts(frame: pd.DataFrame, file: DataFile, layout: Layout) -> Iterator[str
 
 
 def _metadata(tables: list[PurePosixPath], file: DataFile, layout: Layout) -> pd.DataFrame | None:
-    """Hugging Face's tables of labels, with paths that start at the folder."""
+    """Reads Hugging Face's `metadata` tables, with image paths made relative to the top folder."""
     frames = []
     for name in tables:
-        own = replace(file, path=file.path / name, expected=[METADATA_COLUMN], every_row=False)
+        table_file = replace(
+            file, path=file.path / name, expected=[METADATA_COLUMN], every_row=False
+        )
         if (
             name.suffix == ".csv"
-            and METADATA_COLUMN not in open_text(own, None).read(65_536).lower()
+            and METADATA_COLUMN not in open_text(table_file, None).read(65_536).lower()
         ):
-            continue  # Some other table, which `data.labels` may name.
-        table = read_table(own, replace(layout, columns=None))
+            continue  # This file is not in Hugging Face's format.
+        table = read_table(table_file, replace(layout, columns=None))
         if (column := find_column(table.columns, METADATA_COLUMN)) is not None:
             paths = [f"{name.parent}/{str(cell).strip()}" for cell in table.pop(column)]
             frames.append(table.assign(**{str(layout.input): paths}))
@@ -108,7 +110,7 @@ def _metadata(tables: list[PurePosixPath], file: DataFile, layout: Layout) -> pd
 
 
 def read_image_folder(file: DataFile, layout: Layout) -> pd.DataFrame:
-    """One row for each image, with its relative path, its folders' names and its labels."""
+    """Returns one row per image, with its relative path, its folders' names and its labels."""
     folder, suffixes, found = file.path, image_suffixes(), sorted(files_below(file.path))
     images = [each for each in found if each.suffix.lower() in suffixes]
     left_out = _passed_over([each for each in found if each.suffix.lower() not in suffixes], folder)
@@ -137,14 +139,14 @@ def read_image_folder(file: DataFile, layout: Layout) -> pd.DataFrame:
     else:
         labels = None if file.every_row else _metadata(tables, file, layout)
     if not file.every_row and (labels is None or find_column(labels, layout.target) is None):
-        file.warnings.extend(_doubts(frame, file, layout))
+        file.warnings.extend(_layout_warnings(frame, file, layout))
     return frame if labels is None else _joined(frame, labels, file, layout)
 
 
 def _joined(
     images: pd.DataFrame, table: pd.DataFrame, file: DataFile, layout: Layout
 ) -> pd.DataFrame:
-    """Add a table's columns to the images that it names, by the end of their paths."""
+    """Joins a table of labels to the images, matching on the end of each path."""
     column = find_column(table.columns, str(layout.input)) or find_column(table, METADATA_COLUMN)
     named = table[
         column or require_column(table, str(layout.input), f"data.labels, in {file.labels}")
@@ -155,7 +157,7 @@ def _joined(
         (parts[start:], row) for row, parts in enumerate(files) for start in range(len(parts))
     ]
     row_of_ending, matches = dict(endings), Counter(ending for ending, _ in endings)
-    # A whole path singles out its image, even if a longer path ends alike.
+    # An exact path identifies its image, even if a longer path has the same ending.
     row_of_ending |= {parts: row for row, parts in enumerate(files)}
     for parts in files:
         matches[parts] = 1
@@ -163,7 +165,7 @@ def _joined(
     for position, cell in enumerate(named):
         ending = PurePosixPath(str(cell).strip().replace("\\", "/")).parts
         if not matches[ending] and file.path.joinpath(*ending).is_file():
-            continue  # It was passed over, with a warning.
+            continue  # This file is not an image, and was already skipped with a warning.
         if matches[ending] != 1 or labels_of_image[row_of_ending[ending]] != -1:
             problem = (
                 "names no image in the folder"
@@ -177,7 +179,7 @@ def _joined(
         labels_of_image[row_of_ending[ending]] = position
     added = table.dropna(subset=named.name).drop(columns=named.name)
     added = added.reset_index(drop=True).reindex(labels_of_image)
-    # A folder that holds every image, such as `images/`, is no class.
+    # A folder that holds every image, such as `images/`, is not a class.
     kept = [
         name
         for name in images

@@ -1,4 +1,4 @@
-"""Images: files, their content in a column, or arrays of pixels."""
+"""Reading images from paths, from bytes in a table's column, or from arrays of pixels."""
 
 import io
 import os
@@ -20,9 +20,9 @@ from cct.data.modalities.image_files import (
     as_rgb,
     check_images,
     deep_extremes,
+    default_range,
     image_suffixes,
     open_image,
-    own_range,
     pixel_range_of,
 )
 from cct.data.modalities.image_folders import is_image_folder, read_image_folder
@@ -32,12 +32,16 @@ from cct.data.tables.shards import folder_of, read_tables
 
 FILE_COLUMN = "file"
 ENCODED_SIDE = 32
+"""Without a network, images are resized to this side, which gives 3,072 values as in CIFAR-10."""
 COMPARED_IMAGES, FAR_RANGE = 16, 10
-"""New images earn a warning if, in this many, the range is this many times too narrow or wide."""
+"""New images get a warning if their pixel range is 10 times wider or narrower than in training.
+
+That is more than lighting explains. Only 16 are sampled, since every prediction call checks.
+"""
 
 
 def unwrapped(cell: Any) -> Any:
-    """Hugging Face stores an image as its `bytes`, or else its `path`."""
+    """Extracts the bytes, or else the path, from a Hugging Face image cell."""
     return (cell.get("bytes") or cell.get("path")) if isinstance(cell, dict) else cell
 
 
@@ -49,7 +53,7 @@ def _is_image(cell: Any) -> bool:
 
 
 def square_pixels(images: list[Image.Image], side: int) -> Tensor:
-    """Bytes of shape (images, 3, side, side)."""
+    """Resizes images to a uint8 tensor of shape (images, 3, side, side)."""
     resized = [
         np.asarray(image.resize((side, side), Image.Resampling.BILINEAR)) for image in images
     ]
@@ -80,7 +84,7 @@ class ImageEncoder(Encoder, kind="image_view"):
         return square_pixels(items, self.side)
 
     def sample(self) -> list[Image.Image]:
-        """Smooth pictures of different shapes."""
+        """Makes a few smooth random images of different sizes."""
         coarse = np.random.default_rng(0).integers(256, size=(3, 6, 6, 3), dtype=np.uint8)
         return [
             Image.fromarray(pixels).resize(size, Image.Resampling.BICUBIC)
@@ -99,7 +103,7 @@ class ImageEncoder(Encoder, kind="image_view"):
         if (found := deep_extremes(list(map(unwrapped, inputs)), COMPARED_IMAGES)) is None:
             return {}
         low, high, example = found
-        black, white = self.pixel_range or own_range(example)
+        black, white = self.pixel_range or default_range(example)
         if 1 / FAR_RANGE <= (high - low) / (white - black) <= FAR_RANGE:
             return {}
         return {

@@ -1,4 +1,4 @@
-"""The interface of a modality: one kind of input, such as tables or images."""
+"""The base classes for a modality, which is a type of input such as tables or images."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -16,10 +16,12 @@ from cct.data.tables.shards import read_tables
 from cct.storage.storable import Storable
 
 Inputs: TypeAlias = pd.DataFrame | NDArray[Any]
-"""A table's input columns, or an array with one entry for each row."""
+"""Inputs are a table's input columns, or an array with one text, image or vector per row."""
 ColumnTypes = Mapping[str, ColumnType]
 SAMPLED_CELLS = 200
+"""This many cells are inspected to guess what a column holds. More would only be slower."""
 SAMPLE_ROWS = 200
+"""An export is checked on this many random rows, enough for 1% of them to be two rows."""
 
 
 def take(inputs: Inputs, rows: slice | NDArray[Any]) -> Inputs:
@@ -27,66 +29,67 @@ def take(inputs: Inputs, rows: slice | NDArray[Any]) -> Inputs:
 
 
 class Encoder(Storable):
-    """Turns a batch of raw input into one tensor of fixed shape: the layer called `input`."""
+    """Turns a batch of raw inputs into a fixed-shape tensor, which specs call the `input` layer."""
 
     def read(self, inputs: Any) -> Any:
-        """Check and open a batch, once for both this encoder and the backbone."""
+        """Checks a batch and opens its files, once for both this encoder and the backbone."""
         return inputs
 
     def forward(self, items: Any) -> Tensor:
         raise NotImplementedError
 
     def sample(self) -> Any:
-        """A batch of made-up input, to trace and check an export with."""
+        """Makes a batch of synthetic inputs, for tracing and checking an export."""
         raise NotImplementedError
 
     def from_table(self, frame: pd.DataFrame, column: str) -> Any:
-        """A batch, out of a table that is laid out as the training data was."""
+        """Extracts the model's inputs from a table that has the training data's columns."""
         return list(frame[require_column(frame, column, "The model reads one column of a table")])
 
     def order(self, inputs: Inputs) -> Codes:
-        """The order in which rows are best put into batches."""
+        """Returns the row order that makes batching most efficient."""
         return np.arange(len(inputs))
 
     def portable(self, batch: Inputs) -> Inputs:
-        """The batch in a form that another machine can read."""
+        """Replaces file paths in a batch by their contents, so another machine can read it."""
         return batch
 
     def unfamiliar(self, inputs: Any) -> dict[str, str]:
-        """A warning for each column whose values are unlike those of training."""
+        """Returns a warning for each column whose values are unlike those seen in training."""
         return {}
 
     def category_blocks(self) -> tuple[tuple[int, int], ...]:
-        """The start and stop of each one-hot block in an encoded row."""
+        """Returns the start and stop of each one-hot block in an encoded row."""
         return ()
 
     def nearest_rows(self, vectors: Tensor) -> pd.DataFrame | None:
-        """The table rows that these encoded rows come closest to."""
+        """Decodes vectors back into the closest table rows. Returns None for other data."""
         return None
 
 
 class Modality:
-    """One kind of input. Except in tables, the inputs are the column named by `Layout.input`."""
+    """Reads one type of input. Except in tables, inputs come from the column `Layout.input`."""
 
     name: str
     default_source = "identity"
     batch_size = 8192
+    """Sets the default rows per forward pass. Larger inputs get smaller batches, to save memory."""
     reads_every_column = False
     has_pictures = False
-    """Whether its encoded rows can be shown as pictures."""
+    """Is true if the inputs are images, which a report can show."""
     allows_empty_rows = False
     takes_pairs = False
 
     def suits(self, cells: pd.Series) -> bool:
-        """Whether these cells look like its inputs."""
+        """Tells whether these cells look like this type of input."""
         return False
 
     def outweighs_a_table(self, cells: pd.Series) -> bool:
-        """Whether a column that suits it is likely the input, even beside many measurements."""
+        """Tells whether this column is likely the model's input, even beside many numeric ones."""
         return True
 
     def candidates(self, frame: pd.DataFrame, taken: Sequence[str]) -> list[str]:
-        """The columns that could hold the inputs."""
+        """Names the columns that could hold the inputs."""
         return [
             str(name)
             for name, column in frame.head(SAMPLED_CELLS).items()
@@ -96,25 +99,25 @@ class Modality:
         ]
 
     def source_for(self, train: Inputs) -> str:
-        """The source to use where the spec names none."""
+        """Names the feature extractor to use if the spec names none."""
         return self.default_source
 
     def read_rows(self, file: DataFile, layout: Layout) -> pd.DataFrame:
         return read_tables(file, layout)
 
     def located(self, cells: pd.Series, file: DataFile, layout: Layout) -> pd.Series:
-        """The input column, with any paths in it made absolute."""
+        """Resolves any relative file paths in the input column."""
         return cells
 
     def inputs(self, frame: pd.DataFrame, layout: Layout, types: ColumnTypes) -> Inputs:
         raise NotImplementedError
 
     def new_inputs(self, frame: pd.DataFrame, layout: Layout, types: ColumnTypes) -> Inputs:
-        """As `inputs`, for a file that an exported model is applied to."""
+        """Extracts the inputs from a file that an exported model is applied to."""
         return self.inputs(frame, layout, types)
 
     def hashes(self, inputs: Inputs, frame: pd.DataFrame, layout: Layout) -> NDArray[np.uint64]:
-        """A hash of each row's content, to find repeated rows and detect changed data."""
+        """Hashes each row's content, to find duplicate rows and detect changed data."""
         return np.array([short_hash(row.tobytes()) for row in inputs], dtype=np.uint64)
 
     def warnings(self, inputs: Inputs, layout: Layout) -> list[str]:
@@ -123,11 +126,14 @@ class Modality:
     def encoder(
         self, train: Inputs, layout: Layout, types: ColumnTypes, side: int | None
     ) -> Encoder:
-        """`side` is the size that the spec asks pictures to be read at."""
+        """Fits an encoder to the training inputs. `side` is the image size in the spec."""
         raise NotImplementedError
 
     def examples(
         self, inputs: Inputs, codes: Codes, typical: list[list[int]]
     ) -> list[dict[str, Any]]:
-        """Examples for the report of each value of a discovered concept, from its typical rows."""
+        """Returns what the report shows for each value of a discovered concept.
+
+        `typical` lists the most typical rows of each value.
+        """
         return [{} for _ in typical]

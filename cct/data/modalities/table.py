@@ -1,4 +1,4 @@
-"""Tables. Rows are encoded by statistics of the training rows alone."""
+"""Encoding table rows as vectors, with statistics learned from the training rows alone."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,14 +18,30 @@ from cct.data.modalities.modality import SAMPLE_ROWS, ColumnTypes, Encoder, Inpu
 from cct.data.tables.dialect import ColumnType, Dialect, positions_in
 
 MOST_CATEGORIES = 100
-"""The limit for one column. Rarer categories, singletons and unseen ones encode as zeros."""
+"""Only a column's commonest categories are one-hot encoded, to bound the width of a row.
+
+Rarer categories, those seen once and unseen ones all encode as zeros.
+"""
 FARTHEST = 20.0
 """Numbers are clipped at this many standard deviations, so that one outlier cannot dominate."""
 DAYS_IN_CYCLES = (7, 365.2425)
+"""A date is also encoded by its phase in the week and in the year."""
 MOSTLY_UNSEEN, NEARLY_ALL_UNSEEN = 0.4, 0.95
+"""A column gets a warning if the first share of its new cells are unknown categories.
+
+That is far more than rare values explain. The second share applies if training had too many
+categories to keep, because unknown ones are then normal.
+"""
 FAR_SHARES = {4: 0.5, 10: 0.05}
-"""Shares of rows beyond so many standard deviations that training cannot have had (Chebyshev)."""
+"""Maps a distance in standard deviations to the share of new rows beyond it that gets a warning.
+
+By Chebyshev's inequality the training rows had at most 1/16 and 1/100 that far out.
+"""
 SHRUNK, ROWS_TO_SEE_SHRINKING = 0.02, 30
+"""New numbers under 2% of the training scale get a warning, which catches euros given for cents.
+
+Their standard deviation is trusted only with 30 rows or more.
+"""
 
 
 def _number_statistics(values: NDArray[np.float64]) -> dict[str, Any]:
@@ -41,7 +57,6 @@ def _unseen(spellings: dict[str, Counter[Value]], categories: list[str]) -> str 
     places = positions_in(categories, spellings, -1)
     unseen = [each for each, place in zip(spellings.values(), places, strict=True) if place < 0]
     count, total = (sum(each.total() for each in part) for part in (unseen, spellings.values()))
-    # Where categories were left out for being rare, training had such values too.
     share = MOSTLY_UNSEEN if len(categories) < MOST_CATEGORIES else NEARLY_ALL_UNSEEN
     if not (categories and count and count >= share * total):
         return None
@@ -62,7 +77,8 @@ def _out_of_range(values: NDArray[np.float64], column: dict[str, Any]) -> str | 
     )
     if not (is_far or is_shrunk):
         return None
-    figures = f" (a mean of {known.mean():.4g} against {mean:.4g})" * (column["type"] == "number")
+    is_number = column["type"] == "number"
+    figures = f" (a mean of {known.mean():.4g} against {mean:.4g})" if is_number else ""
     return f"the values lie far from those of training{figures}. Check their unit."
 
 
@@ -130,13 +146,13 @@ class TableEncoder(Encoder, kind="table_view"):
                 columns[name] = generator.choice(choices, SAMPLE_ROWS)
             else:
                 values = generator.normal(column["mean"], column["spread"], SAMPLE_ROWS)
-                values[generator.random(SAMPLE_ROWS) < 0.05] = np.nan
+                values[generator.random(SAMPLE_ROWS) < 0.05] = np.nan  # Gaps are checked too.
                 is_date = column["type"] == "date"
                 columns[name] = pd.to_datetime(values.round(), unit="D") if is_date else values
         return pd.DataFrame(columns)
 
     def _spans(self) -> Iterator[tuple[str, dict[str, Any], int]]:
-        """Each column, and the first of its dimensions."""
+        """Yields each column's name, its settings and its first index in an encoded row."""
         start = 0
         for name, column in self.columns.items():
             yield name, column, start
@@ -145,7 +161,7 @@ class TableEncoder(Encoder, kind="table_view"):
             start += column["flags_missing"]
 
     def category_blocks(self) -> tuple[tuple[int, int], ...]:
-        """A block includes its flag for a missing cell."""
+        """Returns each one-hot block's start and stop, including its missing-value flag."""
         blocks = (
             (start, start + len(column["categories"]) + column["flags_missing"])
             for _, column, start in self._spans()
@@ -169,7 +185,9 @@ class TableEncoder(Encoder, kind="table_view"):
         values, cells = vectors.cpu().double().numpy(), {}
         for name, column, start in self._spans():
             if column["type"] == "category":
-                choices = [*column["categories"], *[None] * column["flags_missing"]]
+                choices = list(column["categories"])
+                if column["flags_missing"]:
+                    choices.append(None)
                 if choices:
                     cells[name] = np.array(choices)[
                         values[:, start : start + len(choices)].argmax(1)
@@ -213,11 +231,11 @@ class Tabular(Modality):
         return pd.DataFrame(typed, copy=False)
 
     def new_inputs(self, frame: pd.DataFrame, layout: Layout, types: ColumnTypes) -> Inputs:
-        # This file may write numbers and dates otherwise than the training file did.
+        # A new file may use another decimal mark or date order than the training file.
         trained = layout.dialect
-        own = replace(trained, decimal=None, day_first=None).learned_from(frame[list(types)])
-        day_first = trained.day_first if own.day_first is None else own.day_first
-        dialect = replace(own, decimal=own.decimal or trained.decimal, day_first=day_first)
+        found = replace(trained, decimal=None, day_first=None).learned_from(frame[list(types)])
+        day_first = trained.day_first if found.day_first is None else found.day_first
+        dialect = replace(found, decimal=found.decimal or trained.decimal, day_first=day_first)
         return self.inputs(frame, replace(layout, dialect=dialect), types)
 
     def hashes(self, inputs: Inputs, frame: pd.DataFrame, layout: Layout) -> NDArray[np.uint64]:

@@ -1,4 +1,4 @@
-"""Texts, alone or in pairs."""
+"""Reading texts, or pairs of texts, and encoding them as hashed bags of words."""
 
 import math
 import re
@@ -27,18 +27,28 @@ from cct.data.tables.formats import located
 
 PLAIN_COLUMN = "text"
 WORD_BUCKETS = 2048
+"""Words are hashed into this many buckets. More would collide less, but make each row wider."""
 TEXTS, WORDS, LONGEST_TEXT = 3, 8, 240
+"""The report shows each discovered group as 3 texts of up to 240 characters and 8 words, which can
+be taken in at a glance.
+"""
 PRIOR_ROWS = 5
+"""Word counts are smoothed by this many pseudo-rows, so that very rare words do not rank first."""
+RANKED_WORDS = 2000
+"""Only a group's commonest words are ranked, which bounds the time spent on large vocabularies."""
+LATIN_SHARE = 0.7
+"""Text with this share of Latin letters gets the English model, despite a few foreign quotes."""
 FEWEST_WORDS = 5
+"""A column is taken for text if its cells average this many words. Category names are shorter."""
 TEXT_HEADERS = re.compile(r"text|review|sentence|tweet|premise|hypothesis|question|bio\b|article")
 MULTILINGUAL_SOURCE = "hf:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+")
-"""Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words."""
+"""Matches Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words."""
 _CHAT = r"""\s*\[\s*\{\s*["'](?:role|content|from)["']\s*:"""
-"""The start of a list of messages, as JSON or as Python prints it."""
+"""Matches the start of a list of chat messages, written as JSON or as Python prints it."""
 
 TextRow = str | tuple[str, ...]
-"""One row's input: a text, or a pair of them."""
+"""One row's input is a text or a pair of texts."""
 
 
 def is_plain_text(path: Path) -> bool:
@@ -50,7 +60,7 @@ def _parts(row: TextRow) -> tuple[str, ...]:
 
 
 def words_of(text: str, *, unspaced: bool = True) -> list[str]:
-    """With `unspaced`, each two neighbouring characters of such scripts count as a word."""
+    """Splits a text into words. With `unspaced`, scripts like Chinese give character bigrams."""
     if not unspaced:
         return re.findall(r"\w+", text.casefold())
     runs = UNSPACED.findall(text)
@@ -64,7 +74,7 @@ def _sample(inputs: Inputs) -> str:
 
 
 def typical_words(texts: Sequence[str], codes: Codes, values: int) -> list[list[str]]:
-    """For each value, the words most associated with it, by the z-score of the log-odds ratio."""
+    """Finds the words most typical of each label value, by the z-score of the log-odds ratio."""
     counts: list[Counter[str]] = [Counter() for _ in range(values)]
     for text, code in zip(texts, codes, strict=True):
         counts[code].update(set(words_of(text)))
@@ -78,13 +88,15 @@ def typical_words(texts: Sequence[str], codes: Codes, values: int) -> list[list[
         smoothed = table + PRIOR_ROWS * np.outer(table.sum(1), table.sum(0)) / len(codes) ** 2 + 0.5
         return float((np.log(smoothed) * [[1, -1], [-1, 1]]).sum() / (1 / smoothed).sum() ** 0.5)
 
-    told = []
+    typical = []
     for value in range(values):
-        scores = {word: surprise(word, value) for word, _ in counts[value].most_common(2000)}
-        told.append(
+        scores = {
+            word: surprise(word, value) for word, _ in counts[value].most_common(RANKED_WORDS)
+        }
+        typical.append(
             [w for w in sorted(scores, key=lambda w: (-scores[w], w))[:WORDS] if scores[w] > 0]
         )
-    return told
+    return typical
 
 
 def texts(column: pd.Series) -> pd.Series:
@@ -96,7 +108,8 @@ def texts(column: pd.Series) -> pd.Series:
             f"{place(column, int(is_chat.argmax()))} holds chat messages, which cct does not "
             "read. Turn each into one text, with the tokenizer's `apply_chat_template`."
         )
-    if not (is_one := given.map(pd.api.types.is_scalar).to_numpy(bool)).all():
+    is_one = given.map(pd.api.types.is_scalar).to_numpy(bool)
+    if not is_one.all():
         raise InputError(
             f"{place(column, int(is_one.argmin()))} holds a list or an object, and no text. Give "
             "each row one string."
@@ -110,15 +123,15 @@ def _checked(text: Any, row: int) -> str:
             f"The model takes a list of texts, and row {row} is {text!r:.60}. Give each "
             "row as one string, and a missing text as ''."
         )
-    # Half of a surrogate pair, which JSON allows, cannot be encoded.
+    # JSON allows lone surrogates, which UTF-8 cannot encode, so they are replaced by "?".
     return unicodedata.normalize("NFC", str(text)).encode(errors="replace").decode()
 
 
 class TextEncoder(Encoder, kind="text_view"):
-    """Which words a text holds, hashed into a fixed number of buckets."""
+    """Encodes a text as a binary bag of words, hashed into a fixed number of buckets."""
 
     def __init__(self, buckets: int, unspaced: bool = False, pair: str | None = None) -> None:
-        """`pair` is the column of each row's second text."""
+        """`pair` names the column of the second text, if each input is a pair of texts."""
         super().__init__()
         self.buckets = buckets
         self.unspaced = unspaced
@@ -155,7 +168,7 @@ class TextEncoder(Encoder, kind="text_view"):
         return torch.from_numpy(present)
 
     def order(self, inputs: Inputs) -> Codes:
-        """Sorted by length, so that batches need little padding."""
+        """Sorts the rows by length, so that batches need little padding."""
         return np.argsort([sum(map(len, _parts(row))) for row in inputs], kind="stable")
 
 
@@ -176,13 +189,13 @@ class Text(Modality):
         return bool(TEXT_HEADERS.search(fold(cells.name)))
 
     def source_for(self, train: Inputs) -> str:
-        """The default model knows only English. The script is all that is looked at."""
+        """Picks the multilingual model for text in a non-Latin script, else the English one."""
         letters = [letter for letter in _sample(train) if letter.isalpha()]
-        is_latin = sum(letter < "\u0250" for letter in letters) >= 0.7 * len(letters)
+        is_latin = sum(letter < "\u0250" for letter in letters) >= LATIN_SHARE * len(letters)
         return self.default_source if is_latin else MULTILINGUAL_SOURCE
 
     def read_rows(self, file: DataFile, layout: Layout) -> pd.DataFrame:
-        """A .txt file from which no other column is wanted has one text on each line."""
+        """Reads a table, or one text per line from a .txt file if no other column is needed."""
         name = layout.input or PLAIN_COLUMN
         wants_columns = {*file.expected} - {PLAIN_COLUMN} or layout.columns or layout.separator
         if wants_columns or not is_plain_text(file.path):
@@ -205,11 +218,14 @@ class Text(Modality):
         return np.array(list(map(short_hash, joined)), np.uint64)
 
     def warnings(self, inputs: Inputs, layout: Layout) -> list[str]:
-        return [
-            f"{empty:,} rows have no text in '{name}'. They are read as empty texts."
-            for part, name in enumerate(layout.inputs)
-            if (empty := sum(not _parts(row)[part].strip() for row in inputs))
-        ]
+        warnings = []
+        for part, name in enumerate(layout.inputs):
+            empty = sum(not _parts(row)[part].strip() for row in inputs)
+            if empty:
+                warnings.append(
+                    f"{empty:,} rows have no text in '{name}'. They are read as empty texts."
+                )
+        return warnings
 
     def encoder(
         self, train: Inputs, layout: Layout, types: ColumnTypes, side: int | None

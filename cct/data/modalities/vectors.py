@@ -1,4 +1,4 @@
-"""Ready-made vectors."""
+"""Reading precomputed feature vectors, such as embeddings."""
 
 import math
 import re
@@ -26,15 +26,18 @@ from cct.data.precision import origin_of
 from cct.data.tables.dialect import place
 
 NARROWEST_EMBEDDING = 8
+"""A column of shorter lists, such as coordinates, is not assumed to be the model's input."""
 COPIED_NUMBERS = 2**22
+"""Up to this many numbers (16 MB) are stacked into one array. More stay in place to save memory."""
 _WRAPPING = re.compile(r"(np\.\w+|array|tensor)\(|,\s*(dtype|device)=[^,)]+|[\[\](){},;]")
 
 
 def as_vector(cell: Any) -> Any:
-    """A vector that was written as text, as numbers; any other cell as it is."""
+    """Parses a vector that was written as text. Returns any other cell unchanged."""
     if isinstance(cell, str):
         with suppress(ValueError):
-            if len(numbers := np.array(_WRAPPING.sub(" ", cell).split(), dtype=np.float64)) > 1:
+            numbers = np.array(_WRAPPING.sub(" ", cell).split(), dtype=np.float64)
+            if len(numbers) > 1:
                 return numbers
     return cell
 
@@ -49,7 +52,7 @@ def _is_vector(cell: Any) -> bool:
 
 class VectorEncoder(Encoder, kind="tensor_view"):
     def __init__(self, shape: list[int], origin: list[Any] | None = None) -> None:
-        """`origin` is subtracted from each row before it is rounded to single precision."""
+        """`origin` is an offset that is subtracted from each row before the cast to float32."""
         super().__init__()
         self.shape = shape
         self.origin = origin
@@ -73,7 +76,8 @@ class VectorEncoder(Encoder, kind="tensor_view"):
         if self.origin is not None:
             rows = rows.double() - torch.tensor(self.origin, dtype=torch.double, device=rows.device)
         rows = rows.float()
-        if (bad := ~rows.isfinite().flatten(1).all(1)).any():
+        bad = ~rows.isfinite().flatten(1).all(1)
+        if bad.any():
             raise InputError(
                 f"Row {int(bad.nonzero()[0])} of the batch holds NaN or infinity, as "
                 f"{int(bad.sum()):,} rows do. Fill or remove them."
@@ -82,7 +86,7 @@ class VectorEncoder(Encoder, kind="tensor_view"):
 
 
 class VectorRows:
-    """Many vectors that stay where the reader put them. Splitting them copies no number."""
+    """Acts as an array of many vectors, but selects rows without copying their numbers."""
 
     def __init__(
         self, cells: NDArray[np.object_], row_shape: tuple[int, ...], dtype: np.dtype[Any]
@@ -177,7 +181,7 @@ class Vectors(Modality):
 
 
 class PixelArrays(Vectors):
-    """Pictures as floats of shape (3, height, width), which are used at their own size."""
+    """Reads images given as float arrays of shape (3, height, width), without resizing them."""
 
     name = "pixels"
     default_source = "autoencoder"

@@ -1,1 +1,1 @@
-"""Reading table files, and what their cells mean."""
+"""Reading table files and parsing their cells."""

@@ -1,4 +1,4 @@
-"""Reading NumPy's and safetensors' files. Each array is a column."""
+"""Reading NumPy and safetensors files as tables, with each array as one column."""
 
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def _frame(arrays: dict[str, NDArray[Any]], path: Path, layout: Layout) -> pd.Da
             f"{path}: the arrays differ in length, {lengths}. Give one entry a row in each."
         )
     if len(arrays) == 1 and layout.kind != "table":
-        # A lone array needs no name: it is the vectors, or else the labels.
+        # A single array is taken as the input if its rows are vectors, and otherwise as the target.
         ((name, array),) = arrays.items()
         arrays = {(layout.input or name) if array[:1].size > 1 else layout.target or name: array}
     frame = pd.DataFrame({name: _as_column(array) for name, array in arrays.items()})

@@ -44,7 +44,7 @@ def read_parquet(file: DataFile, _: Layout) -> pd.DataFrame:
 
 
 def read_arrow(file: DataFile, _: Layout) -> pd.DataFrame:
-    """Feather's file form, or the stream that `save_to_disk` writes."""
+    """Reads a Feather file, or the Arrow stream that Hugging Face's `save_to_disk` writes."""
     with open_bytes(file.path) as opened:
         content = opened.read()
     reader = pa.ipc.open_file if content.startswith(b"ARROW1") else pa.ipc.open_stream

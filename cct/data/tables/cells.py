@@ -1,4 +1,4 @@
-"""Any table file as rows of cells, for lists that may have no header and rows of any width."""
+"""Reading any table file as raw rows, for word lists that may lack a header or vary in width."""
 
 import json
 from typing import Any
@@ -19,7 +19,7 @@ def _cell(value: Any) -> str:
 
 
 def _json_entries(file: DataFile) -> list[Any] | None:
-    """The entries of a JSON list, or a mapping's pairs. None if the file holds records."""
+    """Reads a JSON list or mapping as rows. Returns None if the file holds a list of objects."""
     text = open_text(file, None).read()
     try:
         entries = json.loads(text)
@@ -44,10 +44,11 @@ def _with_header(file: DataFile) -> list[Line]:
 
 
 def read_cells(file: DataFile) -> tuple[list[Line], bool | None]:
-    """The rows that are not empty, and whether the first is a header; None if that is not known."""
+    """Returns a file's non-empty rows, and whether the first is a header (None if unknown)."""
     has_header: bool | None = None
     with explaining_faults(file.path):
         kind = format_of(file.path).name
+        entries = _json_entries(file) if kind == "json" else None
         if kind == "delimited":
             lines = delimited_cells(file)
         elif kind == "sheet":
@@ -55,7 +56,7 @@ def read_cells(file: DataFile) -> tuple[list[Line], bool | None]:
             if len(sheets) > 1:
                 raise InputError(f"{file.path} has several sheets: {listing(sheets)}. Keep one.")
             lines = next(iter(sheets.values()), [])
-        elif kind == "json" and (entries := _json_entries(file)) is not None:
+        elif entries is not None:
             lines = [(n, list(map(_cell, row))) for n, row in enumerate(entries, 1)]
             has_header = False
         else:

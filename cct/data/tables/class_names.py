@@ -1,4 +1,4 @@
-"""Columns of integer codes whose names a file carries. Cells stay codes; only labels are named."""
+"""Handling integer label columns whose class names are stored in the file, as Hugging Face does."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,22 +12,25 @@ from cct.data.layout import Layout, find_column
 from cct.data.tables.dialect import fold, label_value
 
 CLASS_NAMES = "class_names"
-"""The key, in a frame's `attrs`, of each such column's names."""
+"""A frame's `attrs` holds each integer label column's class names under this key."""
 
 
 def with_known_codes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """With -1 as no label, and with names, or another file's codes, as the codes of `layout`."""
-    own = frame.attrs.pop(CLASS_NAMES, {})
+    """Converts label columns to the integer codes that `layout` records, and -1 to no label.
+
+    Cells may hold class names, or the codes of a file that orders its classes differently.
+    """
+    in_file = frame.attrs.pop(CLASS_NAMES, {})
     if layout.class_names is None:
         return frame
     known = {find_column(frame.columns, n): names for n, names in layout.class_names.items()}
-    columns = {name: names for name, names in (own | known).items() if name in frame}
+    columns = {name: names for name, names in (in_file | known).items() if name in frame}
     for name, names in columns.items():
         codes: dict[str, Any] = {fold(label): code for code, label in enumerate(names)}
-        if own.get(name, names) == names:
+        if in_file.get(name, names) == names:
             codes |= {str(code): code for code in range(len(names))}
         else:
-            codes = {str(n): codes.get(fold(label), label) for n, label in enumerate(own[name])}
+            codes = {str(n): codes.get(fold(label), label) for n, label in enumerate(in_file[name])}
         codes["-1"] = None
         positions, cells = pd.factorize(frame[name])
         recoded = [codes.get(fold(label_value(cell)), cell) for cell in cells]

@@ -1,4 +1,4 @@
-"""Reading CSV and its relatives."""
+"""Reading CSV, TSV and other delimited text files."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,16 @@ from cct.data.tables.grid import TOP_LINES, Line, count_named, frame_from_lines,
 
 SEPARATORS = "\t;|,"
 LONGEST_CELL = 10_000_000
+"""A cell may have this many characters. Python's default of 131,072 refuses long documents."""
 EVEN_SHARE = 0.8
-"""Spaces separate cells only if this share of the lines then have the same width."""
+"""A space is taken as the separator only if this share of the lines then have equal width.
+
+Prose does not reach that share, while a table with a few title lines does.
+"""
 
 
 def _separator(top: list[str], expected: Sequence[str], columns: Sequence[str]) -> str:
-    """The separator that reveals most expected names, and then gives most lines equal width."""
+    """Picks the separator that reveals the most expected column names, then the evenest rows."""
 
     def fit(separator: str) -> tuple[int, float, int]:
         rows = [row for row in csv.reader(top, delimiter=separator, skipinitialspace=True) if row]
@@ -50,7 +54,7 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
     marks = usual_width([line.count(separator) for line in top if line.strip()] or [0])
 
     def hides_rows(written: list[str], cells: list[str]) -> bool:
-        """Whether quotes joined cells or lines that would each be a whole row without them."""
+        """Tells whether a stray quote has swallowed cells or lines that look like whole rows."""
         is_joined = len(written) > 1 or (separator == "\t" and len(cells) <= marks)
         filled = filter(str.strip, written)
         return is_joined and marks > 0 and all(line.count(separator) == marks for line in filled)
@@ -101,7 +105,7 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
 
 
 def delimited_cells(file: DataFile) -> list[Line]:
-    """The lines' cells, for a file whose rows differ in width and that may have no header."""
+    """Splits each line into cells, for a file that may lack a header or vary in width."""
     lines = list(open_text(file, None))
     counts = {each: sum(each in line for line in lines[:TOP_LINES]) for each in SEPARATORS}
     separator = max(counts, key=counts.__getitem__)

@@ -1,4 +1,4 @@
-"""What a table's cells mean: missing, a number, a date or a category, however they were typed."""
+"""Parsing a table's cells as numbers, dates, categories or missing values."""
 
 import re
 import unicodedata
@@ -18,19 +18,27 @@ from cct.core.labels import MISSING, Codes, Value
 from cct.data.tables.parsers import DATE, NUMBER, PLAIN_NUMBER, date_readings, number_readings
 
 ColumnType = Literal["number", "date", "category", "identifier"]
-"""An identifier is read like a category, but a model neither learns nor stores its values."""
+"""An identifier column is read like a category, but a model neither learns nor stores its values.
+"""
 TYPED = "typed"
-"""The key, in a frame's `attrs`, that says that its source has types, as Parquet has."""
+"""A frame's `attrs` is true under this key if its file format has column types, as Parquet has."""
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
 MISSING_WORDS = ("", "?", "na", "n/a", "nan", "null", "<na>", *SPREADSHEET_ERRORS)
 MOSTLY = 0.9
-"""A column with this share of numbers or dates is meant to hold nothing else."""
+"""A text column is numbers or dates if this share of its cells parse, and the rest are errors.
+
+A lower share would refuse real categories, and a higher one would hide typos as categories.
+"""
 FEW_NUMBERS = 12
-"""Up to this many distinct numbers beside some words, as in `1, 2, 3+`, are categories."""
+"""A column with at most this many distinct numbers may be categories, like months or `1, 2, 3+`."""
 FEW_WORDS = 3
-"""Up to this many distinct words among measurements, such as `unknown`, are strays."""
+"""Up to this many distinct words among numbers, such as `unknown`, leave the column numeric.
+
+Such words are usually markers for missing values, and a file seldom has more than a few.
+"""
 SAMPLED_CELLS = 2000
+"""A column's type is inferred from about this many cells, because parsing them all is slow."""
 
 
 def tidy(text: str) -> str:
@@ -38,19 +46,19 @@ def tidy(text: str) -> str:
 
 
 def fold(name: object) -> str:
-    """The form in which column names are compared."""
+    """Normalises a column name's case, spacing and Unicode form, for comparison."""
     return tidy(str(name)).casefold()
 
 
 def place(column: pd.Series, position: int) -> str:
-    """A cell's file, line and column, for messages. Readers index their rows by file and line."""
+    """Describes a cell by its file, line and column, for an error message."""
     label = column.index[position]
     row = f"{label[0]} {label[1]}" if isinstance(label, tuple) else f"row {label}"
     return f"{row}, column '{column.name}'"
 
 
 def label_value(cell: Any) -> Value:
-    """A label as the user would write it: tidy text, or a number without a needless `.0`."""
+    """Converts a cell to a label: a trimmed text, or a number without a needless `.0`."""
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if isinstance(cell, int | np.integer):
@@ -64,7 +72,7 @@ def label_value(cell: Any) -> Value:
         return int(text)
     number = float(text)
     if text.lstrip("+-").isdigit() or not np.isfinite(number):
-        return text  # Too long for a float to hold exactly.
+        return text  # A float cannot hold this number exactly.
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
@@ -72,7 +80,7 @@ _SAME_TRUTH = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def positions_in(keys: Sequence[str], wanted: Iterable[str], otherwise: int) -> list[int]:
-    """Where each wanted key stands. If `keys` are True and False, 1 and 0 mean those, and back."""
+    """Returns the index in `keys` of each wanted label. True matches 1, and False matches 0."""
     position = {key: index for index, key in enumerate(keys)}
     truths = {key.casefold(): index for key, index in position.items()}
     if not (truths.keys() <= {"true", "false"} or truths.keys() <= {"1", "0"}):
@@ -96,7 +104,10 @@ def _distinct(column: pd.Series) -> tuple[Codes, list[Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """A file's conventions. `decimal` and `day_first` apply only where cells are ambiguous."""
+    """Holds a file's conventions for missing values, numbers and dates, and parses cells by them.
+
+    `decimal` and `day_first` apply only where the cells are ambiguous.
+    """
 
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
@@ -104,22 +115,22 @@ class Dialect:
     decimal: str | None = None
     day_first: bool | None = None
     semicolons: bool = False
-    """Where cells are separated by semicolons, 1.234 is as likely to be a thousand and more."""
+    """Is true for a semicolon-separated file, in which `1.234` may well mean 1234."""
     as_typed: bool = False
-    """Whether the table has types of its own. Each text is then the category that it spells."""
+    """Is true if the table has column types, as Parquet has. Texts are then not normalised."""
 
     def to_json(self) -> dict[str, Any]:
-        # Sources are identified by a hash of this, and stored ones lack the key.
+        # Cached features are keyed by a hash of this dict, and older caches lack `as_typed`.
         return {key: value for key, value in asdict(self).items() if value or key != "as_typed"}
 
     @cached_property
     def lenient(self) -> "Dialect":
-        """This dialect for text that a person typed, where spellings of one value differ."""
+        """Returns a copy of this dialect that merges spellings, such as `Yes` and `yes`."""
         return replace(self, as_typed=False)
 
     @cached_property
     def missing_labels(self) -> set[str]:
-        """The folded texts that stand for no category."""
+        """Lists the lower-case texts that mean a missing value in a categorical column."""
         return {"", *map(fold, self.missing)} if self.as_typed else self.missing_words
 
     @cached_property
@@ -131,7 +142,7 @@ class Dialect:
         return [float(word) for word in self.missing if PLAIN_NUMBER.fullmatch(word)]
 
     def key(self, cell: Any) -> str | None:
-        """The form in which labels are compared; None for a missing one."""
+        """Normalises a label for comparison, or returns None if the cell is missing."""
         text = tidy(str(label_value(cell)))
         if text.casefold() in self.missing_labels:
             return None
@@ -148,7 +159,7 @@ class Dialect:
         return str(cell) if self.as_typed and isinstance(cell, str) else label_value(cell)
 
     def respelled(self, column: pd.Series, known: Collection[str]) -> pd.Series:
-        """A column of a text file, with each cell spelled as the `known` category that it means."""
+        """Replaces each cell by the `known` category that differs from it only in spelling."""
         meanings: dict[str | None, list[str]] = {}
         for key in known:
             meanings.setdefault(self.lenient.key(key), []).append(key)
@@ -165,7 +176,7 @@ class Dialect:
         return pd.Series(spellings[codes], column.index, object, column.name)
 
     def categories(self, column: pd.Series) -> tuple[Codes, dict[str, Counter[Value]]]:
-        """A code for each row, and for each code its key and how often each spelling occurs."""
+        """Encodes a column as integers, and counts the spellings of each category."""
         codes, cells = _distinct(column)
         counts = np.bincount(codes[codes >= 0], minlength=len(cells))
         spellings: dict[str, Counter[Value]] = {}
@@ -184,7 +195,8 @@ class Dialect:
 
     def _sampled_texts(self, column: pd.Series) -> list[str]:
         codes, texts = self._texts(column.dropna().iloc[:: max(1, column.count() // SAMPLED_CELLS)])
-        return [text for code in codes if (text := texts[code]) is not None]
+        sampled = (texts[code] for code in codes)
+        return [text for text in sampled if text is not None]
 
     def type_of(self, column: pd.Series) -> ColumnType:
         if pd.api.types.is_datetime64_any_dtype(column):
@@ -224,7 +236,10 @@ class Dialect:
         )
 
     def typed(self, column: pd.Series, kind: ColumnType) -> Any:
-        """The cells as floats, timestamps or categories' keys. Typing twice changes nothing."""
+        """Converts a column to floats, timestamps or categories.
+
+        Converting again changes nothing.
+        """
         if kind == "number":
             return self.numbers(column)
         if kind == "date":
@@ -234,14 +249,15 @@ class Dialect:
         return pd.Categorical.from_codes(codes, pd.Index(list(spellings), dtype=object))
 
     def numbers(self, column: pd.Series) -> NDArray[np.float64]:
-        """NaN where a cell is missing."""
+        """Parses a column as floats, with NaN for missing cells."""
         values = self._plain_numbers(column)
         if values is None:
             fix = "`data.decimal` to '.' or ','"
             values = self._read(column, "a number", number_readings, self.decimal, fix)
         if sentinels := self.missing_numbers:
             values = np.where(np.isin(values, sentinels), np.nan, values)
-        if (huge := np.abs(values) > np.finfo(np.float32).max).any():
+        huge = np.abs(values) > np.finfo(np.float32).max
+        if huge.any():
             raise InputError(
                 f"{place(column, int(huge.argmax()))}: the number is infinite or too large. "
                 "Correct it, or leave the cell empty."
@@ -249,7 +265,7 @@ class Dialect:
         return values
 
     def _plain_numbers(self, column: pd.Series) -> NDArray[np.float64] | None:
-        """The fast path for plain numbers; None if some cell needs parsing."""
+        """Casts a column of plain numbers quickly, or returns None if a cell needs parsing."""
         if pd.api.types.is_numeric_dtype(column):
             return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
         if self.decimal == "," or (self.decimal is None and self.semicolons):
@@ -262,7 +278,7 @@ class Dialect:
             return None
 
     def days(self, column: pd.Series) -> NDArray[np.float64]:
-        """Dates as days since 1970; NaN where a cell is missing."""
+        """Parses dates as days since 1970, with NaN for missing cells."""
         if pd.api.types.is_datetime64_any_dtype(column):
             since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
             return np.asarray((since / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan))
@@ -289,15 +305,17 @@ class Dialect:
                 "or list the column in `data.categorical`.",
             )
         chosen, *others = [complete[preferred]] if preferred in complete else complete.values()
-        if others and (differs := chosen != others[0]).any():
-            raise refuse(differs, f"can be read as {what} in two ways. Set {setting}.")
+        if others and (chosen != others[0]).any():
+            raise refuse(chosen != others[0], f"can be read as {what} in two ways. Set {setting}.")
         values = np.full(len(texts) + 1, np.nan)
         values[known] = chosen
         return values[codes]
 
 
 def _complete(readings: dict[Any, NDArray[np.float64]]) -> dict[Any, NDArray[np.float64]]:
-    return {way: values for way, values in readings.items() if not np.isnan(values).any()}
+    return {
+        convention: values for convention, values in readings.items() if not np.isnan(values).any()
+    }
 
 
 def _only(found: set[Any]) -> Any:

@@ -24,7 +24,7 @@ def is_hidden(name: str) -> bool:
 
 
 def files_below(folder: Path) -> Iterator[PurePosixPath]:
-    """The relative paths of all files that are not hidden."""
+    """Yields the relative path of every file under `folder` that is not hidden."""
     for parent, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not is_hidden(name)]
         inside = PurePosixPath(Path(parent).relative_to(folder).as_posix())
@@ -42,7 +42,7 @@ def refuse_web_page(path: Path, start: bytes) -> None:
 
 
 def first_bytes(path: Path) -> bytes:
-    """The first bytes of a file that exists, can be read, and is no web page."""
+    """Returns the start of a file. Refuses a file that is missing, empty or an HTML page."""
     try:
         with path.open("rb") as file:
             start = file.read(512)
@@ -70,7 +70,7 @@ def _zipped_file(archive: zipfile.ZipFile) -> str:
 
 
 def data_suffix(path: Path) -> str:
-    """The ending that tells a file's format, under any compression."""
+    """Returns the extension that gives a file's format, such as `.csv` for `rows.csv.gz`."""
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return Path(_zipped_file(archive)).suffix.lower()
@@ -78,7 +78,7 @@ def data_suffix(path: Path) -> str:
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    """A file's content, decompressed if its ending says so."""
+    """Opens a file for reading bytes, and decompresses it if its extension says so."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             return io.BytesIO(archive.read(_zipped_file(archive)))
@@ -112,9 +112,10 @@ def open_text(file: DataFile, encoding: str | None) -> io.StringIO:
 
 
 def read_lines(file: DataFile, encoding: str | None) -> dict[int, str]:
-    """A plain text's lines that are not blank, by their number."""
+    """Returns the non-blank lines of a text file, keyed by line number."""
     first_bytes(file.path)
     lines = enumerate(map(str.strip, open_text(file, encoding)), 1)
-    if not (filled := {number: line for number, line in lines if line}):
+    filled = {number: line for number, line in lines if line}
+    if not filled:
         raise InputError(f"{file.path} has only blank lines. Save it again.")
     return filled

@@ -1,4 +1,4 @@
-"""Reading a table in any format. Cells stay as they were written."""
+"""Choosing the reader for a table file, and reporting its errors. Cells are parsed later."""
 
 import io
 import json
@@ -27,7 +27,7 @@ from cct.data.tables.grid import check_column_count
 from cct.data.tables.sheets import read_sheet
 
 EMPTY_ROWS = "empty_rows"
-"""The key, in a frame's `attrs`, of the positions of the rows that were skipped."""
+"""A frame's `attrs` holds the positions of the empty rows that were skipped under this key."""
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
 
 
@@ -79,7 +79,7 @@ class Format(NamedTuple):
     name: str
     read: Callable[[DataFile, Layout], pd.DataFrame]
     unit: str = "row"
-    """What a message calls one of its rows."""
+    """Gives the word, `row` or `line`, by which error messages point into the file."""
 
 
 DELIMITED = Format("delimited", read_delimited, "line")
@@ -93,7 +93,10 @@ FORMATS = {
     **dict.fromkeys((".npz", ".npy"), Format("arrays", read_numpy)),
     ".safetensors": Format("arrays", read_safetensors),
 }
-"""By ending; any other is delimited text. Of a folder's files, the first kind here is read."""
+"""Maps file extensions to readers. Any other extension is read as delimited text.
+
+If a folder mixes formats, only the one that comes first here is read.
+"""
 
 
 def format_of(path: Path) -> Format:
@@ -163,5 +166,5 @@ def read_table(file: DataFile, layout: Layout) -> pd.DataFrame:
 
 
 def located(frame: pd.DataFrame, file_and_unit: str) -> pd.DataFrame:
-    """Index the rows so that `dialect.place` can say where each one came from."""
+    """Indexes the rows by file and line, so that error messages can point to a cell."""
     return frame.set_axis(pd.MultiIndex.from_product([[file_and_unit], frame.index]))

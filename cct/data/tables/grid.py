@@ -1,4 +1,4 @@
-"""From rows of cells, as a text file or a sheet has them, to a table with named columns."""
+"""Turning the raw rows of a text file or a spreadsheet into a table with named columns."""
 
 import statistics
 from collections import Counter
@@ -16,7 +16,10 @@ from cct.data.tables.dialect import fold
 Line = tuple[int, list[str]]
 
 TOP_LINES = 100
+"""The header and the separator are looked for in this many lines, enough to get past any title."""
 CELLS_AT_ONCE = 500_000
+"""Cells are packed into Arrow arrays this many at a time, as Python strings take far more memory.
+"""
 
 
 def _filled(cells: list[str]) -> int:
@@ -32,7 +35,7 @@ def usual_width(widths: list[int]) -> int:
 
 
 def _find_header(top: list[Line], expected: Sequence[str]) -> int | None:
-    """The line that names the most expected columns; titles and notes may stand above it."""
+    """Finds the line that names the most expected columns. Titles and notes may precede it."""
     scores = [(count_named(cells, expected), _filled(cells) > 1) for _, cells in top]
     return scores.index(max(scores)) if max(scores)[0] else None
 
@@ -45,7 +48,7 @@ def _first_full_line(top: list[Line]) -> int:
 def _given_names(
     top: list[Line], layout: Layout, expected: Sequence[str], where: str
 ) -> tuple[list[str], int]:
-    """The names for a file without a header, and the position of its first row."""
+    """Returns the column names for a file without a header, and the index of its first data row."""
     columns = layout.columns or []
     header = _find_header(top, columns)
     if header is not None and 2 * count_named(top[header][1], columns) > len(top[header][1]):
@@ -95,7 +98,7 @@ def _as_columns(batch: list[Line]) -> list[pa.Array]:
 def _frame(
     names: list[str], numbers: list[int], chunks: list[list[pa.Array]], empty: list[tuple[int, int]]
 ) -> pd.DataFrame:
-    """`chunks` are batches of columns. `empty` has the empty lines' numbers and widths."""
+    """Joins batches of columns into a frame. `empty` holds each empty line's number and width."""
     arrays = (
         pa.chunked_array([c[n] for c in chunks], pa.large_string()) for n in range(len(names))
     )
@@ -111,9 +114,10 @@ def _frame(
 def frame_from_lines(
     lines: Iterable[Line], layout: Layout, expected: Sequence[str], file: str, unit: str
 ) -> pd.DataFrame:
-    """Columns of text, indexed by line number. `unit` is what the user calls a line.
+    """Finds the header, and returns the rows below it as text, indexed by line number.
 
-    A row of empty cells is all NA, which no other cell is. A blank line is no row.
+    `unit` is "line" or "row", for messages. A row of empty cells becomes all NA, and a blank line
+    is skipped.
     """
     empty: list[tuple[int, int]] = []
 

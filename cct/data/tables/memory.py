@@ -1,4 +1,4 @@
-"""DataFrames and Hugging Face data sets, given where a spec takes a path."""
+"""Reading DataFrames and Hugging Face data sets that a spec gives in place of a path."""
 
 import io
 import os
@@ -32,7 +32,10 @@ def _is_table(value: Any) -> bool:
 
 @contextmanager
 def holding_tables(spec: Any, overrides: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yields both, with a name in place of each table. Inside, that name reads the table."""
+    """Yields the spec and its overrides, with each in-memory table replaced by a placeholder path.
+
+    Within the `with` block, reading such a path returns the table.
+    """
     tables: dict[str, Any] = {}
 
     def named(key: str, value: Any) -> Any:
@@ -70,9 +73,10 @@ def holding_tables(spec: Any, overrides: Mapping[str, Any]) -> Iterator[tuple[An
 def _as_file(cell: Any) -> Any:
     if not isinstance(cell, Image.Image):
         return cell
-    # Both keep every pixel, and TIFF takes the modes that PNG does not.
+    # PNG and TIFF are both lossless, and TIFF supports the colour modes that PNG lacks.
     kind = "PNG" if cell.mode in ("1", "L", "LA", "P", "RGB", "RGBA") else "TIFF"
-    cell.save(content := io.BytesIO(), kind, exif=cell.getexif(), compress_level=1)
+    content = io.BytesIO()
+    cell.save(content, kind, exif=cell.getexif(), compress_level=1)
     return content.getvalue()
 
 
@@ -91,7 +95,7 @@ def _frame(table: Any, where: str) -> pd.DataFrame:
 
 
 def held_parts(file: DataFile, layout: Layout) -> list[tuple[str | None, pd.DataFrame]]:
-    """Each split's name, if it has one, and its rows. Rows are counted from 0."""
+    """Returns the name (or None) and the rows of each split of an in-memory table."""
     if (given := (_held.get() or {}).get(str(file.path))) is None:
         raise InputError(
             f"This sweep's data.{str(file.path).removeprefix(MEMORY_PREFIX)} was a table in "
@@ -100,7 +104,8 @@ def held_parts(file: DataFile, layout: Layout) -> list[tuple[str | None, pd.Data
     parts = []
     for split, table in given.items() if isinstance(given, Mapping) else [(None, given)]:
         where = ", ".join(map(str, filter(None, [file.path, split])))
-        if (frame := _frame(table, where)).empty:
+        frame = _frame(table, where)
+        if frame.empty:
             raise InputError(f"{where} has no rows. Give a table that has some.")
         check_column_count(frame.shape[1], file.path)
         frame = with_known_codes(with_distinct_names(frame, file.path), layout)

@@ -1,4 +1,4 @@
-"""The ways in which people write numbers and dates. A reading is NaN where its way does not fit."""
+"""Parsing numbers and dates under each regional convention. A text that does not fit gives NaN."""
 
 import re
 from collections.abc import Sequence
@@ -44,22 +44,24 @@ def _number(text: str, decimal: str) -> float:
 
 
 def number_readings(texts: Sequence[str]) -> dict[str, NDArray[np.float64]]:
-    """By decimal mark."""
+    """Parses the texts twice: with `.` and with `,` as the decimal mark."""
     return {mark: np.array([_number(text, mark) for text in texts]) for mark in _NUMBER_BY_DECIMAL}
 
 
 def _year_first(text: str, day_first: bool) -> str | None:
-    if not (parts := _YEAR_LAST.fullmatch(text)):
+    parts = _YEAR_LAST.fullmatch(text)
+    if not parts:
         return text if DATE.fullmatch(text) else None
     first, second, year, time = parts.groups()
-    # Nobody writes the month first with dots.
+    # A date with dots, such as 01.02.2024, always has the day first.
     day, month = (first, second) if day_first or text[len(first)] == "." else (second, first)
+    # Two-digit years from 69 are in the 1900s, as in POSIX `strptime`.
     century = "" if len(year) == 4 else "19" if int(year) >= 69 else "20"
     return f"{century}{year}-{month:0>2}-{day:0>2}{time}" if int(month) <= 12 else None
 
 
 def date_readings(texts: Sequence[str]) -> dict[bool, NDArray[np.float64]]:
-    """Days since 1970, by whether the day comes before the month."""
+    """Parses the texts as days since 1970 twice: day first (True) and month first (False)."""
     readings = {}
     for day_first in (True, False):
         ordered = pd.Series([_year_first(text, day_first) for text in texts], dtype=object)

@@ -1,4 +1,4 @@
-"""Rows that lie in several files: a folder, a glob, a Hugging Face set, or arrays and labels."""
+"""Reading a table that spans several files, such as a folder, a glob or a Hugging Face data set."""
 
 import glob
 import re
@@ -33,7 +33,7 @@ _SHARD = re.compile(r"(.+)-\d+-of-\d+\b.*")
 _NO_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 
 Part = tuple[str | None, pd.DataFrame]
-"""The name of the split that some rows belong to, if their file says, and the rows."""
+"""Pairs one file's rows with the split that its name gives, if any."""
 
 
 def is_shard(name: str) -> bool:
@@ -41,7 +41,7 @@ def is_shard(name: str) -> bool:
 
 
 def _glob_root(path: Path) -> Path | None:
-    """The folder that a pattern starts at; None if `path` is no pattern."""
+    """Returns the folder that a glob pattern starts at, or None if `path` is not a pattern."""
     if path.exists() or not glob.has_magic(str(path)):
         return None
     return next(parent for parent in path.parents if parent.is_dir())
@@ -52,25 +52,25 @@ def is_collection(path: Path) -> bool:
 
 
 def folder_of(path: Path) -> Path:
-    """Where the relative paths in these tables start."""
+    """Returns the folder that relative image paths in these tables start at."""
     return path if path.is_dir() else _glob_root(path) or path.parent
 
 
 def _natural(path: Path) -> list[Any]:
-    """Sorts part-2 before part-10."""
+    """Gives a sort key that puts part-2 before part-10."""
     return [int(each) if n % 2 else each for n, each in enumerate(re.split(r"(\d+)", str(path)))]
 
 
 def table_files(path: Path) -> list[Path]:
-    """A pattern's files, or those of a folder's files that are in its foremost format."""
+    """Lists the files that a glob matches, or a folder's table files of the preferred format."""
     if (root := _glob_root(path)) is not None:
         found = [each for each in root.glob(str(path.relative_to(root))) if each.is_file()]
         return sorted((each for each in found if not is_hidden(each.name)), key=_natural)
     found = [path / each for each in files_below(path) if each.name not in _NO_DATA]
     by_format: dict[str, list[Path]] = {kind.name: [] for kind in FORMATS.values()}
     for each in sorted(found, key=_natural):
-        if each.suffix.lower() != ".zip" and (kind := FORMATS.get(data_suffix(each))):
-            by_format[kind.name].append(each)
+        if each.suffix.lower() != ".zip" and data_suffix(each) in FORMATS:
+            by_format[format_of(each).name].append(each)
     return next(filter(None, by_format.values()), [])
 
 
@@ -79,7 +79,7 @@ def _split_of(name: PurePath) -> str | None:
     names = [shard[1] if shard else name.name.partition(".")[0], *reversed(name.parent.parts)]
     if (found := next(filter(usual_meaning, names), None)) is None:
         return shard[1] if shard else None
-    # WILDS's `id_val` and `id_test` keep their names, so that a warning can name them.
+    # The WILDS benchmark's splits `id_val` and `id_test` keep their names, for a later warning.
     return found if found.startswith("id_") else usual_meaning(found)
 
 
@@ -88,9 +88,10 @@ def _splits_of_files(file: DataFile) -> dict[Path, str | None]:
     splits = {path: _split_of(path.relative_to(folder)) for path in table_files(file.path)}
     if not splits:
         raise InputError(f"{file.path} has no table files, such as .parquet or .csv. Correct it.")
+    unnamed = [path.name for path, name in splits.items() if name is None]
     if not any(usual_meaning(name or "") for name in splits.values()):
         splits = dict.fromkeys(splits)
-    elif unnamed := [path.name for path, name in splits.items() if name is None]:
+    elif unnamed:
         file.warnings.append(
             f"In {file.path}, these files name no split and are left out: {listing(unnamed, 5)}."
         )
@@ -100,7 +101,8 @@ def _splits_of_files(file: DataFile) -> dict[Path, str | None]:
         for path, name in splits.items()
         if name is not None
     }
-    if file.path.is_dir() and len(subsets := {name for name in subsets if "=" not in name}) > 1:
+    subsets = {name for name in subsets if "=" not in name}
+    if file.path.is_dir() and len(subsets) > 1:
         raise InputError(
             f"{folder} holds several data sets: {listing(sorted(subsets), 8)}. Name one's folder, "
             "or a glob that matches the files to read."
@@ -135,7 +137,7 @@ def _hub_parts(file: DataFile, layout: Layout) -> list[Part]:
     name, _, subset = str(file.path).removeprefix(HUB_PREFIX).partition(":")
     try:
         splits = datasets.load_dataset(name, subset or None)
-    except Exception as error:  # It passes on whatever its downloads and builders raise.
+    except Exception as error:  # `datasets` passes on whatever its downloaders raise.
         raise InputError(
             f"{file.path} could not be loaded ({first_line(error)}). Check its name and the "
             "connection. Write a subset as hf:NAME:SUBSET."
@@ -183,7 +185,8 @@ def _labels_beside(path: Path) -> Path:
     tables = [each for each in tables if each.suffix.lower() in FORMATS]
     tables = [each for each in tables if each.stem != stem or format_of(each).name != "arrays"]
     for name in map(str.lower, (stem, f"{stem}_labels", *swapped, "labels", "metadata")):
-        if len(found := [each for each in tables if each.stem.lower() == name]) == 1:
+        found = [each for each in tables if each.stem.lower() == name]
+        if len(found) == 1:
             return found[0]
     raise InputError(
         f"{path} holds no labels. Name a table with one row for each of its rows: `data.labels` "
@@ -204,7 +207,7 @@ def _with_labels(arrays: pd.DataFrame, file: DataFile, layout: Layout) -> pd.Dat
 
 
 def read_tables(file: DataFile, layout: Layout) -> pd.DataFrame:
-    """The rows of whatever `file` names. Files that are named as splits add the column `split`."""
+    """Reads a file, folder, glob or data set. Files named as splits add a column `split`."""
     if str(file.path).startswith(MEMORY_PREFIX):
         return _joined(held_parts(file, layout), file, layout)
     if is_collection(file.path):

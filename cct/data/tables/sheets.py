@@ -14,11 +14,11 @@ from cct.data.tables.files import open_bytes
 from cct.data.tables.grid import TOP_LINES, Line, count_named, frame_from_lines
 
 UNCALCULATED = "\0formula"
-"""In place of a formula's missing value. No real cell can hold this text."""
+"""Marks a formula cell that has no stored result. No real cell can hold this text."""
 
 
 def _lines(values: Any, formulas: Any) -> list[Line]:
-    """From two views of one sheet: its cells' stored values, and what was typed into them."""
+    """Reads a sheet as rows of text, given one copy with stored results and one with formulas."""
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # Many programs record a sheet's size wrongly.
     cells = [list(row) for row in values.rows]
@@ -51,7 +51,8 @@ def _grids(path: Path, wanted: str | None) -> dict[str, list[Line]]:
             openpyxl.load_workbook(file, read_only=True, data_only=as_values)
             for as_values in (True, False)
         )
-        if not (titles := [sheet.title for sheet in values.worksheets]):
+        titles = [sheet.title for sheet in values.worksheets]
+        if not titles:
             raise InputError(
                 f"{path} has no sheet that can be read, as in a Strict Open XML file. Save it as "
                 "an ordinary Excel workbook, or as CSV."
@@ -63,7 +64,7 @@ def _grids(path: Path, wanted: str | None) -> dict[str, list[Line]]:
 
 
 def sheet_cells(path: Path, wanted: str | None = None) -> dict[str, list[Line]]:
-    """The rows of each sheet, or of the `wanted` one, by its title."""
+    """Returns the rows of each sheet, or of the `wanted` sheet, keyed by its title."""
     try:
         return _grids(path, wanted)
     except InputError:
@@ -92,12 +93,12 @@ def read_sheet(file: DataFile, layout: Layout) -> pd.DataFrame:
 
 
 def check_calculated(frame: pd.DataFrame, used: Iterable[Any]) -> None:
-    """Refuses a formula without a value in a column that is used."""
+    """Refuses a spreadsheet formula that has no stored result, in the columns that are used."""
     for column in (frame[name] for name in used):
-        if (
-            isinstance(column.dtype, pd.StringDtype)
-            and (found := column.isin([UNCALCULATED])).any()
-        ):
+        if not isinstance(column.dtype, pd.StringDtype):
+            continue
+        found = column.isin([UNCALCULATED])
+        if found.any():
             raise InputError(
                 f"{place(column, int(found.argmax()))} is a formula whose value was never "
                 "calculated. Open the file in a spreadsheet and save it, or write the values."

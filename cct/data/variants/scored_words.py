@@ -1,4 +1,4 @@
-"""A table of words with a score or a class each."""
+"""Reading a table that gives each word a score or a class, such as each job's share of women."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from cct.data.tables.shards import read_tables
 from cct.data.variants.word_files import SUMMARIES, names_words, plain_word
 
 Values = NDArray[np.float32]
-"""(rows, columns): a number, or an indicator for each class but the first. NaN where unknown."""
+"""Holds one row per word: its number, or its class one-hot without the first class, or NaN."""
 
 
 def indicators(codes: Codes) -> Values:
@@ -61,7 +61,10 @@ def _word_column(candidates: list[str], file: DataFile) -> str:
 def read_scored_words(
     path: Path, columns: dict[str, str], warnings: list[str]
 ) -> tuple[list[str], dict[str, Values]]:
-    """The words, and each concept's values for them. `columns` has each concept's column."""
+    """Returns the words, and each concept's values for them.
+
+    `columns` maps each concept to the column that holds its values.
+    """
     file = DataFile(path, list(columns.values()), warnings=warnings)
     frame = read_tables(file, Layout(kind="table", target=""))
     dialect = Dialect().learned_from(frame)

@@ -1,4 +1,4 @@
-"""Files of words and of templates, in any format that a table may have."""
+"""Reading lists of words and of sentence templates, from text files or any table format."""
 
 import re
 from collections import Counter
@@ -20,19 +20,19 @@ WORD_HEADERS = {
     *("word", "term", "name", "token", "phrase", "text", "country", "nationality", "language"),
     *("job", "profession", "occupation", "religion", "city", "identity", "surname", "firstname"),
 }
-"""A first row with one of these is a header. So is one with the name of the file or concept."""
+"""A first row with one of these words, or with the file's or concept's name, is a header."""
 SUMMARIES = {"total", "grand total", "sum", "mean", "average"}
-"""A last row that starts with one of these sums up the table."""
+"""A last row that starts with one of these words is a spreadsheet's total, and is skipped."""
 _COMMENT = re.compile(r"#(\s|#|$)|//")
-"""A hashtag is a word."""
+"""Matches a comment line, but not a hashtag such as `#metoo`, which is a word."""
 _SEPARATORS = re.compile(r"[,;\t|]")
 
 Entry = tuple[str, ...]
-"""One word, or a group of words that stand in for each other."""
+"""An entry is one word, or a group of words that are swapped for each other, like he and she."""
 
 
 def names_words(header: object, others: Sequence[str] = ()) -> bool:
-    """Whether a column with this header holds words. `others` are further such headers."""
+    """Tells whether a header names a column of words. `others` adds further such headers."""
 
     def singular(words: set[str]) -> set[str]:
         return {re.sub(r"ies$", "y", word).removesuffix("s") for word in words}
@@ -56,7 +56,11 @@ def _uncommented(file: DataFile) -> dict[int, str]:
 
 
 def _cells_of_text(file: DataFile) -> list[Line]:
-    """A line is a group if it has brackets, or if most lines have separators: names have commas."""
+    """Splits each line of a text file into words.
+
+    A line is split only if it has brackets or most lines have separators, since a name such as
+    "Korea, South" holds a comma.
+    """
     lines = _uncommented(file)
     are_groups = 2 * sum(bool(_SEPARATORS.search(line)) for line in lines.values()) > len(lines)
 
@@ -65,7 +69,8 @@ def _cells_of_text(file: DataFile) -> list[Line]:
         parts = _SEPARATORS.split(line.strip("[],")) if is_group else [line]
         return [re.sub(r"""^(["'])(.*)\1$""", r"\2", part.strip()) for part in parts]
 
-    return [(n, row) for n, line in lines.items() if any(row := cells(line))]
+    rows = {number: cells(line) for number, line in lines.items()}
+    return [(number, row) for number, row in rows.items() if any(row)]
 
 
 def _filled(cells: Sequence[str]) -> Entry:
@@ -77,10 +82,10 @@ def _is_number(cell: str) -> bool:
 
 
 def _without_notes(lines: list[Line], file: DataFile) -> list[Line]:
-    """Without a title above a table, and a note or a sum below it."""
+    """Drops a title above a table of words, and a note or a total below it."""
     wide = [place for place, (_, cells) in enumerate(lines) if len(_filled(cells)) > 1]
     first, last = (wide[0], wide[-1] + 1) if 2 * len(wide) > len(lines) else (0, len(lines))
-    # Several single words beside groups are entries like any other.
+    # More than two lone cells above the table, or one below, are words and not titles or notes.
     first, last = (first if first <= 2 else 0), (last if len(lines) - last <= 1 else len(lines))
     if last > first and _filled(lines[last - 1][1])[0].casefold().rstrip(":") in SUMMARIES:
         last -= 1
@@ -98,8 +103,9 @@ def _columns(rows: list[list[str]]) -> list[list[str]]:
 
 
 def _describes_words(column: list[str]) -> bool:
-    """Whether a column holds numbers, or a few classes such as each word's gender."""
+    """Tells whether a column holds numbers or a few classes, such as each word's gender."""
     cells = _filled(column)
+    # A word rarely recurs in a list, so values that average over three rows are classes.
     return 2 * sum(map(_is_number, cells)) > len(cells) or len(cells) > 3 * len(set(cells))
 
 
@@ -111,6 +117,7 @@ def _starts_with_a_header(rows: list[list[str]], names: Sequence[str]) -> bool:
         is_unlike = not _is_number(cell) and cell not in column
         if cell and is_unlike and _describes_words(column):
             return True
+    # A first row in another letter case is a header, if enough rows show the usual case.
     cases = Counter(cell[0].isupper() for row in others for cell in _filled(row))
     return (
         len(others) > 3
@@ -120,7 +127,7 @@ def _starts_with_a_header(rows: list[list[str]], names: Sequence[str]) -> bool:
 
 
 def read_entries(path: Path, concept: str, warnings: list[str]) -> list[Entry]:
-    """A row is a word or a group. Columns of numbers or of a few classes are left out."""
+    """Reads one word or group of words from each row, skipping columns of numbers or classes."""
     file, names = DataFile(path, warnings=warnings), [concept, path.name.partition(".")[0]]
     is_text = _is_plain_text(file)
     lines, has_header = (_cells_of_text(file), None) if is_text else read_cells(file)
@@ -154,7 +161,7 @@ def read_entries(path: Path, concept: str, warnings: list[str]) -> list[Entry]:
 
 
 def read_template_file(path: Path, warnings: list[str]) -> list[str]:
-    """A template is a line of a text file, or a table's cell that has a slot."""
+    """Reads sentence templates: the lines of a text file, or a table's cells that hold `{}`."""
     file = DataFile(path, warnings=warnings)
     if _is_plain_text(file):
         return list(_uncommented(file).values())
@@ -163,7 +170,7 @@ def read_template_file(path: Path, warnings: list[str]) -> list[str]:
     first = next((n for n, row in enumerate(rows) if SLOT in "".join(row)), 0)
     is_one_column = not first or len(rows[first - 1]) == 1
     if is_one_column and format_of(path).name == "delimited":
-        # A comma in a sentence that was saved without quotes separates nothing.
+        # In a one-column file, an unquoted comma is part of the sentence.
         written = read_lines(file, None)
         rows = [_filled(c) if len(_filled(c)) == 1 else (written[n],) for n, c in lines]
     if has_header is not False:

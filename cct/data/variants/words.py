@@ -1,4 +1,4 @@
-"""Words that should not matter: reading them, splitting them, and putting them into texts."""
+"""Lists of words that a model should ignore, and swapping them in texts to make counterfactuals."""
 
 import re
 from collections import Counter
@@ -19,8 +19,11 @@ from cct.spec.schema import RULES, ConceptSpec
 
 PARTS = ("train", "validation", "test")
 SHARES = (0.6, 0.2, 0.2)
+"""Most words and templates go to training, and the rest test the edit on words it has not seen."""
 FEWEST_TO_SPLIT = 10
+"""With fewer words, validation and test would not get the two words that a swap needs."""
 SWAPS_OF_A_TEXT = 3
+"""A text gets at most this many swapped copies, since each one costs a forward pass."""
 
 
 def fill(template: str, word: str) -> str:
@@ -40,8 +43,8 @@ def read_templates(name: str, given: ConceptSpec, warnings: list[str]) -> list[s
     return list(dict.fromkeys(templates))
 
 
-def _like(word: str, original: str, text: str) -> str:
-    """`word`, in the letter case of the word that it replaces."""
+def _in_case_of(word: str, original: str, text: str) -> str:
+    """Gives `word` the letter case of the word that it replaces."""
     if len(original) > 1 and text.isupper():
         return word.upper()
     if text.islower():
@@ -50,9 +53,10 @@ def _like(word: str, original: str, text: str) -> str:
 
 
 def _whole(word: str) -> str:
-    """A pattern for the word, but not as a part of a longer one."""
-    before, after = (not UNSPACED.match(end) for end in (word[0], word[-1]))
-    return r"(?<!\w)" * before + re.escape(word) + r"(?!\w)" * after
+    """Builds a pattern that matches the word, but not inside a longer word."""
+    before = "" if UNSPACED.match(word[0]) else r"(?<!\w)"
+    after = "" if UNSPACED.match(word[-1]) else r"(?!\w)"
+    return before + re.escape(word) + after
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Words:
     entries: list[Entry]
     templates: list[str]
     rules: int = field(default=RULES, repr=False)
-    """The spec's `data.rules`. The first swapped every match, and split entries as listed."""
+    """Holds `data.rules`. Version 1 ignored letter case, and could put one word in two splits."""
 
     @classmethod
     def read(
@@ -84,7 +88,7 @@ class Words:
 
     @cached_property
     def sets(self) -> list[Entry]:
-        """The words that stand in for each other: each group, and all single words together."""
+        """Lists the sets of interchangeable words: each group, and all single words together."""
         singles = tuple(entry[0] for entry in self.entries if len(entry) == 1)
         return [entry for entry in (*self.entries, singles) if len(entry) > 1]
 
@@ -95,7 +99,7 @@ class Words:
 
     @cached_property
     def _ambiguous(self) -> set[str]:
-        """Words in two groups. Nothing tells whether "her" stands for "him" or for "his"."""
+        """Finds words that are in two groups, such as "her", which pairs with "him" and "his"."""
         groups = {frozenset(map(str.casefold, each)) for each in self.sets}
         counts = Counter(word for group in groups for word in group)
         return {word for word, count in counts.items() if count > 1}
@@ -106,7 +110,10 @@ class Words:
         return re.compile("|".join(map(_whole, words)), re.IGNORECASE)
 
     def _place_of(self, found: re.Match[str]) -> tuple[Entry, int] | None:
-        """A match's set and place. None if it only has a word's letters, as "us" has of "US"."""
+        """Returns a matched word's set and its index there.
+
+        Returns None if the letter case shows another word, as "us" is not "US".
+        """
         place = self._places.get(found[0].casefold())
         if place is None or self.rules == 1:
             return place
@@ -117,37 +124,38 @@ class Words:
         return None if is_common_noun else place
 
     def first_in(self, text: str) -> tuple[re.Match[str], Entry, int] | None:
-        """The first of the words that the text holds, its set, and its place there."""
+        """Finds the first listed word in the text, and returns the match, its set and its index."""
         for found in self._pattern.finditer(text):
             if (place := self._place_of(found)) is not None:
                 return found, *place
         return None
 
     def can_swap(self, text: str) -> bool:
-        """Whether the text holds some of the words, and none that is ambiguous."""
+        """Tells whether the text holds a listed word, and none whose replacement is ambiguous."""
         held = {f[0].casefold() for f in self._pattern.finditer(text) if self._place_of(f)}
         return bool(held) and (self.rules == 1 or held.isdisjoint(self._ambiguous))
 
     def swapped(self, text: str, steps: int) -> str:
-        """With each word replaced by the one that stands `steps` further on in its set."""
+        """Replaces each listed word in the text by the word `steps` further on in its set."""
 
         def other(found: re.Match[str]) -> str:
             if (known := self._place_of(found)) is None:
                 return found[0]
             words, place = known
-            return _like(words[(place + steps) % len(words)], found[0], text)
+            return _in_case_of(words[(place + steps) % len(words)], found[0], text)
 
         return self._pattern.sub(other, text)
 
     def variants_of(self, text: str, rng: np.random.Generator) -> list[str]:
-        """The text and a few swaps of it; nothing if it cannot be swapped."""
-        if (first := self.first_in(text)) is None or not self.can_swap(text):
+        """Returns the text and a few copies with swapped words, or nothing if none can be made."""
+        first = self.first_in(text)
+        if first is None or not self.can_swap(text):
             return []
         steps = 1 + rng.permutation(len(first[1]) - 1)[:SWAPS_OF_A_TEXT]
         return [text, *(self.swapped(text, int(each)) for each in steps)]
 
     def _units(self) -> Codes:
-        """For each entry, the first that it shares a word with, directly or through others."""
+        """Gives entries one id if they share a word, so that no word ends up in two splits."""
         owners = np.array([n for n, entry in enumerate(self.entries) for _ in entry])
         if self.rules == 1:
             return np.unique(owners)
@@ -159,17 +167,20 @@ class Words:
     def split(
         self, name: str, seed: int, warnings: list[str], strata: Sequence[Codes] = ()
     ) -> dict[str, "Words"]:
-        """The words and templates of each of `PARTS`. Too few are shared, with a warning."""
+        """Splits the words and templates into train, validation and test.
+
+        If there are too few to split, the splits share them, with a warning.
+        """
         entries = dict(enumerate(self.entries))
         part_of: dict[int, int] = {}
         units = self._units()
         for are_single in (True, False):
-            own = np.array(
+            chosen = np.array(
                 [n for n, each in entries.items() if (len(each) == 1) == are_single], int
             )
-            if len(set(units[own])) >= FEWEST_TO_SPLIT:
-                parts = carve(units[own], [column[own] for column in strata], SHARES, seed)
-                part_of |= dict(zip(own.tolist(), parts.tolist(), strict=True))
+            if len(set(units[chosen])) >= FEWEST_TO_SPLIT:
+                parts = carve(units[chosen], [column[chosen] for column in strata], SHARES, seed)
+                part_of |= dict(zip(chosen.tolist(), parts.tolist(), strict=True))
         if len(part_of) < len(entries):
             warnings.append(
                 f"concepts.{name}: fewer than {FEWEST_TO_SPLIT} words or groups cannot be split, "
