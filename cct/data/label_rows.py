@@ -1,4 +1,4 @@
-"""From a table's label columns to codes, a schema, and each row's split."""
+"""Encodes the target and concept columns as integers, and assigns each row to a split."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,7 @@ from cct.data.codes import (
     Coding,
     code_target,
     joined_units,
+    quantile_edges,
     read_columns,
     read_measurements,
     read_units,
@@ -26,9 +27,18 @@ from cct.data.splits import REPRESENTATIVE, TEST, TRAIN, fill_splits, mixed, wit
 from cct.data.tables.dialect import Dialect, place
 from cct.data.target_column import read_target, target_columns, task_of
 from cct.spec.schema import SPLITS, Bins, ConceptSpec, DataSpec
+from cct.targets import TARGETS
 
 MOST_UNBINNED_NUMBERS = 30
+"""A label column with more distinct numbers, some of them fractions, is taken for a measurement.
+
+The limit leaves room for rating scales in half or quarter steps.
+"""
 BINS_OF_ONE_COLUMN, BINS_OF_EACH_COLUMN = 4, 2
+"""A continuous concept is binned into quartiles.
+
+With several columns each is only halved, because the numbers of bins multiply.
+"""
 
 
 @dataclass(frozen=True)
@@ -38,19 +48,19 @@ class Labelled:
     concepts: dict[str, Coding]
     labels: Labels
     split: Codes
-    """`MISSING` for rows that are left out."""
+    """Holds each row's split index, or `MISSING` for a row that is left out."""
     warnings: list[str]
 
 
 def _outside_test(split: Codes) -> NDArray[np.bool_]:
-    """Classes and values are learned from these rows, so that test labels change nothing."""
+    """Marks the rows from which label values are learned, so that test labels affect nothing."""
     return np.asarray((split != TEST) & (split != MISSING))
 
 
 def label_rows(
     data: DataSpec, concepts: dict[str, ConceptSpec], rows: RawRows, ties: list[Codes]
 ) -> Labelled:
-    """Rows with the same code in any of `ties`, such as variants or copies, share a split."""
+    """Labels and splits the rows. Rows that share an id in any array of `ties` share a split."""
     return _Labeller(data, concepts, rows, ties).finish()
 
 
@@ -70,7 +80,8 @@ class _Labeller:
         data, frame = self.data, self.rows.frame
         task, target_column = task_of(self.rows), target_columns(self.rows)
         target = read_target(self.rows)
-        if task == "classification":
+        has_classes = TARGETS[task].has_classes
+        if has_classes:
             self._check("data.target", target, target_column, limits.CLASSES)
         binned = {name: self._edges(name, concept) for name, concept in self.concepts.items()}
         readings = {
@@ -99,7 +110,7 @@ class _Labeller:
             codes[name] = reading.recoded(codings[name].keys).clip(min=MISSING)
         schema = Schema(
             classes=tuple(target.values[code] for code in classes),
-            positive=self._positive(target, classes, split) if task == "classification" else None,
+            positive=self._positive(target, classes, split) if has_classes else None,
             task=task,
             concepts=tuple(concepts),
         )
@@ -110,7 +121,7 @@ class _Labeller:
         }
         known = data.representative_targets | (split != REPRESENTATIVE)
         target_codes = np.where(known, code_target(target, target_coding), MISSING)
-        if task == "regression":
+        if TARGETS[task].is_numeric:
             numbers = np.where(known, self.dialect.numbers(frame[self.rows.layout.target]), np.nan)
             origin = float(origin_of(numbers[_outside_test(split)])) if data.rules > 1 else 0.0
             measurements[TARGET] = (numbers - origin).astype(np.float32)[:, None]
@@ -155,11 +166,8 @@ class _Labeller:
             if column not in columns:
                 raise not_one_of(where, "column", column, columns)
             if isinstance(given, int):
-                numbers = self.dialect.numbers(self.rows.frame[column])[
-                    self.rows.given_split != TEST
-                ]
-                quantiles = np.nanquantile(numbers, np.arange(1, given) / given, method="higher")
-                edges[column] = np.unique(quantiles).tolist()
+                numbers = self.dialect.numbers(self.rows.frame[column])
+                edges[column] = quantile_edges(numbers[self.rows.given_split != TEST], given)
             else:
                 edges[column] = sorted(set(given))
         return edges
@@ -167,9 +175,10 @@ class _Labeller:
     def _read(
         self, key: str, columns: dict[str, list[float] | None], most: int, *, one_of: bool = False
     ) -> CodedColumn:
-        for name in (name for name, edges in columns.items() if edges is None and not one_of):
-            check_na_is_a_gap(self.rows.frame[name], self.rows.layout)
-            check_codes_stay_apart(self.rows.frame[name], self.rows.layout)
+        for name, edges in columns.items():
+            if edges is None and not one_of:
+                check_na_is_a_gap(self.rows.frame[name], self.rows.layout)
+                check_codes_stay_apart(self.rows.frame[name], self.rows.layout)
         names = self.rows.layout.class_names
         reading = read_columns(
             self.rows.frame, columns, self.dialect, one_of=one_of, class_names=names
@@ -225,7 +234,8 @@ class _Labeller:
                 f"{moved.sum():,} rows have no target value. They serve in the representative "
                 "split only."
             )
-        if (dropped := unlabelled & (split != REPRESENTATIVE)).any():
+        dropped = unlabelled & (split != REPRESENTATIVE)
+        if dropped.any():
             first = place(self.rows.frame[self.rows.layout.target], int(dropped.argmax()))
             self.warnings.append(
                 f"{dropped.sum():,} rows have no target value and are left out. The first is "
@@ -244,7 +254,7 @@ class _Labeller:
         values = [reading.values[code] for code in among]
         if given in values:  # Class names may differ only in their case.
             return values.index(given)
-        # A value with a class name may also be given by its code.
+        # The user may give a class by its name or by its integer code.
         key_of = self.dialect.lenient.key
         keys = [*map(key_of, values), *(reading.keys[code] for code in among)]
         if key_of(given) not in keys:
@@ -252,7 +262,8 @@ class _Labeller:
         return keys.index(key_of(given)) % len(values)
 
     def _positive(self, target: CodedColumn, classes: list[int], split: Codes) -> int | None:
-        if len(trained := target.occurring(split == TRAIN)) < 2:
+        trained = target.occurring(split == TRAIN)
+        if len(trained) < 2:
             raise InputError(
                 "data.target: the training rows have only one value, "
                 f"'{target.values[trained[0]]}'. Add rows of another class."

@@ -1,7 +1,6 @@
 """Opening a user's file, as bytes or as text."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -10,13 +9,12 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO
 
 from ftfy import guess_bytes
 
 from cct.core.errors import InputError, listing
 from cct.data.layout import DataFile
-from cct.data.tables.dialect import fold
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -26,7 +24,7 @@ def is_hidden(name: str) -> bool:
 
 
 def files_below(folder: Path) -> Iterator[PurePosixPath]:
-    """The relative paths of all files that are not hidden."""
+    """Yields the relative path of every file under `folder` that is not hidden."""
     for parent, folders, files in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not is_hidden(name)]
         inside = PurePosixPath(Path(parent).relative_to(folder).as_posix())
@@ -44,7 +42,7 @@ def refuse_web_page(path: Path, start: bytes) -> None:
 
 
 def first_bytes(path: Path) -> bytes:
-    """The first bytes of a file that exists, can be read, and is no web page."""
+    """Returns the start of a file. Refuses a file that is missing, empty or an HTML page."""
     try:
         with path.open("rb") as file:
             start = file.read(512)
@@ -72,7 +70,7 @@ def _zipped_file(archive: zipfile.ZipFile) -> str:
 
 
 def data_suffix(path: Path) -> str:
-    """The ending that tells a file's format, under any compression."""
+    """Returns the extension that gives a file's format, such as `.csv` for `rows.csv.gz`."""
     if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             return Path(_zipped_file(archive)).suffix.lower()
@@ -80,7 +78,7 @@ def data_suffix(path: Path) -> str:
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    """A file's content, decompressed if its ending says so."""
+    """Opens a file for reading bytes, and decompresses it if its extension says so."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             return io.BytesIO(archive.read(_zipped_file(archive)))
@@ -90,39 +88,34 @@ def open_bytes(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
-def open_text(file: DataFile, encoding: str | None) -> io.TextIOWrapper:
+def open_text(file: DataFile, encoding: str | None) -> io.StringIO:
+    """Decodes a file, keeping its line ends. Without an `encoding`, ftfy chooses one."""
     with open_bytes(file.path) as opened:
         content = opened.read()
-    if encoding is None:
-        text, guessed = guess_bytes(content)
-        content, encoding = text.encode(), "utf_8"
-        if not guessed.startswith("utf"):
-            file.warnings.append(
-                f"{file.path} is not UTF-8, and was read as {guessed.removeprefix('sloppy-')}. "
-                "Save it as UTF-8, or set `data.encoding`, such as gbk, shift_jis or cp1252."
-            )
     try:
-        is_utf8 = fold(encoding).replace("-", "_") in ("utf_8", "utf8")
-        return io.TextIOWrapper(
-            io.BytesIO(content), "utf_8_sig" if is_utf8 else encoding, newline=""
-        )
+        text, used = (content.decode(encoding), encoding) if encoding else guess_bytes(content)
     except LookupError:
         raise InputError(
             f"data.encoding: '{encoding}' is unknown. Give one such as cp1251."
         ) from None
-
-
-def stream_text(path: Path, encoding: str | None) -> TextIO:
-    """Unlike `open_text`, it reads only as far as it is asked, and guesses no encoding."""
-    is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
-    opener = _DECOMPRESSORS.get(path.suffix.lower(), open)
-    return opener(path, "rt", encoding="utf_8_sig" if is_utf8 else encoding, newline="")
+    except UnicodeError:
+        raise InputError(
+            f"{file.path} is not text in {encoding or 'UTF-16'}. Save it as UTF-8, or correct "
+            "`data.encoding`."
+        ) from None
+    if not encoding and not used.startswith("utf"):
+        file.warnings.append(
+            f"{file.path} is not UTF-8, and was read as {used.removeprefix('sloppy-')}. "
+            "Save it as UTF-8, or set `data.encoding`, such as gbk, shift_jis or cp1252."
+        )
+    return io.StringIO(text.removeprefix("\N{BYTE ORDER MARK}"), newline="")
 
 
 def read_lines(file: DataFile, encoding: str | None) -> dict[int, str]:
-    """A plain text's lines that are not blank, by their number."""
+    """Returns the non-blank lines of a text file, keyed by line number."""
     first_bytes(file.path)
     lines = enumerate(map(str.strip, open_text(file, encoding)), 1)
-    if not (filled := {number: line for number, line in lines if line}):
+    filled = {number: line for number, line in lines if line}
+    if not filled:
         raise InputError(f"{file.path} has only blank lines. Save it again.")
     return filled

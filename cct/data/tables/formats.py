@@ -1,4 +1,4 @@
-"""Reading a table in any format. Cells stay as they were written."""
+"""Choosing the reader for a table file, and reporting its errors. Cells are parsed later."""
 
 import io
 import json
@@ -17,17 +17,17 @@ from safetensors import SafetensorError
 
 from cct.core.errors import InputError, first_line
 from cct.data.layout import DataFile, Layout
-from cct.data.tables.arrays import numpy_pieces, read_numpy, read_safetensors
-from cct.data.tables.arrow import parquet_pieces, read_arrow, read_parquet
+from cct.data.tables.arrays import read_numpy, read_safetensors
+from cct.data.tables.arrow import read_arrow, read_parquet
 from cct.data.tables.class_names import with_known_codes
-from cct.data.tables.delimited import delimited_pieces, read_delimited
+from cct.data.tables.delimited import read_delimited
 from cct.data.tables.dialect import tidy
-from cct.data.tables.files import data_suffix, first_bytes, open_text, stream_text
-from cct.data.tables.grid import PIECE_BYTES, check_column_count
+from cct.data.tables.files import data_suffix, first_bytes, open_text
+from cct.data.tables.grid import check_column_count
 from cct.data.tables.sheets import read_sheet
 
 EMPTY_ROWS = "empty_rows"
-"""The key, in a frame's `attrs`, of the positions of the rows that were skipped."""
+"""A frame's `attrs` holds the positions of the empty rows that were skipped under this key."""
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
 
 
@@ -56,17 +56,6 @@ def _json_lines(file: DataFile, layout: Layout) -> pd.DataFrame:
     return pd.DataFrame(list(records.values()), index=list(records), dtype=object)
 
 
-def _json_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    with stream_text(file.path, layout.encoding) as text:
-        start = 1
-        while lines := text.readlines(PIECE_BYTES // 4):
-            records = {n: json.loads(line) for n, line in enumerate(lines, start) if line.strip()}
-            if not all(isinstance(record, dict) for record in records.values()):
-                raise ValueError("it is not one object on each line")
-            yield pd.DataFrame(list(records.values()), index=list(records), dtype=object)
-            start += len(lines)
-
-
 def _arff(file: DataFile, layout: Layout) -> pd.DataFrame:
     from scipy.io import arff
 
@@ -90,24 +79,24 @@ class Format(NamedTuple):
     name: str
     read: Callable[[DataFile, Layout], pd.DataFrame]
     unit: str = "row"
-    """What a message calls one of its rows."""
-    pieces: Callable[[DataFile, Layout], Iterator[pd.DataFrame]] | None = None
+    """Gives the word, `row` or `line`, by which error messages point into the file."""
 
 
-DELIMITED = Format("delimited", read_delimited, "line", delimited_pieces)
+DELIMITED = Format("delimited", read_delimited, "line")
 FORMATS = {
-    **dict.fromkeys((".parquet", ".pq"), Format("parquet", read_parquet, pieces=parquet_pieces)),
+    **dict.fromkeys((".parquet", ".pq"), Format("parquet", read_parquet)),
     **dict.fromkeys((".arrow", ".feather"), Format("arrow", read_arrow)),
     **dict.fromkeys((".csv", ".tsv"), DELIMITED),
-    **dict.fromkeys(
-        (".jsonl", ".ndjson", ".json"), Format("json", _json_lines, "line", _json_pieces)
-    ),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), Format("json", _json_lines, "line")),
     **dict.fromkeys((".xlsx", ".xlsm"), Format("sheet", read_sheet)),
     ".arff": Format("arff", _arff),
-    **dict.fromkeys((".npz", ".npy"), Format("arrays", read_numpy, pieces=numpy_pieces)),
+    **dict.fromkeys((".npz", ".npy"), Format("arrays", read_numpy)),
     ".safetensors": Format("arrays", read_safetensors),
 }
-"""By ending; any other is delimited text. Of a folder's files, the first kind here is read."""
+"""Maps file extensions to readers. Any other extension is read as delimited text.
+
+If a folder mixes formats, only the one that comes first here is read.
+"""
 
 
 def format_of(path: Path) -> Format:
@@ -137,9 +126,9 @@ _OTHER_FAULTS = (OSError, EOFError, RuntimeError, ValueError, KeyError, TypeErro
 
 
 @contextmanager
-def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Iterator[None]:
-    """Turns what a reader raises into one message. `start` is the file's first bytes."""
-    path = file.path
+def explaining_faults(path: Path) -> Iterator[None]:
+    """Turns whatever a reader raises for a missing, packed or damaged file into an `InputError`."""
+    start = first_bytes(path)
     try:
         kind = format_of(path)
         if kind is DELIMITED and (data_suffix(path) == path.suffix.lower() != ".zip"):
@@ -153,10 +142,6 @@ def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Ite
         yield
     except InputError:
         raise
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not text in {encoding}. Save it as UTF-8, or correct `data.encoding`."
-        ) from None
     except (*_DAMAGE, *_OTHER_FAULTS) as error:
         raise InputError(
             f"{path} is damaged, or is no {path.suffix} file ({first_line(error)}). Export it "
@@ -165,31 +150,15 @@ def explaining_faults(file: DataFile, encoding: str | None, start: bytes) -> Ite
 
 
 def read_table(file: DataFile, layout: Layout) -> pd.DataFrame:
-    """One file's rows, indexed by their file and line."""
+    """Reads one file into a frame whose index holds each row's file and line."""
     path = file.path
-    with explaining_faults(file, layout.encoding, first_bytes(path)):
-        frame = (kind := format_of(path)).read(file, layout)
+    with explaining_faults(path):
+        kind = format_of(path)
+        frame = kind.read(file, layout)
     if kind.name in ("delimited", "sheet") and not file.every_row and frame.iloc[:, 0].hasnans:
-        frame = frame[is_filled := frame.iloc[:, 0].notna()]
+        is_filled = frame.iloc[:, 0].notna()
+        frame = frame[is_filled]
         frame.attrs[EMPTY_ROWS] = tuple(np.flatnonzero(~is_filled))
-    return _tidied(frame, path, kind, layout)
-
-
-def table_pieces(file: DataFile, layout: Layout) -> Iterator[pd.DataFrame]:
-    """As `read_table` with `every_row`, a few rows at a time. Its errors say less."""
-    path, kind = file.path, format_of(file.path)
-    if kind.pieces is None or path.suffix.lower() == ".zip":
-        yield read_table(file, layout)
-        return
-    first_bytes(path)
-    try:
-        for frame in kind.pieces(file, layout):
-            yield _tidied(frame, path, kind, layout)
-    except (*_DAMAGE, *_OTHER_FAULTS, ArithmeticError, LookupError) as error:
-        raise InputError(f"{path} cannot be read in pieces ({first_line(error)}).") from None
-
-
-def _tidied(frame: pd.DataFrame, path: Path, kind: Format, layout: Layout) -> pd.DataFrame:
     if frame.empty:
         raise InputError(f"{path} has no rows of data. Export it again.")
     frame = with_known_codes(with_distinct_names(frame, path), layout)
@@ -197,5 +166,5 @@ def _tidied(frame: pd.DataFrame, path: Path, kind: Format, layout: Layout) -> pd
 
 
 def located(frame: pd.DataFrame, file_and_unit: str) -> pd.DataFrame:
-    """Index the rows so that `dialect.place` can say where each one came from."""
+    """Indexes the rows by file and line, so that error messages can point to a cell."""
     return frame.set_axis(pd.MultiIndex.from_product([[file_and_unit], frame.index]))

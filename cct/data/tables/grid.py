@@ -1,4 +1,4 @@
-"""From rows of cells, as a text file or a sheet has them, to a table with named columns."""
+"""Turning the raw rows of a text file or a spreadsheet into a table with named columns."""
 
 import statistics
 from collections import Counter
@@ -16,9 +16,10 @@ from cct.data.tables.dialect import fold
 Line = tuple[int, list[str]]
 
 TOP_LINES = 100
+"""The header and the separator are looked for in this many lines, enough to get past any title."""
 CELLS_AT_ONCE = 500_000
-PIECE_ROWS, PIECE_BYTES = 20_000, 2**24
-"""The most of a file that is held at once, where it is read in pieces."""
+"""Cells are packed into Arrow arrays this many at a time, as Python strings take far more memory.
+"""
 
 
 def _filled(cells: list[str]) -> int:
@@ -34,7 +35,7 @@ def usual_width(widths: list[int]) -> int:
 
 
 def _find_header(top: list[Line], expected: Sequence[str]) -> int | None:
-    """The line that names the most expected columns; titles and notes may stand above it."""
+    """Finds the line that names the most expected columns. Titles and notes may precede it."""
     scores = [(count_named(cells, expected), _filled(cells) > 1) for _, cells in top]
     return scores.index(max(scores)) if max(scores)[0] else None
 
@@ -47,7 +48,7 @@ def _first_full_line(top: list[Line]) -> int:
 def _given_names(
     top: list[Line], layout: Layout, expected: Sequence[str], where: str
 ) -> tuple[list[str], int]:
-    """The names for a file without a header, and the position of its first row."""
+    """Returns the column names for a file without a header, and the index of its first data row."""
     columns = layout.columns or []
     header = _find_header(top, columns)
     if header is not None and 2 * count_named(top[header][1], columns) > len(top[header][1]):
@@ -97,7 +98,7 @@ def _as_columns(batch: list[Line]) -> list[pa.Array]:
 def _frame(
     names: list[str], numbers: list[int], chunks: list[list[pa.Array]], empty: list[tuple[int, int]]
 ) -> pd.DataFrame:
-    """`chunks` are batches of columns. `empty` has the empty lines' numbers and widths."""
+    """Joins batches of columns into a frame. `empty` holds each empty line's number and width."""
     arrays = (
         pa.chunked_array([c[n] for c in chunks], pa.large_string()) for n in range(len(names))
     )
@@ -113,21 +114,10 @@ def _frame(
 def frame_from_lines(
     lines: Iterable[Line], layout: Layout, expected: Sequence[str], file: str, unit: str
 ) -> pd.DataFrame:
-    return next(frames_from_lines(lines, layout, expected, file, unit, in_pieces=False))
+    """Finds the header, and returns the rows below it as text, indexed by line number.
 
-
-def frames_from_lines(
-    lines: Iterable[Line],
-    layout: Layout,
-    expected: Sequence[str],
-    file: str,
-    unit: str,
-    *,
-    in_pieces: bool,
-) -> Iterator[pd.DataFrame]:
-    """Columns of text, indexed by line number. `unit` is what the user calls a line.
-
-    A row of empty cells is all NA, which no other cell is. A blank line is no row.
+    `unit` is "line" or "row", for messages. A row of empty cells becomes all NA, and a blank line
+    is skipped.
     """
     empty: list[tuple[int, int]] = []
 
@@ -152,12 +142,7 @@ def frames_from_lines(
     rows = _regular(chain(top[start:], remaining), names, f"{file}, {unit}")
     numbers, chunks = list[int](), list[list[pa.Array]]()
     header_line = top[start - 1][0] if start else 0
-    empty[:] = [each for each in empty if each[0] > header_line]
-    while batch := list(islice(rows, max(1, min(PIECE_ROWS, CELLS_AT_ONCE // len(names))))):
-        if in_pieces and numbers:
-            before = sum(number < batch[0][0] for number, _ in empty)
-            yield _frame(names, numbers, chunks, empty[:before])
-            numbers, chunks, empty[:] = [], [], empty[before:]
+    while batch := list(islice(rows, max(1, CELLS_AT_ONCE // len(names)))):
         numbers += [number for number, _ in batch]
         chunks.append(_as_columns(batch))
-    yield _frame(names, numbers, chunks, empty)
+    return _frame(names, numbers, chunks, [each for each in empty if each[0] > header_line])

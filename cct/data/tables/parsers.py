@@ -1,4 +1,4 @@
-"""The ways in which people write numbers and dates. A reading is NaN where its way does not fit."""
+"""Parsing numbers and dates under each regional convention. A text that does not fit gives NaN."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ def _number_pattern(decimal: str, thousands: str) -> str:
     digits = rf"(?:[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|\d+)"  # noqa: RUF001
     amount = rf"(?:{digits}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d{{1,3}})?|inf(?:inity)?"
     signed = rf"[$€£¥]? ?(?:{amount}) ?[$€£¥%]?"
-    return rf"[-+−]?{signed}|{signed}-|\({signed}\)"  # noqa: RUF001
+    return rf"[-+−]?{signed}|[$€£¥] ?[-−](?:{amount})|{signed}-|\({signed}\)"  # noqa: RUF001
 
 
 _NUMBER_BY_DECIMAL = {
@@ -36,7 +36,7 @@ DATE = re.compile(
 def _number(text: str, decimal: str) -> float:
     if not _NUMBER_BY_DECIMAL[decimal].fullmatch(text):
         return np.nan
-    negative = text[0] in "-−(" or text[-1] == "-"  # noqa: RUF001
+    negative = text.lstrip("$€£¥ ")[0] in "-−(" or text[-1] == "-"  # noqa: RUF001
     if "inf" in text.lower():
         return np.inf
     amount = re.sub(rf"[^\d{decimal}eE+-]", "", text).strip("+-").replace(",", ".")
@@ -44,22 +44,24 @@ def _number(text: str, decimal: str) -> float:
 
 
 def number_readings(texts: Sequence[str]) -> dict[str, NDArray[np.float64]]:
-    """By decimal mark."""
+    """Parses the texts twice: with `.` and with `,` as the decimal mark."""
     return {mark: np.array([_number(text, mark) for text in texts]) for mark in _NUMBER_BY_DECIMAL}
 
 
 def _year_first(text: str, day_first: bool) -> str | None:
-    if not (parts := _YEAR_LAST.fullmatch(text)):
+    parts = _YEAR_LAST.fullmatch(text)
+    if not parts:
         return text if DATE.fullmatch(text) else None
     first, second, year, time = parts.groups()
-    # Nobody writes the month first with dots.
+    # A date with dots, such as 01.02.2024, always has the day first.
     day, month = (first, second) if day_first or text[len(first)] == "." else (second, first)
+    # Two-digit years from 69 are in the 1900s, as in POSIX `strptime`.
     century = "" if len(year) == 4 else "19" if int(year) >= 69 else "20"
     return f"{century}{year}-{month:0>2}-{day:0>2}{time}" if int(month) <= 12 else None
 
 
 def date_readings(texts: Sequence[str]) -> dict[bool, NDArray[np.float64]]:
-    """Days since 1970, by whether the day comes before the month."""
+    """Parses the texts as days since 1970 twice: day first (True) and month first (False)."""
     readings = {}
     for day_first in (True, False):
         ordered = pd.Series([_year_first(text, day_first) for text in texts], dtype=object)
