@@ -177,13 +177,12 @@ def test_a_dry_run_shows_the_work_ahead_and_writes_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_an_experiment_is_found_by_its_name_its_path_and_its_earlier_path(monkeypatch):
+def test_an_experiment_is_found_by_its_name_and_its_path(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = (
         "null_adult",
         "search_spaces/experiments/null_adult.yaml",
-        "search_spaces/null_adult.yaml",
     )
     first, *others = (load_matrix(name).cells[0].spec for name in names)
-    assert others == [first, first]
+    assert others == [first]
     assert first.data.files()[0].is_relative_to(ROOT / "data")
