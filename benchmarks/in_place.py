@@ -19,7 +19,7 @@ import torch
 import transformers
 from PIL import Image, ImageDraw, ImageFont
 
-from cct.run.export import export_trial
+import cct
 from cct.spec.loader import load_spec
 from cct.workflows.in_place.planning.problem import plan_in_place
 
@@ -120,7 +120,7 @@ def main():
         for trial in ("original", *given.trial):
             name = original if trial == "original" else f"{scratch}/{trial}"
             if trial != "original":
-                export_trial(given.sweep, trial, Path(name), library)
+                cct.export(given.sweep, name, trial=trial, format=library)
             started = time.perf_counter()
             with torch.no_grad():
                 model, figures, predicted = judges[given.judge](name, problem)
