@@ -65,7 +65,7 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("cct")
     for home, names in _HOMES.items():
         if name in names:
-            seeded = random.getstate()  # Importing rich draws a number.
+            seeded = random.getstate()  # Importing rich would advance the user's random state.
             module = import_module(f"cct.{home}")
             random.setstate(seeded)
             return getattr(module, name)

@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need late, so that mistakes are answered quickly."""
+"""The command line. Commands import lazily, so that usage errors are reported quickly."""
 
 import io
 import json
@@ -19,6 +19,7 @@ from cct.spec.loader import fixed_budget, load_matrix, parse_overrides
 
 OTHER_FAILURE, BAD_INPUT, INFEASIBLE, INTERRUPTED = 1, 2, 3, 130
 WIDTH_WITHOUT_A_TERMINAL = 160
+"""Redirected output gets this width, because rich's default of 80 would wrap the tables."""
 
 app = typer.Typer(
     help="Search which concepts to suppress in a pretrained model, where and how.",
@@ -51,7 +52,7 @@ SweepFolder = Annotated[str, typer.Argument(metavar="DIR", help="A sweep's folde
 
 @contextmanager
 def _command(when_interrupted: str = "Interrupted.") -> Iterator[TextConsole]:
-    """Yields the console for results, and turns expected errors into one message and a status."""
+    """Yield the console for results, and turn expected errors into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -236,7 +237,8 @@ def evaluate(
         from cct.model.load import load_model
         from cct.report.terminal import with_interval
 
-        if not isinstance(loaded := load_model(model, allow_code=not no_code), Model):
+        loaded = load_model(model, allow_code=not no_code)
+        if not isinstance(loaded, Model):
             raise InputError(
                 f"{model} was edited in place, and its scores compare it with the original. They "
                 "are in its sweep's report. For predictions on new rows, use `cct apply`."
@@ -329,7 +331,8 @@ def list_store(folder: SweepFolder) -> None:
     with _command() as results:
         from cct.storage.upkeep import STAGES, list_entries
 
-        entries = list_entries(store := _kept_store(folder))
+        store = _kept_store(folder)
+        entries = list_entries(store)
         table = Table("stage", "entries", "MB", box=None, pad_edge=False)
         for stage in (*STAGES, "total"):
             sizes = [entry.size for entry in entries if stage in (entry.stage, "total")]

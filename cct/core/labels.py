@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 MISSING = -1
 SMALLEST_SCORED_GROUP = 10
-"""Groups with fewer rows are left out of the worst-group accuracy."""
+"""Smaller groups are left out of worst-group metrics, because their noise would dominate."""
 
 Role = Literal["suppress", "search", "keep"]
 TaskKind = Literal["classification", "regression", "none"]
 TARGET = "(target)"
-"""The target's name where it stands among concepts: in `measurements`, and as one to keep."""
+"""The name that stands for the target wherever it is listed among the concepts."""
 Value = str | int | float | bool
 Codes = NDArray[np.int64]
 Measurements = NDArray[np.float32]
@@ -26,11 +26,11 @@ class Concept:
     role: Role
     values: tuple[Value, ...]
     reference: int
-    """The position in `values` of the value that prototypes are made from."""
+    """The index in `values` of the reference value, from whose rows prototypes are made."""
     continuous: bool = False
     """If true, `values` are bins, and `Labels.measurements` has the raw numbers."""
     has_variants: bool = False
-    """If true, `Labels.measurements` says under `pair_key` which rows are variants of one input."""
+    """Whether some rows are variants of one input that differ only in this concept."""
 
 
 def pair_key(concept: str) -> str:
@@ -39,19 +39,19 @@ def pair_key(concept: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """What the codes in `Labels` stand for."""
+    """Describes the classes and concept values that the integer codes in `Labels` stand for."""
 
     classes: tuple[Value, ...]
-    """For a numeric target its quartiles, which form the groups. Without a target there is one."""
+    """The target's classes: quartiles for a numeric target, and one class if there is no target."""
     positive: int | None
     """The position of the positive class, where there are two classes."""
     concepts: tuple[Concept, ...]
     task: TaskKind = "classification"
     mean: float = 0.0
     spread: float = 1.0
-    """With `mean`, of a numeric target outside test."""
+    """A numeric target's standard deviation. Like `mean`, it leaves out the test rows."""
     origin: float = 0.0
-    """What was subtracted from a numeric target that lies far from zero. `mean` is without it."""
+    """The offset subtracted from a numeric target that lies far from zero, before taking `mean`."""
 
     def concept(self, name: str) -> Concept:
         return next(concept for concept in self.concepts if concept.name == name)
@@ -60,18 +60,18 @@ class Schema:
         return replace(self, concepts=tuple(c for c in self.concepts if c.name in names))
 
     def names(self, *roles: Role) -> tuple[str, ...]:
-        """The concepts that have one of `roles`, or all of them, in the spec's order."""
+        """List the concepts that have one of `roles`, or all of them, in the spec's order."""
         return tuple(c.name for c in self.concepts if not roles or c.role in roles)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """One code a row in each array; `MISSING` where a row has no such label."""
+    """The labels of some rows, as integer codes. `MISSING` marks a row that lacks a label."""
 
     target: Codes
     concepts: dict[str, Codes]
     units: Codes
-    """Rows with one unit are copies or relatives: they are split and resampled together."""
+    """Each row's cluster of duplicates or related rows, which are split and resampled together."""
     measurements: dict[str, Measurements] = field(default_factory=dict)
     """The numbers of each continuous concept and of a numeric target, as (rows, columns)."""
 
@@ -80,7 +80,6 @@ class Labels:
 
     @property
     def numbers(self) -> NDArray[np.float64]:
-        """A numeric target's values."""
         return self.measurements[TARGET][:, 0].astype(np.float64)
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Labels":
@@ -103,16 +102,13 @@ class Labels:
 
 
 def unit_folds(units: Codes, folds: int, seed: int) -> Codes:
-    """A fold for each row, such that a unit's rows share theirs."""
+    """Assign each row to a cross-validation fold, keeping related rows in the same fold."""
     distinct, unit_of_row = np.unique(units, return_inverse=True)
     return np.asarray(np.random.default_rng(seed).permutation(len(distinct))[unit_of_row] % folds)
 
 
 def contingency(target: Codes, concept: Codes, classes: int, values: int) -> Codes:
-    """Rows in each group (class by concept value), leaving out rows that lack either label.
-
-    Test may hold a class that the model does not know. Its rows are in no group either.
-    """
+    """Count the rows by class and concept value, skipping missing labels and unknown classes."""
     known = (target != MISSING) & (target < classes) & (concept != MISSING)
     cells = target[known] * values + concept[known]
     return np.bincount(cells, minlength=classes * values).reshape(classes, values)

@@ -7,15 +7,15 @@ from typing import Any, Literal
 from cct.core.errors import did_you_mean
 
 INPUT_LAYER = "input"
-"""The layer that holds the input itself, as a tensor."""
+"""The name of the pseudo-layer whose features are the raw input."""
 IN_PLACE = "in_place"
-"""As `transfer`: the whole model is kept, with its own head."""
+"""The value of `space.transfer` that edits the model's weights, and keeps its original head."""
 AUTO: Literal["auto"] = "auto"
 
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are included. The values are whole numbers if the ends are."""
+    """An inclusive range of values, which are integers if its ends are."""
 
     low: float
     high: float
@@ -35,7 +35,7 @@ Domain = list[Any] | Range
 
 
 def values_of(domain: Domain) -> list[Any] | range:
-    """A continuous range gives only its low end."""
+    """List a domain's values. A continuous range gives only its low end."""
     if isinstance(domain, Range):
         return range(int(domain.low), int(domain.high) + 1) if domain.whole else [domain.low]
     return domain
@@ -50,10 +50,10 @@ class Parameter:
     default: Domain | None = None
     least: float = 0
     words: tuple[str, ...] = ()
-    """The allowed names. A numeric parameter accepts them as well as numbers."""
+    """The strings that are allowed as values. A numeric parameter accepts them beside numbers."""
 
     def parse(self, given: Any) -> Domain:
-        """One value, a list of choices or a range, as a spec gives it. Raises `ValueError`."""
+        """Parse a value, a list of choices or a range from a spec, or raise `ValueError`."""
         if isinstance(given, Range):
             return given
         if isinstance(given, dict):

@@ -26,7 +26,7 @@ from cct.storage.store import MissingStageError, Store
 
 
 class AbandonedError(BaseException):
-    """Raised inside a fit that is no longer wanted. Users' `except Exception` lets it pass."""
+    """Aborts a running trial. It is no `Exception`, so that users' code cannot swallow it."""
 
 
 def _record_fields(outcome: Outcome, judged_on: tuple[str, ...]) -> dict[str, Any]:
@@ -116,7 +116,7 @@ class Attempt:
         context = Context(device=self._device, on_epoch=on_epoch)
         try:
             if self._device.type == "cuda":
-                # Ray only counts shares. Holding a trial to its own protects the others.
+                # Ray does not enforce GPU shares, so cap this trial's memory to protect others.
                 torch.cuda.empty_cache()
                 size = torch.cuda.get_device_properties(self._device).total_memory
                 fraction = memory_fraction(assignment.gpu, size)

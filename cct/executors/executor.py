@@ -17,12 +17,12 @@ Kind = Literal["finished", "rung", "out_of_memory", "broken_card", "store_troubl
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
     sweep: int
-    """Which of a matrix's sweeps the job belongs to."""
+    """The index, in the matrix, of the sweep that the job belongs to."""
     job: Job
     time_limit: float | None = None
     may_stop_early: bool = False
     test_rows: Any = None
-    """If set, the job is a chosen model, and the worker only prepares its scores on these rows."""
+    """If set, the worker runs no trial, but prepares a chosen model's scores on these test rows."""
     to_beat: float | None = None
     """The best score so far. A runner may stop a trial that is far behind it."""
     cpu: float = 1
@@ -54,7 +54,7 @@ class Work(Protocol):
     def finished(self) -> bool: ...
 
     def prepare(self) -> None:
-        """Store the trials' inputs. This is called once and first, while workers may start."""
+        """Store the trials' inputs. This is called once, before any trial is handed out."""
 
     def next_assignment(self, slots: int) -> Assignment | None:
         """Return a trial for one of `slots` workers, or None if the rest must wait for results."""
@@ -62,7 +62,7 @@ class Work(Protocol):
     def finish(self, assignment: Assignment, report: Report) -> None: ...
 
     def tick(self) -> None:
-        """Called often, to keep the display and the tables up to date."""
+        """Update the display and the tables. The executor calls this often."""
 
 
 class Executor:
@@ -77,5 +77,5 @@ class Executor:
         return nullcontext()
 
     def run(self, work: Work) -> None:
-        """Returns when the work is finished."""
+        """Run all trials, and return when they have finished."""
         raise NotImplementedError

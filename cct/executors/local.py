@@ -1,4 +1,4 @@
-"""Running trials one after another in this process. None is stopped early for its scores."""
+"""Running trials one after another in this process, without ASHA's early stopping."""
 
 import socket
 from contextlib import AbstractContextManager, nullcontext

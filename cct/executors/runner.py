@@ -21,7 +21,7 @@ class Outcome:
     with_errors: tuple[str, ...] = ()
     """The metrics whose standard errors are recorded, if their scores have resamples."""
     is_compared_in_pairs: bool = False
-    """Whether those metrics' resamples are recorded too, for paired differences between trials."""
+    """Whether bootstrap resamples are recorded too, for paired differences between trials."""
     is_complete: bool = True
     """False if the trial was stopped early, and scored on only some of the rows."""
     details: dict[str, Any] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The metrics, by name. One that is about a concept is written `name/concept`."""
+"""The registry of metrics. A metric for one concept is named `metric/concept`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -85,13 +85,13 @@ def sign(name: str) -> int:
 
 
 def task_metric(objectives: Sequence[str]) -> str:
-    """Return the first objective that says how good the model is, or else the usual one."""
+    """Return the first objective that measures task quality, or group-balanced accuracy."""
     measures = (name for name in objectives if metric_of(name).measures_the_task)
     return next(measures, "group_balanced_accuracy")
 
 
 def concepts_behind(name: str, schema: AnySchema) -> tuple[str, ...]:
-    """Return the concept that a metric's name gives, or else those that its bare name combines."""
+    """Return the concept in `metric/concept`, or all concepts that a plain `metric` combines."""
     if concept_of(name):
         return (concept_of(name),)
     metric = metric_of(name)
@@ -101,7 +101,7 @@ def concepts_behind(name: str, schema: AnySchema) -> tuple[str, ...]:
 
 
 def all_metrics(schema: AnySchema) -> list[str]:
-    """List the metrics that apply: first the bare names, and then those with a concept."""
+    """List the metrics that apply: first the overall ones, and then those for each concept."""
     bare = [n for n, m in METRICS.items() if m.applies(schema, "") or concepts_behind(n, schema)]
     return bare + [
         f"{name}/{concept}"

@@ -1,4 +1,4 @@
-"""The kinds of accuracy."""
+"""Accuracy metrics: plain, class-balanced, group-balanced and worst-group."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Scoring a finished model, with intervals, on rows that nothing was chosen on."""
+"""Scoring a finished model on held-out rows, with confidence intervals."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +16,7 @@ Intervals = dict[str, dict[str, float]]
 
 @dataclass(frozen=True)
 class Assessment:
-    """One model on one set of rows. Every result is made of plain JSON values, without NaN."""
+    """The metrics of one model on one set of rows, as plain JSON values without NaN."""
 
     observed: Observations
     details: dict[str, Any] = field(default_factory=dict)
@@ -36,16 +36,16 @@ class Assessment:
         return {name: estimate(name) for name in self.scores}
 
     def intervals(self) -> Intervals:
-        """The 95% interval of every metric that can be scored."""
-        return {n: own.bounds().around(self.scores[n][0]) for n, own in self._estimates.items()}
+        """Return the value and the 95% interval of every metric that can be scored."""
+        return {n: found.bounds().around(self.scores[n][0]) for n, found in self._estimates.items()}
 
     def minus(self, other: "Assessment") -> Intervals:
-        """This model's metrics less those of another on the same rows, with paired intervals."""
+        """Subtract another model's metrics on the same rows, with paired intervals."""
         alike = self.observed.decides_like(other.observed)
         differences = {}
-        for name, own in self._estimates.items():
+        for name, found in self._estimates.items():
             if name in other._estimates:
                 is_zero = alike and metric_of(name).follows_from_decisions
-                bounds = Bounds(0, 0) if is_zero else own.minus(other._estimates[name])
+                bounds = Bounds(0, 0) if is_zero else found.minus(other._estimates[name])
                 differences[name] = bounds.around(self.scores[name][0] - other.scores[name][0])
         return differences

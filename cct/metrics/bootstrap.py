@@ -1,4 +1,4 @@
-"""The bootstrap over units. Every metric is a function of counts, so counts are resampled."""
+"""The cluster bootstrap: related rows are resampled together, and metrics use their counts."""
 
 import copy
 
@@ -9,13 +9,14 @@ from scipy.sparse import csr_array
 from cct.core.labels import MISSING, Codes
 
 Draws = NDArray[np.float64]
-"""The first axis runs over draws: the rows as they are, then each resample."""
+"""A statistic along the first axis: its value on the actual rows, then on each resample."""
 
 DRAWS_AT_ONCE = 64
+"""Resamples are converted to floats in chunks of this size, which bounds the memory needed."""
 
 
 class Resampler:
-    """The same units give the same resamples, so that two models' draws are paired."""
+    """Draws bootstrap resamples from a fixed seed, so that two models' scores can be paired."""
 
     def __init__(self, units: Codes, resamples: int, seed: int = 0) -> None:
         distinct, self._unit_of_row = np.unique(units, return_inverse=True)
@@ -33,13 +34,13 @@ class Resampler:
         return self._copies[:, self._unit_of_row].astype(np.float64)
 
     def of_rows(self, rows: NDArray[np.bool_]) -> "Resampler":
-        """The same resamples, restricted to some of the rows."""
+        """Return the same resamples, restricted to some of the rows."""
         narrowed = copy.copy(self)
         narrowed._unit_of_row = self._unit_of_row[rows]
         return narrowed
 
     def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
-        """Rows in each cell, as (draws, *shape). `cells` are flat positions, or `MISSING`."""
+        """Count rows by cell, as (draws, *shape). `cells` holds flat indices, or `MISSING`."""
         known = cells != MISSING
         amounts = np.ones(known.sum()) if weights is None else weights[known]
         by_unit = csr_array(
@@ -57,7 +58,7 @@ def cells_of(first: Codes, second: Codes, size_of_second: int) -> Codes:
 
 
 def ratio(numerator: Draws, denominator: Draws) -> Draws:
-    """NaN where the denominator is zero."""
+    """Divide, giving NaN where the denominator is zero."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 

@@ -16,7 +16,7 @@ CLEARLY_BELOW_CHANCE = -0.1
 
 
 def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
-    """Each concept's groups that have rows, among the classes that the model knows."""
+    """Return the accuracy in each non-empty group of one class and one concept value."""
     classes = predictions.schema.classes
     if predictions.schema.task != "classification":
         return {name: [] for name in predictions.schema.names()}
@@ -37,7 +37,7 @@ def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
 
 
 def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
-    """What the model does to the rows of each of a concept's values."""
+    """Summarise the predictions for the rows with each value of each concept."""
     schema = predictions.schema
     if schema.task == "none":
         return {name: [] for name in schema.names()}
@@ -52,10 +52,11 @@ def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
             figures["positive_rate"] = predictions.predicted == schema.positive
 
     def described(concept: Concept, code: int) -> dict[str, Any]:
-        own = predictions.labels.concepts[concept.name] == code
-        means = {name: float(values[own].mean()) for name, values in figures.items()}
-        means |= {"rmse": means["rmse"] ** 0.5} if "rmse" in means else {}
-        return {"value": concept.values[code], "rows": int(own.sum()), **means}
+        rows = predictions.labels.concepts[concept.name] == code
+        means = {name: float(values[rows].mean()) for name, values in figures.items()}
+        if "rmse" in means:
+            means["rmse"] **= 0.5
+        return {"value": concept.values[code], "rows": int(rows.sum()), **means}
 
     return {
         concept.name: [
@@ -68,19 +69,19 @@ def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
 
 
 def probe_scores(predictions: Predictions) -> dict[str, dict[str, float]]:
-    """Each probe's own leakage, which may be negative. Unscored concepts are left out."""
-    probed = predictions.probed
-    return {
-        concept: {probe: float(draws[0]) for probe, draws in found.items()}
-        for concept in predictions.schema.names()
-        if (found := by_probe(probed, "leakage", concept))
-    }
+    """Return each probe's leakage score, which may be negative, for each scored concept."""
+    scores = {}
+    for concept in predictions.schema.names():
+        found = by_probe(predictions.probed, "leakage", concept)
+        if found:
+            scores[concept] = {probe: float(draws[0]) for probe, draws in found.items()}
+    return scores
 
 
 def below_chance(predictions: Predictions) -> list[tuple[str, str]]:
-    """The (concept, probe) pairs whose leakage is clearly under zero, and not by luck.
+    """List the (concept, probe) pairs that score significantly below chance.
 
-    A probe that is reliably wrong has found the concept, with its sign turned between folds.
+    A probe that is reliably wrong has found the concept, with its sign flipped between folds.
     """
     probed, found = predictions.probed, probe_scores(predictions)
     tail = TAIL / max(1, sum(map(len, found.values())))

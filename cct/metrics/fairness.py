@@ -1,4 +1,4 @@
-"""How much predictions differ between a concept's values."""
+"""Fairness metrics, which measure how much predictions differ between a concept's values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,13 +26,16 @@ def _range(by_value: Draws) -> Draws:
 
 @dataclass(frozen=True)
 class GapMetric(Metric[Predictions]):
-    """The range of a rate. Each class is taken against the rest; of two, only the positive one."""
+    """The largest gap in a rate between a concept's values.
+
+    A binary task uses the positive class. Otherwise the worst one-versus-rest gap counts.
+    """
 
     name: str
     title: str
     meaning: str
     rate: Callable[[Draws, Draws, Draws], Draws]
-    """From the three parts of `GroupCounts`."""
+    """The function that computes the rate from the three fields of `GroupCounts`."""
     scope = "suppressed concepts"
 
     def score(self, predictions: Predictions, concept: str) -> Draws:
@@ -46,7 +49,7 @@ class GapMetric(Metric[Predictions]):
 
 
 class _ParityGap(GapMetric):
-    """For a numeric target, the range of the mean prediction."""
+    """The demographic parity gap. For regression, it is the range of the mean prediction."""
 
     tasks, has_units = ("classification", "regression"), True
 

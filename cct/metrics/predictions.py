@@ -15,16 +15,19 @@ from cct.targets.kinds import Predicted
 
 RESAMPLED_GROUPS, FEWEST_FOR_GROUPS = 4_000_000, 50
 RESAMPLED_ROWS, FEWEST_FOR_ROWS = 8_000_000, 250
-"""With very many groups or rows there are fewer resamples. `hgr` needs three SVDs for each."""
+"""These cap resamples times groups, and resamples times rows, to bound time and memory.
+
+The minimum numbers of resamples keep the intervals usable.
+"""
 
 
 class GroupCounts(NamedTuple):
-    """Each has the shape (draws, classes, values)."""
+    """Counts of rows by class and concept value, each of shape (draws, classes, values)."""
 
     rows: Draws
     right: Draws
     chosen: Draws
-    """By the predicted class, where the others go by the true one."""
+    """The counts by predicted class. The other two fields count by true class."""
 
 
 class Predictions:
@@ -38,7 +41,7 @@ class Predictions:
         judged_on: Sequence[str] = (),
         reaction: Reaction | None = None,
     ) -> None:
-        """`probed` holds the probes' scores, if any ran. `reaction` is needed for sensitivity."""
+        """`probed` holds any probe scores. `reaction` holds the outputs that sensitivity needs."""
         groups = len(schema.classes) * max((len(c.values) for c in schema.concepts), default=1)
         if not any(name.partition("/")[0] == "hgr" for name in judged_on):
             by_groups = max(FEWEST_FOR_GROUPS, RESAMPLED_GROUPS // max(1, groups))
@@ -59,7 +62,7 @@ class Predictions:
         return isinstance(other, Predictions) and np.array_equal(self.predicted, other.predicted)
 
     def rows(self, metric: object, concept: str) -> RowValues:
-        """Return whether each row is predicted rightly, the only value that is kept by row."""
+        """Return whether each row's prediction is correct, whichever metric is asked for."""
         right = np.where(self.labels.target == MISSING, np.nan, self.right)
         return RowValues(right, self.labels.units, self.resampler)
 
@@ -80,11 +83,11 @@ class Predictions:
         return self.classes, len(self.schema.concept(concept).values)
 
     def groups(self, classes: Codes, concept: str) -> Codes:
-        """Each row's group, as a flat position among classes and the concept's values."""
+        """Return each row's group, as a flat index over classes and the concept's values."""
         return cells_of(classes, self.labels.concepts[concept], self._shape(concept)[1])
 
     def means(self, values: Draws, cells: Codes | None = None) -> Draws:
-        """The mean of the rows' values in each cell, or over all rows, as (draws, cells)."""
+        """Average the rows' values in each cell, or over all rows, as (draws, cells)."""
         cells = np.zeros(len(values), np.int64) if cells is None else cells
         shape, count = (int(cells.max(initial=0)) + 1,), self.resampler.counts
         return ratio(count(cells, shape, values), count(cells, shape))

@@ -24,13 +24,15 @@ def step_key(family: str, concept: str) -> str:
 
 
 def by_probe(probed: dict[str, Draws], family: str, concept: str) -> dict[str, Draws]:
-    """The leakage that each probe found, for those that ran and could be scored."""
+    """Return the leakage that each probe found, leaving out probes without a score."""
     found = {probe: probed.get(probe_key(family, probe, concept)) for probe in PROBES}
-    return {name: own for name, own in found.items() if own is not None and not np.isnan(own[0])}
+    return {
+        name: each for name, each in found.items() if each is not None and not np.isnan(each[0])
+    }
 
 
 def unit_step(probed: dict[str, Draws], family: str, concept: str) -> float:
-    """The most that one unit's guesses can move a probe's leakage."""
+    """Return the most that one cluster of related rows can change a probe's leakage."""
     return float(probed[step_key(family, concept)][0])
 
 
@@ -57,9 +59,9 @@ class LeakageMetric(ProbedMetric):
 
     def estimate(self, predictions: Predictions, concepts: list[str], draws: Draws) -> Estimate:
         probes = [
-            (own, unit_step(predictions.probed, self.name, concept))
+            (scores, unit_step(predictions.probed, self.name, concept))
             for concept in concepts
-            for own in by_probe(predictions.probed, self.name, concept).values()
+            for scores in by_probe(predictions.probed, self.name, concept).values()
         ]
         return Resampled(draws, best_probe_bounds(probes))
 
@@ -74,7 +76,7 @@ class _LeakageWithinClass(LeakageMetric):
 class _ConceptInformation(ProbedMetric):
     preposition = "about"
     scope = "suppressed concepts"
-    worst = 100.0  # It has no upper end, but no estimate comes near this.
+    worst = 100.0  # Mutual information is unbounded, but no estimate comes near this.
 
 
 class _TargetInformation(ProbedMetric):

@@ -1,4 +1,4 @@
-"""How much of the features an edit keeps. Without a target, that stands in for accuracy."""
+"""Metrics of how well an edit preserves the features. They replace accuracy without a target."""
 
 import math
 
@@ -10,8 +10,9 @@ from cct.metrics.bootstrap import Draws, Resampler, ratio
 from cct.metrics.readability import ProbedMetric
 
 NEIGHBOURS = 10
+"""Ten neighbours measure local structure with less noise than one. The metric's text names it."""
 NEIGHBOUR_POOL = 1000
-"""Neighbours are sought among so many rows, so that a split's size does not matter."""
+"""Neighbours are sought in pools of this many rows, so that a split's size does not matter."""
 
 
 class _Movement(ProbedMetric):
@@ -39,7 +40,7 @@ def _nearest(points: Tensor) -> Tensor:
 
 
 def retention_scores(before: Tensor, after: Tensor, resampler: Resampler) -> dict[str, Draws]:
-    """Movement is left out if the edit changes the features' width."""
+    """Score how far an edit changes the features. `movement` is omitted if their width changes."""
 
     def total(values: Tensor) -> Draws:
         everyone = np.zeros(len(values), np.int64)

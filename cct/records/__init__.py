@@ -1,1 +1,1 @@
-"""What a sweep leaves in its folder. The journal is the truth; the rest is rebuilt from it."""
+"""The files in a sweep's folder. All others can be rebuilt from its journal of trials."""

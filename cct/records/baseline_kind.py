@@ -1,4 +1,4 @@
-"""What the answer and the report know about a baseline."""
+"""The description of a baseline, for the summary and the report."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 class BaselineKind:
     title: str
     meaning: str
-    """One sentence for the report."""
+    """A sentence that explains the baseline in the report."""
     drawback: str = ""
-    """One sentence for the user, in case the baseline beats the winner."""
+    """A sentence on the baseline's downside, shown if it beats the winner."""
     is_untouched: bool = False
     """Whether this is the model without any edit, which the winner's effect is measured against."""

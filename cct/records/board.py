@@ -18,7 +18,7 @@ from cct.records.folder import TENSORBOARD, Folder
 from cct.records.record import Record
 
 Point = tuple[str, int, float]
-"""A curve's name, an epoch and a value."""
+"""One point of a training curve: the curve's name, the epoch and the value."""
 
 _SHOWN_FIRST = ("suppress", "layer", "zb", "prototype", "transfer")
 """TensorBoard opens with five columns, and prefers those marked as differing."""
@@ -88,7 +88,8 @@ class Board:
     def add_pictures(self, run: str, pictures: dict[str, Image.Image]) -> None:
         values = []
         for tag, picture in pictures.items():
-            picture.save(encoded := io.BytesIO(), "PNG")
+            encoded = io.BytesIO()
+            picture.save(encoded, "PNG")
             image = Summary.Image(
                 width=picture.width,
                 height=picture.height,

@@ -1,6 +1,6 @@
-"""The journal: one JSON file for each event, always written whole.
+"""The journal: a sweep's log of events, with one atomically written JSON file for each.
 
-Files rather than lines, because object stores cannot append.
+Events are files and not lines of one file, because object stores cannot append.
 """
 
 import json
@@ -110,7 +110,7 @@ class Journal:
         return InputError(f"{self.place_of(name)} is missing. Run the sweep again to rebuild it.")
 
     def survey(self) -> dict[str, Any] | None:
-        """The results of screening and discovery, written before the first trial."""
+        """Return the results of concept screening and discovery, which precede the trials."""
         return self._read(SURVEY, "concepts", "discovered")
 
     def write_survey(self, survey: dict[str, Any]) -> None:
@@ -146,14 +146,14 @@ class Journal:
         self._write(f"trial-{record.job.trial_id}", record.to_json())
 
     def count_test_read(self, records: int) -> int:
-        """Record that the test split is about to be scored, and return how often that makes."""
+        """Record that the test split is about to be scored, and return the count so far."""
         reads = len(list(self._path.glob("test-read-*.json"))) + 1
         self._write(f"test-read-{reads}", {"records": records})
         return reads
 
 
 def store_of(location: str) -> Path | None:
-    """The stage store that the sweep at `location` keeps. A remote one may keep none."""
+    """Return the folder of a sweep's cache, or None for a remote sweep that keeps none."""
     journal = Journal(Folder.at(location))
     if (matrix := journal.matrix()) is not None:
         named, owner = matrix["store"], location

@@ -35,7 +35,7 @@ def library_versions() -> dict[str, str]:
 
 
 def differences(before: Any, now: Any, key: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each dotted key whose value differs, with both values."""
+    """Yield each dotted key whose value differs between two specs, with both values."""
     if key in MAY_CHANGE or (isinstance(now, str) and _CONCEPT_FILE.fullmatch(key)):
         return
     if isinstance(before, dict) and isinstance(now, dict):
@@ -46,10 +46,11 @@ def differences(before: Any, now: Any, key: str = "") -> Iterator[tuple[str, Any
 
 
 def with_newer_keys(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-    """A stored spec, with the keys that cct has gained since taken from the spec `now`."""
+    """Return a stored spec, with the keys that later releases added filled in from `now`."""
     filled = now | stored
     for name, section in stored.items():
-        if isinstance(section, dict) and isinstance(newer := now.get(name), dict):
+        newer = now.get(name)
+        if isinstance(section, dict) and isinstance(newer, dict):
             if name in ("concepts", "constraints", "methods"):  # Users name their entries.
                 filled[name] = {entry: newer.get(entry, {}) | v for entry, v in section.items()}
             elif name not in ("shares", "rows", "split_values", "names"):
@@ -58,7 +59,7 @@ def with_newer_keys(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, An
 
 
 def check_same_sweep(before: dict[str, Any], now: dict[str, Any], folder: str) -> None:
-    """Both are manifests. Keys that are newer than `before` are not compared."""
+    """Raise an error if two manifests differ in their spec or data. Newer spec keys are ignored."""
     changes = [
         f"{key} was {old!r:.80} and is now {new!r:.80}"
         for key, old, new in differences(with_newer_keys(before["spec"], now["spec"]), now["spec"])

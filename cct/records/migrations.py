@@ -38,7 +38,7 @@ _ADDED_ARGUMENTS = {
     "image_view": ("pixel_range",),
     "text_view": ("unspaced",),
 }
-"""By stored kind. A new sweep may set these where the first release could not."""
+"""The constructor arguments that each kind of stored module gained after the first release."""
 _ADDED_TENSORS = ("backbone.sentence.",)
 
 _FIRST_FIGURES = (
@@ -56,13 +56,13 @@ def upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
         given |= dict.fromkeys(("concepts", "discover", "constraints", "metrics"), True)
         given["data"] = dict.fromkeys(spec["data"], True)
         if "class_names" not in spec["data"] and spec["data"].get("split") is None:
-            spec["data"]["split"] = False  # It never looked for a split column.
+            spec["data"]["split"] = False  # The first release never looked for a split column.
             given["data"].pop("split", None)
         versions = spec.get("provenance", {}).get("versions", {})
         manifest["started_with"] = {"given": given, "versions": versions}
     for key, value in ADDED_KEYS.items():
         if manifest.get("in_place") and key.startswith(("space.", "source.enlarge")):
-            continue  # Those sweeps have a space of their own, and keep the model's picture size.
+            continue  # In-place sweeps have another search space, and keep the model's input size.
         *sections, last = key.split(".")
         section = spec
         for name in sections:
@@ -87,19 +87,19 @@ def _as_started(
 def sources_as_started(
     description: dict[str, Any], tensors: dict[str, Any], versions: Mapping[str, str]
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """A source as this release, and then the first, would store it under these library versions."""
+    """Yield a source model as this release would store it, and then as the first release did."""
     yield _as_started(description, versions, {}), tensors
     older = {name: each for name, each in tensors.items() if not name.startswith(_ADDED_TENSORS)}
     yield _as_started(description, versions, _ADDED_ARGUMENTS), older
 
 
 def second_release_tokens(loader: str) -> int:
-    """Where the second release cut the texts of a model that was edited in place."""
+    """Return the token limit at which release 0.2 truncated texts for a model edited in place."""
     return 128 if loader == "AutoModelForSequenceClassification" else 64
 
 
 def upgraded_model(description: dict[str, Any]) -> dict[str, Any]:
-    """A stored model, which reads texts up to its own limit unless the user chose another."""
+    """Remove release 0.2's default token limit from a stored model, but keep a user's limit."""
     arguments = description["arguments"]
     is_second_release = description["kind"] == "hf_network" and "settings" not in arguments
     if is_second_release and arguments["max_tokens"] == second_release_tokens(arguments["loader"]):
@@ -109,7 +109,7 @@ def upgraded_model(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def hashed_as_started(dataset: "Dataset", digests: Mapping[str, str | None]) -> "Dataset":
-    """The data set with the hashes that give `digests`, if it is the data that they were made of.
+    """Rehash a data set's rows as an earlier release did, if that reproduces `digests`.
 
     The first two releases hashed a table's dates in the unit that their version of pandas chose.
     """
@@ -122,13 +122,14 @@ def hashed_as_started(dataset: "Dataset", digests: Mapping[str, str | None]) -> 
             rows = pd.DataFrame(split.inputs).astype(types)
             hashes = pd.util.hash_pandas_object(rows, index=False).to_numpy()
             splits[name] = replace(split, row_hashes=hashes)
-        if (earlier := replace(dataset, splits=splits)).digests() == digests:
+        earlier = replace(dataset, splits=splits)
+        if earlier.digests() == digests:
             return earlier
     return dataset
 
 
 def first_release_outputs(concepts: Iterable[str], discovered: int) -> list[str]:
-    """The files that it may have written into a sweep's subfolders. It kept no list of them."""
+    """List the output files that the first release may have written. It kept no list itself."""
     edits = [safe_name(f"suppressing {name}".replace(" ", "_")) for name in concepts]
     return [
         *(f"model/model.{ending}" for ending in ("json", "safetensors")),
@@ -140,7 +141,7 @@ def first_release_outputs(concepts: Iterable[str], discovered: int) -> list[str]
 
 
 def is_first_release_predictions(schema: Any, input_column: str | None) -> bool:
-    """Whether a Parquet file's Arrow schema is that of `cct apply`, which left no mark in it."""
+    """Whether a Parquet schema is that of the first release's `cct apply`, which set no marker."""
     scores = [field for field in schema if field.name.startswith("probability/")]
     return (
         not schema.metadata

@@ -51,7 +51,7 @@ class Recipe:
         return replace(self, edit=Edit(method, concepts) if method and concepts else None)
 
     def model(self) -> Self:
-        """Drop the settings that do not affect the trained model, so that recipes compare equal."""
+        """Drop the settings that do not affect the trained model, so that equivalents are equal."""
         return self
 
     def approach(self) -> Hashable:

@@ -14,7 +14,7 @@ STATUSES: tuple[Status, ...] = ("ok", "failed", "pruned")
 
 @dataclass(frozen=True)
 class Calibration:
-    """The size that `zb: auto` chose, and the sizes that it tried."""
+    """The latent size that `zb: auto` chose for the concept, and the sizes that it tried."""
 
     zb: int
     steps: list[dict[str, Any]]
@@ -26,7 +26,7 @@ class Job:
     phase: Phase
     baseline: str | None
     replicate: int
-    """The rerun's number, which picks its seed. It is 0 for a trial that is no rerun."""
+    """The rerun's number, which picks its seed. A trial's first run has 0."""
     recipe: Recipe
     draws: dict[str, Any] = field(default_factory=dict)
     """The sampler's choices. A resumed sweep rebuilds the sampler's history from them."""
@@ -61,7 +61,10 @@ class Record:
     errors: dict[str, float] = field(default_factory=dict)
     """The standard errors of the metrics that decide the winner, where a rule needs them."""
     own_rows: dict[str, float] = field(default_factory=dict)
-    """The constrained metrics of the model that the trial would export, on its own rows."""
+    """The exported model's constrained metrics on its "own rows", a second check of the bounds.
+
+    These are all labelled rows outside test if cct made the splits, and otherwise validation.
+    """
     stages: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -70,7 +73,7 @@ class Record:
         return self.job.recipe.with_mask(tuple(self.suppress or ()))
 
     def params(self, recipe: Recipe | None = None) -> dict[str, Any]:
-        """The parameters of `recipe`, by default the job's, with `zb` as the size that was used."""
+        """Return the parameters of `recipe` or of the job, with `zb: auto` resolved to a size."""
         params = (recipe or self.job.recipe).params
         if params.get("zb") == AUTO:
             params["zb"] = self.calibration and self.calibration.zb
@@ -91,8 +94,10 @@ class Record:
         if not self.job.on_sample:
             del job["on_sample"]
         optional = ("errors", "own_rows")
-        own = {name: value for name, value in vars(self).items() if value or name not in optional}
-        return own | {"job": job, "calibration": self.calibration and vars(self.calibration)}
+        fields = {
+            name: value for name, value in vars(self).items() if value or name not in optional
+        }
+        return fields | {"job": job, "calibration": self.calibration and vars(self.calibration)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], recipe_type: type[Recipe]) -> "Record":

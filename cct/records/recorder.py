@@ -1,4 +1,4 @@
-"""Writing each finished trial to the journal, and keeping the table and TensorBoard up with it."""
+"""Writing each finished trial to the journal, the table of trials and TensorBoard."""
 
 import time
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from cct.records.record import Record
 from cct.records.trial_table import parquet_bytes, to_table
 
 TABLE_SECONDS = 3.0
+"""Each update rewrites the whole table of trials, so updates are at least this far apart."""
 
 
 class Recorder:

@@ -58,7 +58,7 @@ def sweep_specs(results: Results) -> list[dict[str, Any]]:
 
 
 def _joined(cells: list[dict[str, Any]], parts: list[Results]) -> Results:
-    """A matrix's results. Its trials also have the column `sweep`, and one for each axis."""
+    """Join the results of a matrix's sweeps, adding columns for each trial's sweep and settings."""
     trials, answers = [], []
     for cell, part in zip(cells, parts, strict=True):
         rows = len(part.trials)
@@ -79,7 +79,6 @@ def _joined(cells: list[dict[str, Any]], parts: list[Results]) -> Results:
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
-    """The summary of a single sweep, or None."""
     if not (folder / SUMMARY).exists():
         return None
     stored = read_versioned(folder / SUMMARY, SUMMARY_FORMAT, *SUMMARY_KEYS)

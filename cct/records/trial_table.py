@@ -17,7 +17,7 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 @dataclass(frozen=True)
 class TrialColumns:
-    """What a sweep's trial table and TensorBoard show, beside what every sweep has."""
+    """The columns that a workflow adds to the table of trials and to TensorBoard."""
 
     parameters: Sequence[Parameter]
     metrics: Sequence[str]
@@ -68,5 +68,6 @@ def to_table(records: Sequence[Record], columns: pa.Schema) -> pa.Table:
 
 
 def parquet_bytes(table: pa.Table) -> bytes:
-    pq.write_table(table, content := BytesIO())
+    content = BytesIO()
+    pq.write_table(table, content)
     return content.getvalue()

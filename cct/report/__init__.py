@@ -1,1 +1,1 @@
-"""What people read: the terminal's answer, `report.html`, charts and pictures."""
+"""Presenting results: the terminal output, `report.html`, charts and pictures."""

@@ -1,4 +1,4 @@
-"""Drawing a table of numbers as bars or lines. Users' labels stay text."""
+"""Drawing a table of numbers as a bar chart or a line chart."""
 
 import math
 import warnings
@@ -14,8 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 PANELS_IN_A_ROW = 3
+"""With more panels side by side, their text would be too small at the page's width."""
 MOST_PANELS, MOST_SERIES = 12, 20
-"""More would be unreadable. The CSV beside a chart has every number."""
+"""A chart with more panels or series would be unreadable. The CSV beside it has every number."""
 _STYLE: Any = {
     "text.parse_math": False,
     "axes.spines.top": False,
@@ -33,7 +34,7 @@ _WIDER_FONTS = (
 
 
 def _fonts() -> list[str]:
-    """Matplotlib's own font, and for the characters that it lacks, any installed that has more."""
+    """List Matplotlib's default font, and then installed fallbacks for CJK characters."""
     installed = {font.name for font in fontManager.ttflist}
     return ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]
 
@@ -45,7 +46,7 @@ class Chart:
     x_label: str
     y_label: str
     numbers: pd.DataFrame
-    """The columns `panel`, `series`, `x`, `mean`, `min`, `max` and `count`."""
+    """A table with the columns `panel`, `series`, `x`, `mean`, `min`, `max` and `count`."""
     as_lines: bool = False
 
     def png(self) -> bytes:
@@ -67,7 +68,7 @@ class Chart:
             for unused in grid[len(panels) :]:
                 unused.set_visible(False)
             if series != [""]:
-                # The names come after, as some releases drop those that start with an underscore.
+                # Set the labels afterwards: Matplotlib may drop those with a leading underscore.
                 legend = figure.legend(
                     handles.values(),
                     ["series"] * len(handles),
@@ -77,23 +78,24 @@ class Chart:
                 for text, name in zip(legend.get_texts(), handles, strict=True):
                     text.set_text(name)
             figure.suptitle(self.title)
-            figure.savefig(encoded := BytesIO(), format="png", dpi=110, metadata={"Software": None})
+            encoded = BytesIO()
+            figure.savefig(encoded, format="png", dpi=110, metadata={"Software": None})
         return encoded.getvalue()
 
     def _draw(self, axes: Axes, numbers: pd.DataFrame, series: list[str]) -> dict[str, object]:
         handles: dict[str, object] = {}
         places = {x: place for place, x in enumerate(numbers["x"].unique())}
         for index, name in enumerate(series):
-            own = numbers[numbers["series"] == name]
-            if own.empty:
+            rows = numbers[numbers["series"] == name]
+            if rows.empty:
                 continue
-            own = own.sort_values("x") if self.as_lines else own
-            spread = np.array([own["mean"] - own["min"], own["max"] - own["mean"]]).clip(min=0)
+            rows = rows.sort_values("x") if self.as_lines else rows
+            spread = np.array([rows["mean"] - rows["min"], rows["max"] - rows["mean"]]).clip(min=0)
             if self.as_lines:
                 marker = _MARKERS[index % len(_MARKERS)]
                 handles[name] = axes.errorbar(
-                    own["x"],
-                    own["mean"],
+                    rows["x"],
+                    rows["mean"],
                     spread,
                     color=f"C{index}",
                     marker=marker,
@@ -102,27 +104,27 @@ class Chart:
                 )
             else:
                 width = 0.8 / len(series)
-                middles = own["x"].map(places) + (index + 0.5) * width - 0.4
+                middles = rows["x"].map(places) + (index + 0.5) * width - 0.4
                 handles[name] = axes.bar(
                     middles,
-                    own["mean"],
+                    rows["mean"],
                     width,
                     yerr=spread,
                     color=f"C{index}",
                     error_kw={"linewidth": 0.8},
                 )
         if not self.as_lines:
-            slanted = sum(len(str(x)) for x in places) > 40
+            slanted = sum(len(str(x)) for x in places) > 40  # Longer labels would overlap.
             axes.set_xticks(
                 range(len(places)),
                 list(map(str, places)),
-                rotation=30 * slanted,
+                rotation=30 if slanted else 0,
                 ha="right" if slanted else "center",
             )
         elif min(places) > 0 and max(places) >= 16 * min(places):
-            axes.set_xscale("log")
+            axes.set_xscale("log")  # Over four doublings, a linear axis crowds the small values.
             axes.minorticks_off()
             axes.set_xticks(
-                list(places), [f"{x:g}" for x in places], rotation=90 * (len(places) > 8)
+                list(places), [f"{x:g}" for x in places], rotation=90 if len(places) > 8 else 0
             )
         return handles

@@ -12,7 +12,7 @@ _URI = re.compile(r"\b([a-z][a-z0-9+]+://?)(?:[^@\s]*@)?([^\s?]*)(?:\?[^\s'\"]*)
 
 
 def without_credentials(text: str) -> str:
-    """Each URI in `text` loses its user, password and options."""
+    """Remove the user, the password and the query from each URI in `text`."""
     return _URI.sub(r"\1\2", text)
 
 

@@ -1,4 +1,4 @@
-"""A matrix's answers side by side: each model's test figures, over the seeds of each setting."""
+"""Comparing the sweeps of a matrix: each model's test metrics, aggregated over seeds."""
 
 from typing import Any
 
@@ -20,17 +20,17 @@ def compared_metrics(summary: dict[str, Any], report: type[SweepReport]) -> list
 
 
 def setting_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns of a matrix's axes, other than seeds."""
+    """List the columns that hold the settings which a matrix varies, other than seeds."""
     return [c for c in frame if c.startswith(SETTING) and c.removeprefix(SETTING) not in SEED_AXES]
 
 
 def as_label(value: Any) -> Any:
-    """Numbers stay numbers, so that they can be an axis of a figure."""
+    """Turn a setting into a label. Numbers are kept, so that they can form a chart's axis."""
     return value if isinstance(value, int | float) and not isinstance(value, bool) else shown(value)
 
 
 def over_seeds(summary: dict[str, Any], metric: str) -> pd.DataFrame:
-    """One row for each setting and model, with the `mean`, `min`, `max` and `count` of `metric`."""
+    """Aggregate a test metric over seeds, with one row for each setting and model."""
     rows = pd.DataFrame(
         {
             **{f"{SETTING}{axis}": as_label(value) for axis, value in sweep["settings"].items()},

@@ -1,4 +1,4 @@
-"""Writing a sweep's or a matrix's figures, each with its numbers beside it."""
+"""Writing the charts of a sweep or a matrix, each as a PNG with its data in a CSV."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -26,12 +26,14 @@ def varying_labels(frame: pd.DataFrame, columns: list[str]) -> pd.Series:
 
 
 def _without_repeats(numbers: pd.DataFrame) -> pd.DataFrame:
-    """A baseline that no variant changes is drawn once, under its own name."""
+    """Name the series, and merge those of a baseline that scores the same under every setting."""
     parts = []
-    for model, own in numbers.groupby("model", sort=False):
-        is_shared = model != "winner" and (own.groupby(["panel", "x"])["mean"].nunique() <= 1).all()
-        names = [model if is_shared or not name else f"{name}: {model}" for name in own["series"]]
-        parts.append(own.assign(series=names).drop_duplicates(["panel", "series", "x"]))
+    for model, rows in numbers.groupby("model", sort=False):
+        is_shared = (
+            model != "winner" and (rows.groupby(["panel", "x"])["mean"].nunique() <= 1).all()
+        )
+        names = [model if is_shared or not name else f"{name}: {model}" for name in rows["series"]]
+        parts.append(rows.assign(series=names).drop_duplicates(["panel", "series", "x"]))
     return pd.concat(parts)
 
 

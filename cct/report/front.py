@@ -1,4 +1,4 @@
-"""The trade-off: search trials on validation, with the front, the models and the bounds."""
+"""The data of the trade-off plots: validation scores, the Pareto front and the constraints."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from cct.report.scales import Scale
 from cct.report.sweep_report import SweepReport
 
 MOST_PLOTS = 4
+"""More trade-off plots would push the rest of the report far down the page."""
 
 Point = tuple[float, float]
 
@@ -24,10 +25,10 @@ class Plot:
     trials: list[Point]
     front: list[Point]
     line: list[Point]
-    """Through the part of the front that is unbeaten on these two metrics."""
+    """The points that are Pareto-optimal on the two plotted metrics, to be joined by a line."""
     models: dict[str, Point]
     bounds: dict[str, list[tuple[str, float]]]
-    """For `across` and `up`: each `min` or `max`, with its value."""
+    """The constraints on the two plotted metrics, as pairs such as `("max", 0.1)`."""
 
 
 def _undominated(trials: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
@@ -47,7 +48,7 @@ def _is_from_summary(sweep: SweepReport) -> bool:
 
 
 def front_trials(sweep: SweepReport) -> pd.DataFrame:
-    """The summary's front, unless it has none or the search has gone on since. Best first."""
+    """Return the trials on the Pareto front, best first. An outdated front is recomputed."""
     trials, metrics = sweep.scored, sweep.front_metrics
     if not all(map(sweep.is_scored, metrics)):
         return trials.iloc[:0]
@@ -64,9 +65,9 @@ def _points(trials: pd.DataFrame, across: str, up: str) -> list[Point]:
 def _plot(sweep: SweepReport, front: pd.DataFrame, across: str, up: str) -> Plot:
     trials = _points(sweep.scored, across, up)
     models = {
-        name: (figures[across], figures[up])
+        name: (model["validation"][across], model["validation"][up])
         for name, model in sweep.models.items()
-        if across in (figures := model["validation"]) and up in figures
+        if across in model["validation"] and up in model["validation"]
     }
     bounds = {
         metric: [(k, v) for k, v in sweep.constraints.get(metric, {}).items() if v is not None]

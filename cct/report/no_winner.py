@@ -7,7 +7,7 @@ from cct.spec.schema import Bound
 
 
 def only_by_collapsing(summary: dict[str, Any]) -> str:
-    """Say why the trials that meet the constraints do not win, if there are any."""
+    """Explain that some trials met the constraints only by predicting nearly a constant."""
     trials = summary.get("collapsed")
     if not trials:
         return ""
@@ -20,12 +20,12 @@ def only_by_collapsing(summary: dict[str, Any]) -> str:
 
 
 def breaches(summary: dict[str, Any], near: dict[str, Any]) -> str:
-    """Give the figures by which one of the nearest models breaks the constraints."""
+    """Say by which values a model breaks the constraints."""
     figures = []
     for name in near["broken"]:
-        on_validation, own = near["validation"][name], near.get("own_rows", {}).get(name)
-        if own is None or Bound(**summary["constraints"][name]).excess(on_validation) > 0:
+        on_validation, on_own_rows = near["validation"][name], near.get("own_rows", {}).get(name)
+        if on_own_rows is None or Bound(**summary["constraints"][name]).excess(on_validation) > 0:
             figures.append(f"{name} is {on_validation:.3g} on validation")
         else:
-            figures.append(f"{name} is {own:.3g} on the model's own rows")
+            figures.append(f"{name} is {on_own_rows:.3g} on the model's own rows")
     return listing(figures)

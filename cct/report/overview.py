@@ -1,4 +1,4 @@
-"""A matrix's answers in brief: what its sweeps agree on, and a table for each metric."""
+"""The overview of a matrix of sweeps: what they agree on, and a table for each metric."""
 
 from collections import Counter
 from typing import Any
@@ -8,11 +8,11 @@ from cct.report.sweep_report import SweepReport
 from cct.report.vocabulary import Judgement, judge
 
 Spreads = dict[str, dict[str, Any]]
-"""For each model, the `mean`, `min`, `max` and `count` over seeds."""
+"""Each model's `mean`, `min`, `max` and `count` of a metric over seeds."""
 
 
 def masks(sweeps: list[SweepReport]) -> list[tuple[tuple[str, ...], int]]:
-    """What the winners suppress, and how many do, the most common first."""
+    """Count the winners by the set of concepts that they suppress, the most common first."""
     return Counter(tuple(each.suppressed) for each in sweeps if each.winner).most_common()
 
 
@@ -33,7 +33,7 @@ def flags(sweeps: list[SweepReport]) -> Counter[str]:
 def by_setting(
     answers: list[dict[str, Any]], report: type[SweepReport]
 ) -> dict[str, dict[str, Spreads]]:
-    """By metric, and then by setting. Each answer is a summary with its `settings`."""
+    """Tabulate the sweeps' summaries by metric, then by setting, and then by model."""
     summary, tables = {"sweeps": answers}, dict[str, dict[str, Spreads]]()
     for metric in compared_metrics(summary, report):
         figures = over_seeds(summary, metric)

@@ -1,4 +1,4 @@
-"""Filling the templates. Whatever goes into one is escaped."""
+"""Rendering the HTML report from Jinja templates, with every value escaped."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,7 @@ def number(value: float, signed: bool = False) -> str:
 
 
 def percent(share: float) -> str:
-    """Rounded first, so that its digits agree with those of `number`."""
+    """Format a share as a percentage, rounded so that it agrees with the three-decimal form."""
     return f"{round(share, 3):.1%}"
 
 

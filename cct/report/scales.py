@@ -1,4 +1,4 @@
-"""Places on an axis, in percent, so that a chart fits any width and its text keeps its size."""
+"""Chart axes with positions in percent, so that a chart fits any width without scaling its text."""
 
 import math
 from collections.abc import Iterable

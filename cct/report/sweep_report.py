@@ -33,7 +33,7 @@ class PageSection(NamedTuple):
 
 @dataclass(frozen=True)
 class SweepReport:
-    """The values that the answer and the page are written from. Each workflow derives its own."""
+    """Provides the values for the terminal output and the HTML report. Workflows subclass it."""
 
     results: Results
     location: str = ""
@@ -44,7 +44,7 @@ class SweepReport:
     templates: ClassVar[str]
     """The package whose `templates` folder has `winner.html` and the workflow's own sections."""
     glossary: ClassVar[Mapping[str, str]] = {}
-    """The workflow's own terms."""
+    """The terms that this workflow adds to the report's glossary, with their definitions."""
 
     @classmethod
     def baseline_kinds(cls) -> Mapping[str, BaselineKind]:
@@ -95,7 +95,7 @@ class SweepReport:
         return []
 
     def flags(self) -> list[str]:
-        """List a few words for each shortcoming that a matrix's page should point out."""
+        """List short labels for this sweep's shortcomings, for the overview of a matrix."""
         return []
 
     def other_rows(self) -> dict[str, Model]:
@@ -192,7 +192,7 @@ class SweepReport:
         return [name for name in dict.fromkeys(metrics) if any(name in test for test in tests)]
 
     def headline_metrics(self) -> list[str]:
-        """List the metrics that the spec asks for, and the one that they may have cost."""
+        """List the objectives, the constrained metrics, and the main metric of task quality."""
         assert self.summary is not None
         return self.on_test([*self.objectives, *self.constraints, self.headline_of(self.summary)])
 

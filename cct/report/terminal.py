@@ -1,4 +1,4 @@
-"""The answer in a few lines, for the terminal or a notebook."""
+"""Printing a short summary of a sweep's results, in the terminal or a notebook."""
 
 import io
 from typing import Any
@@ -14,17 +14,16 @@ from cct.report.no_winner import breaches, only_by_collapsing
 from cct.report.sweep_report import SweepReport
 
 NOTEBOOK_WIDTH = 160
+"""A notebook has no width to measure. This one lets the widest table fit without wrapping."""
 MOST_METRIC_COLUMNS = 5
 """More intervals side by side would not fit, so the table then has a row for each metric."""
 _HTML = '<pre style="white-space: pre-wrap">{code}</pre>'
 
 
 def with_interval(figure: dict[str, float] | None, form: str = ".3f") -> str:
-    return (
-        "-"
-        if figure is None
-        else f"{figure['mean']:{form}} [{figure['low']:{form}}, {figure['high']:{form}}]"
-    )
+    if figure is None:
+        return "-"
+    return f"{figure['mean']:{form}} [{figure['low']:{form}}, {figure['high']:{form}}]"
 
 
 def _table(*header: str) -> Table:
@@ -101,7 +100,7 @@ def _show_sweep(sweep: SweepReport, console: Console) -> None:
         _show_nearest(sweep, summary, console)
     console.print("", _test_table(sweep), "", _verdict_table(summary), sep="\n")
     for warning in summary["warnings"]:
-        # A command has shown the data's warnings at its start, and a notebook has not.
+        # The command line has printed the data warnings already, but a notebook has not.
         if not sweep.location or warning not in summary["data_warnings"]:
             console.print(f"\nWarning: {warning}", style="yellow")
     counts = listing(f"{count} {status}" for status, count in summary["trials"].items() if count)
@@ -126,17 +125,18 @@ def _show_matrix(
         table = _table(*names, *models)
         cells: dict[tuple[str, ...], dict[str, str]] = {}
         for row in figures.to_dict("records"):
-            cells.setdefault(tuple(str(row[axis]) for axis in axes), {})[row["model"]] = _spread(
-                row
-            )
+            setting = tuple(str(row[axis]) for axis in axes)
+            cells.setdefault(setting, {})[row["model"]] = _spread(row)
         for setting, by_model in cells.items():
             table.add_row(*setting, *(by_model.get(model, "-") for model in models))
         console.print(f"\nTest {metric}: the mean over seeds, and their range", style="bold")
         console.print(table)
     sweeps = summary["sweeps"]
-    if lacking := [sweep["folder"] for sweep in sweeps if not sweep["feasible"]]:
+    lacking = [sweep["folder"] for sweep in sweeps if not sweep["feasible"]]
+    if lacking:
         console.print(f"\nThese have no winner, and count in no mean above: {listing(lacking, 5)}")
-    if warned := [sweep for sweep in sweeps if sweep["warnings"] != sweep["data_warnings"]]:
+    warned = [sweep for sweep in sweeps if sweep["warnings"] != sweep["data_warnings"]]
+    if warned:
         console.print(
             f"\nWarning: {len(warned)} of {len(sweeps)} answers have warnings. The first, in "
             f"{warned[0]['folder']}: {warned[0]['warnings'][0]}",

@@ -1,4 +1,4 @@
-"""Plain words for the names in the records."""
+"""Readable names and explanations of the metrics, verdicts and terms in the report."""
 
 from typing import Literal
 
@@ -26,7 +26,7 @@ Judgement = Literal["better", "worse", "unclear", "same"]
 
 
 def judge(metric: str, difference: dict[str, float]) -> Judgement:
-    """Say how the winner compares, given its figure minus another model's."""
+    """Say whether the winner is better than another model, given their difference's interval."""
     low, high = sorted(sign(metric) * difference[end] for end in ("low", "high"))
     if low == high == 0:
         return "same"

@@ -1,4 +1,4 @@
-"""Writing the pages from a folder's records. No lock is taken, and no data is read."""
+"""Writing the HTML reports from a sweep's records, without locking its folder or reading data."""
 
 from dataclasses import replace
 from pathlib import Path

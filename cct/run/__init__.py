@@ -1,1 +1,1 @@
-"""One sweep, or a matrix of them, from its spec to its answer."""
+"""Running a sweep, or a matrix of sweeps, from the spec to the final results."""

@@ -26,7 +26,7 @@ WINNER_RUN = "winner"
 
 
 def write_answer(sweep: SweepState, store: Store, context: Context) -> None:
-    """Score the chosen models on test. If that was done before, only restore missing files."""
+    """Score the chosen models on the test split, or, if that is done, restore missing files."""
     settings, is_answered = sweep.planned.cell.settings, sweep.is_answered
     lost = sweep.winner_to_restore() if is_answered else None
     which = f", with {describe(settings)}" if settings else ""
@@ -46,7 +46,7 @@ def _write_new_answer(sweep: SweepState) -> None:
     test_reads = Journal(folder).count_test_read(len(sweep.queue.records))
     audit = _audit(sweep)
     summary = _summary(sweep, audit) | {"test_reads": test_reads}
-    # The summary goes first and comes back last, so that it never describes another model.
+    # Remove the summary first and write it last, so that it never describes another model.
     folder.remove(SUMMARY)
     sweep.outputs.clear(MODEL)
     sweep.outputs.clear(FIGURES)
@@ -64,7 +64,7 @@ def _write_winner(sweep: SweepState, run: Record) -> dict[str, Any]:
 
 
 def _checked_choice(sweep: SweepState) -> Chosen:
-    """Choose the models. A winner from an earlier release is first checked on its own rows."""
+    """Choose the models, after checking the constraints of a winner from an earlier release."""
     while True:
         chosen = sweep.queue.selection.chosen()
         if None not in chosen or chosen[None][1].own_rows:

@@ -20,10 +20,10 @@ def _check_store(report: Report) -> None:
 
 
 class Dispatcher:
-    """The `Work` that executors run: the jobs of all sweeps, and then the work for their tests."""
+    """Gives an executor the trials of all sweeps, and then the jobs that prepare test scores."""
 
     def __init__(self, sweeps: list[SweepState], prepare: Callable[[], list[Chore]]) -> None:
-        """`prepare` stores the sweeps' inputs, and returns what is to be done at each tick."""
+        """`prepare` stores the sweeps' inputs, and returns functions to call periodically."""
         self.runners: list[Runner] = []
         self._sweeps = sweeps
         self._prepare = prepare

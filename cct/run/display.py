@@ -1,4 +1,4 @@
-"""The live progress display. Without a terminal, it prints a line now and then."""
+"""The live progress display. Without a terminal, it prints a line at regular intervals."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ SECONDS_BETWEEN_UPDATES = 0.5
 """An update ranks all trials, so doing it more often would slow the driver down."""
 
 Counts = dict[str, tuple[int, int]]
-"""Finished and expected trials, by phase."""
+"""The numbers of finished and of expected trials in each phase."""
 
 
 def _best_so_far(queue: TrialQueue, report: type[SweepReport]) -> str:
@@ -78,7 +78,12 @@ def live_display(state: Callable[[], tuple[Counts, str]]) -> Iterator[Callable[[
             show()
             shown = time.monotonic()
 
-    live = Live(Group(bars, best), console=console, redirect_stdout=False, refresh_per_second=2)
+    live = Live(
+        Group(bars, best),
+        console=console,
+        redirect_stdout=False,
+        refresh_per_second=1 / SECONDS_BETWEEN_UPDATES,
+    )
     with live if is_live else nullcontext():
         show()
         yield update

@@ -16,7 +16,7 @@ from cct.storage.store import Key, Store
 
 
 def findings(address: str | None, folder: Path) -> Iterator[Finding]:
-    """The store is tried in `folder`, and nothing is left there."""
+    """Yield the result of each check. The store is tested in `folder`, and removed afterwards."""
     address, versions = address_to_use(address), library_versions()
     try:
         scratch = TemporaryDirectory(prefix=".cct-doctor-", dir=folder.absolute())
@@ -30,8 +30,9 @@ def findings(address: str | None, folder: Path) -> Iterator[Finding]:
         yield Finding("this machine", True, f"{usable_cores()} cores, {listing(cards) or 'no GPU'}")
         yield from (Finding("this machine", False, each) for each in unusable_cards())
         yield from check_device(torch.device("cpu"), "the CPU")
-        for name, card in cards.items() if address is None else ():
-            yield from check_device(torch.device("cuda", card), name)
+        if address is None:
+            for name, card in cards.items():
+                yield from check_device(torch.device("cuda", card), name)
         yield check_store(Store(Path(path)), Key.of("features", 1, {}), f"store in {folder}")
         with ray_session(address):
             from cct.executors.ray.checkup import check_nodes

@@ -63,7 +63,7 @@ def _device_of(run: Record) -> torch.device:
 def _trained_again(
     workflow: Workflow, folder: Folder, manifest: Manifest, run: Record, store: Store
 ) -> Files:
-    """Read the data again, and repeat whichever of the trial's stages the store has lost."""
+    """Rebuild a trial's model from the data, recomputing the steps that are no longer cached."""
     plan = workflow.plan(load_spec(manifest["spec"]), manifest)
     check_same_sweep(manifest, manifest_of(plan), folder.shown)
     plan.resume(Journal(folder))

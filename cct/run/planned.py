@@ -22,7 +22,7 @@ class PlannedSweep:
     cell: Cell
     plan: Plan
     started_with: dict[str, Any]
-    """The keys that the user gave, and the libraries' versions, when the sweep began."""
+    """The spec keys that the user set, and the library versions, when the sweep was first run."""
     warnings: list[str]
 
 
@@ -55,7 +55,7 @@ def _plan_cell(cell: Cell, workflow: Workflow, out: str | None) -> PlannedSweep:
 
 
 def plan_sweeps(matrix: Matrix, workflow: Workflow, out: str | None = None) -> list[PlannedSweep]:
-    """Plan each sweep. Those that have begun in the folder `out` keep their earlier defaults."""
+    """Plan each sweep. A sweep that is resumed from the folder `out` keeps its earlier defaults."""
     by_position = {}
     for position, cell in sorted(enumerate(matrix.cells), key=lambda each: by_data(each[1])):
         try:
@@ -67,7 +67,7 @@ def plan_sweeps(matrix: Matrix, workflow: Workflow, out: str | None = None) -> l
         if not matrix.is_single:
             by_position[position].plan.release_inputs()
     sweeps = [by_position[position] for position in sorted(by_position)]
-    # In a matrix, a key may be there for only some of the sweeps.
+    # In a matrix, warn about a spec key only if it has no effect in any of the sweeps.
     for sweep in sweeps:
         sweep.warnings.extend(
             f"`{key}` has no effect, because {reason}. Remove it."

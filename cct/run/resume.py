@@ -1,4 +1,4 @@
-"""Planning a sweep that has begun, under the defaults that it was started with."""
+"""Planning a resumed sweep with the default settings that it was started with."""
 
 from functools import reduce
 from operator import getitem
@@ -24,31 +24,31 @@ def given_keys(spec: Spec) -> dict[str, Any]:
 
 
 def _inherited(now: Any, stored: Any, given: list[Any], key: str = "") -> Any:
-    """Replace each value in `now` by the `stored` one, unless one of `given` marks its key."""
+    """Replace each value in `now` by the `stored` one, unless the user set it, as `given` marks."""
     if key in MAY_CHANGE or True in given:
         return now
     if not (isinstance(now, dict) and isinstance(stored, dict)):
         return now if given else stored
     values = dict(now)
     # Before planning, these sections hold only the keys that the user gives.
-    for name in (
-        stored if key == "space" or key.startswith("methods") else now.keys() & stored.keys()
-    ):
+    is_sparse = key == "space" or key.startswith("methods")
+    names = stored.keys() if is_sparse else now.keys() & stored.keys()
+    for name in names:
         marks = [each[name] for each in given if name in each]
         if name in now or True not in marks:
-            own = now.get(name, {} if key == "methods" else None)
-            values[name] = _inherited(own, stored[name], marks, f"{key}.{name}".lstrip("."))
+            current = now.get(name, {} if key == "methods" else None)
+            values[name] = _inherited(current, stored[name], marks, f"{key}.{name}".lstrip("."))
     return values
 
 
 def with_stored_defaults(spec: Spec, manifest: Manifest) -> Spec:
-    """A key that the user set neither then nor now keeps the value that the sweep ran with."""
+    """Return the spec with the stored sweep's value for each key that the user has never set."""
     given = [manifest["started_with"]["given"], given_keys(spec)]
     values = _inherited(spec.model_dump(mode="json"), manifest["spec"], given)
     if "trials" not in spec.search.model_fields_set:
         del values["search"]["trials"]  # Each workflow has its own default.
     if spec.search.race is None:
-        # A sweep that has had a fixed budget does not turn into a race.
+        # A sweep that had a fixed number of trials does not switch to adaptive stopping.
         values["search"]["race"] = spec.search.races and bool(
             manifest["spec"]["search"].get("race")
         )
@@ -63,7 +63,7 @@ def _under_stored_rules(request: Spec, manifest: Manifest) -> Spec:
 def _with_newer_defaults(
     manifest: Manifest, now: Manifest, request: Spec, workflow: Workflow
 ) -> Manifest:
-    """Add the default of each key that is newer than the manifest, if the user sets such a key."""
+    """Fill in defaults for spec keys that a stored sweep predates, if the user sets such a key."""
     given = given_keys(request)
     newer = differences(manifest["spec"], with_newer_keys(manifest["spec"], now["spec"]))
     if not any(_lookup(given, key) for key, _, _ in newer):
@@ -91,7 +91,7 @@ def plan_resumed(request: Spec, manifest: Manifest, folder: str, workflow: Workf
         spec = with_stored_defaults(request, manifest)
         plan = workflow.plan(spec, manifest)
     except InputError:
-        # The stored defaults may not suit a changed spec. The change is the cause to name.
+        # The stored defaults may not suit a changed spec. Report the change, not this error.
         plan = workflow.plan(_under_stored_rules(request, manifest), manifest)
         check_same_sweep(manifest, manifest_of(plan), folder)
         raise

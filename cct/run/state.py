@@ -1,4 +1,4 @@
-"""One sweep while it runs. A matrix has many, and they share the workers."""
+"""The state of one running sweep. The sweeps of a matrix share the workers."""
 
 from functools import cached_property
 
@@ -24,7 +24,7 @@ from cct.storage.remote import inside
 from cct.storage.store import Store
 
 MODEL_FILES = 2
-"""An exported model is its description and its weights."""
+"""An exported model has two files: its description and its weights."""
 
 
 class SweepState:
@@ -38,15 +38,16 @@ class SweepState:
         if self._journal.cells() is not None:
             raise InputError(f"{folder.shown} holds a matrix of sweeps. Choose another --out.")
         # Planning checked this, but another driver may have used the folder since.
-        if (stored := self._journal.manifest_to_resume()) is not None:
+        stored = self._journal.manifest_to_resume()
+        if stored is not None:
             check_same_sweep(stored, manifest_of(self.plan), folder.shown)
             self.plan.resume(self._journal)
         self.earlier_records = self._journal.records(workflow.recipe)
         self.outputs, self._summary = Outputs(folder), read_summary(folder.path)
-        self._describe()
+        self._write_description()
         self.recorder = Recorder(folder, table_schema(self.plan.columns()), self.earlier_records)
 
-    def _describe(self) -> None:
+    def _write_description(self) -> None:
         manifest, columns = manifest_of(self.plan), self.plan.columns()
         manifest["in_matrix"] = bool(self.planned.cell.settings)
         manifest["started_with"] = self.planned.started_with
@@ -76,11 +77,11 @@ class SweepState:
         return not self.plan.has_policy or self.queue.has_work()
 
     def prepare(self, store: Store, context: Context, executor: Executor) -> None:
-        """Store what the trials read, unless that was done already."""
+        """Cache the trials' inputs in the store, unless that was done already."""
         if self._evaluator is None:
             self._evaluator = self.plan.prepare(store, context, executor)
             self.plan.save(self._journal, self.outputs)
-            self._describe()
+            self._write_description()
 
     @property
     def evaluator(self) -> Evaluator:
@@ -93,8 +94,9 @@ class SweepState:
 
     @property
     def is_answered(self) -> bool:
-        """Whether the summary describes the current records. A lost trial may have run again."""
-        if (summary := self._summary) is None:
+        """Whether `summary.json` is up to date with the recorded trials."""
+        summary = self._summary
+        if summary is None:
             return False
         with reading(inside(self.folder.shown, SUMMARY)):
             models = (summary["winner"], *summary["baselines"].values())

@@ -1,4 +1,4 @@
-"""A whole sweep, or a matrix of them, from validated specs to the answers."""
+"""Running a sweep, or a matrix of sweeps, from validated specs to the written results."""
 
 import time
 from collections.abc import Iterator
@@ -63,7 +63,10 @@ def run_sweep(matrix: Matrix, workflow: Workflow, out: str, executor: Executor) 
     ):
         check_is_ours(Folder.at(out))
         planned = plan_sweeps(matrix, workflow, out)
-        with _explaining_write_errors(), _held(planned, workflow, out, started) as (folder, sweeps):
+        with (
+            _explaining_write_errors(),
+            _locked_sweeps(planned, workflow, out, started) as (folder, sweeps),
+        ):
             working = [sweep for sweep in sweeps if sweep.needs_trials]
             if working:
                 with executor.started(shared.resources, store, folder.identity):
@@ -90,7 +93,7 @@ def _explaining_write_errors() -> Iterator[None]:
 
 
 @contextmanager
-def _held(
+def _locked_sweeps(
     planned: list[PlannedSweep], workflow: Workflow, out: str, started: float
 ) -> Iterator[tuple[Folder, list[SweepState]]]:
     """Yield the folder `out` and its sweeps, locked against other drivers."""
@@ -123,7 +126,8 @@ def _held(
             locks.callback(sweep.close)
         for line in dict.fromkeys(line for each in planned for line in each.plan.account):
             console.print(line)
-        if recorded := sum(len(sweep.earlier_records) for sweep in sweeps):
+        recorded = sum(len(sweep.earlier_records) for sweep in sweeps)
+        if recorded:
             console.print(f"Going on from {recorded} recorded trials in {folder.shown}")
         for warning in dict.fromkeys(w for each in planned for w in each.warnings):
             warn(warning)
@@ -135,7 +139,7 @@ def _prepare(sweeps: list[SweepState], executor: Executor, store: Store, context
         sweep.prepare(store, context, executor)
         sweep.plan.release_inputs()
     sweeps[0].workflow.release_inputs()
-    torch.cuda.empty_cache()  # Trials need the card that the driver ran the source on.
+    torch.cuda.empty_cache()  # Free the GPU memory of feature extraction for the trials.
 
 
 def _run_trials(

@@ -9,16 +9,16 @@ from cct.records.record import Record
 from cct.search.trial_queue import TrialQueue
 
 SIMILAR_TRIALS = 200
-"""A matrix's sweep without trials of its own is estimated from this many of the others' trials."""
+"""A sweep that has not started is timed by this many trials of others, which bounds the cost."""
 TEST_TRIALS = 4
 """Scoring one model on test, with its intervals, takes about as long as this many quick trials."""
 TEST_SHARE = 0.25
-"""In a phase with few trials the test reuses their fits, and takes at most this share as long."""
+"""Test scoring reuses a phase's fits, so it is taken to cost at most this share of the phase."""
 
 
 class TimeLeft:
     def __init__(self, queues: list[TrialQueue], now: Callable[[], float] = time.monotonic) -> None:
-        """Start the clock. Trials that are recorded already count only as examples."""
+        """Start the clock. Trials from earlier runs give typical durations, but not the pace."""
         self._queues, self._now, self._started = queues, now, now()
         self._earlier = self._trial_seconds()
 

@@ -1,4 +1,4 @@
-"""What a sweep needs from a workflow. All that is particular to one lives in `cct.workflows`."""
+"""The interfaces that each workflow in `cct.workflows` implements for the sweep driver."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ from cct.storage.store import Store
 Manifest = dict[str, Any]
 """The journal's record of what identifies a sweep: its spec, and hashes of its data and source."""
 ShowPictures = Callable[[dict[str, Image.Image]], None]
-"""Adds named pictures to TensorBoard."""
+"""A function that adds named pictures to TensorBoard."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,20 +40,20 @@ class Findings:
     """Each concept's verdict, with the evidence for it."""
     warnings: list[str] = field(default_factory=list)
     sections: dict[str, Any] = field(default_factory=dict)
-    """Further top-level keys."""
+    """Further top-level entries of `summary.json`."""
 
 
 class Evaluator:
-    """Scores the chosen models on the test rows, and exports them. It stays on the driver."""
+    """Scores the chosen models on the test rows, and exports them, in the driver process."""
 
     runner: Runner
 
     def work_ahead(self, runs: Sequence[Record]) -> list[tuple[Job, Any]]:
-        """List jobs, each with test rows, by which workers can speed up `assess` for these runs."""
+        """List jobs, each with test rows, that workers can run in advance to speed up `assess`."""
         return []
 
     def on_own_rows(self, run: Record) -> dict[str, float]:
-        """Score the constraints on the rows that a model learned from, if that is not recorded."""
+        """Compute `Record.own_rows`, the exported model's bounded metrics, for an old record."""
         return {}
 
     def assess(self, run: Record) -> Assessment:
@@ -84,7 +84,7 @@ class Plan:
     """The keys that are set but change nothing in this sweep, each with the reason."""
 
     def fingerprint(self) -> Manifest:
-        """Return the `hashes` of all that must not change in a resumed sweep, and its `source`."""
+        """Return hashes of the data and the source model, which must not change on resuming."""
         raise NotImplementedError
 
     def columns(self) -> TrialColumns:
@@ -98,40 +98,40 @@ class Plan:
         """Free large inputs, which are read again if they are needed."""
 
     def resume(self, journal: Journal) -> None:
-        """Take over what an earlier run of this sweep found out before its first trial."""
+        """Load what an earlier run of this sweep computed before its first trial."""
 
     @property
     def has_policy(self) -> bool:
-        """Whether the search space is known already. If not, `prepare` settles it."""
+        """Whether the search space is known already, or only after `prepare` has run."""
         return True
 
     def selection(self) -> Selection:
-        """Return the policy's selection, with an empty leaderboard."""
+        """Return the object that chooses this sweep's winner, with no trials recorded yet."""
         raise NotImplementedError
 
     def prepare(self, store: Store, context: Context, executor: Executor) -> Evaluator:
-        """Put all that the trials read into the store."""
+        """Cache the trials' inputs in the store."""
         raise NotImplementedError
 
     def lacks_files(self, outputs: Outputs) -> bool:
-        """Whether `save` has something to write again."""
+        """Whether any file that `save` writes is missing from the sweep's folder."""
         return False
 
     def save(self, journal: Journal, outputs: Outputs) -> None:
-        """Write what `prepare` found out into the sweep's folder."""
+        """Write the results of `prepare` into the sweep's folder."""
 
 
 class Workflow:
     """One kind of sweep. An instance plans one matrix, so it may cache what the sweeps share."""
 
     description: ClassVar[str]
-    """Completes the words "a sweep" in messages."""
+    """A phrase that follows "a sweep" in error messages, to name this workflow."""
     used_keys: ClassVar[UsedKeys]
     recipe: ClassVar[type[Recipe]]
     report: ClassVar[type[SweepReport]]
 
     def __init__(self, *, is_brief: bool = False) -> None:
-        """A brief sweep finds the same winner, but skips the report and what only that needs."""
+        """With `is_brief`, a sweep finds the same winner but skips the work for the report."""
         self.is_brief = is_brief
 
     @classmethod
@@ -147,7 +147,7 @@ class Workflow:
         """Free the data that was cached for the sweeps to share."""
 
     def stored_files(self, manifest: Manifest, run: Record, store: Store) -> Files | None:
-        """Return a trial's exported model if the store has all of it, so that no data is read."""
+        """Return a trial's exported model if it can be built from the cache, without the data."""
         return None
 
 

@@ -1,1 +1,1 @@
-"""Which trial runs next, and which model wins. The only package that imports Optuna."""
+"""Choosing the next trial and the winning model. Only this package imports Optuna."""

@@ -25,7 +25,7 @@ class TestedModel:
 
 
 def is_clear(difference: dict[str, float] | None, direction: int, least: float = 0.0) -> bool:
-    """Whether a difference's whole interval has the sign `direction`, and its mean is `least`."""
+    """Whether a difference is significant in `direction` (+1 or -1), and at least `least` large."""
     if difference is None or direction * difference["mean"] < least:
         return False
     return min(direction * difference["low"], direction * difference["high"]) > 0
@@ -67,7 +67,7 @@ class Audit:
         if winner is None:
             return f"The baseline {name} meets the constraints on validation, and no edit did."
         if self.kinds[name].is_untouched and self.rule.missed_aims(baseline.candidate):
-            return None  # Its lead is the cost of suppressing, which the answer tells as such.
+            return None  # The unedited model's lead is reported as the cost of suppressing.
         on_test, against = self.differences[name].get(first), -sign(first)
         lead = paired_difference(baseline.candidate, winner.candidate, first)
         leads_on_validation = lead.standard_error > 0 and lead.interval()[0] > 0

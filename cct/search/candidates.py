@@ -67,7 +67,7 @@ class Difference:
 
 
 def paired_difference(first: Candidate, second: Candidate, metric: str) -> Difference:
-    """Compare two candidates seed by seed and resample by resample, with the error of both."""
+    """Return the paired difference, with an error that covers both seeds and validation rows."""
     pairs = list(zip(first.runs, second.runs, strict=True))
     by_seed = np.array([a.metrics[metric] - b.metrics[metric] for a, b in pairs])
     from_seeds = float(by_seed.var(ddof=1)) / len(pairs) if len(pairs) > 1 else 0.0
@@ -79,6 +79,6 @@ def paired_difference(first: Candidate, second: Candidate, metric: str) -> Diffe
     by_resample = np.mean(resampled, axis=0) if resampled else np.zeros(0)
     by_resample = by_resample[~np.isnan(by_resample)]
     variance = from_seeds + (float(by_resample.var(ddof=1)) if len(by_resample) > 1 else 0.0)
-    # Welch and Satterthwaite: only the seeds' part is estimated from few values.
+    # Welch-Satterthwaite degrees of freedom. Only the seed variance rests on few samples.
     freedom = (len(pairs) - 1) * (variance / from_seeds) ** 2 if from_seeds > 1e-18 else np.inf
     return Difference(sign(metric) * float(by_seed.mean()), variance**0.5, freedom)

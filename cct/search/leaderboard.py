@@ -8,10 +8,13 @@ from cct.search.candidates import Candidate
 from cct.search.policy import Policy
 
 FINALIST_ROUNDS = 3
-"""If no finalist keeps its bounds on fresh seeds, the next best get a turn, this often in all."""
+"""The most groups of top trials to rerun in search of one that still meets the constraints.
+
+Further groups would cost more reruns, for trials that ranked ever lower.
+"""
 
 RunKey = tuple[str | None, Recipe, int]
-"""What identifies a run: its baseline, its recipe and the number of its seed."""
+"""A run is identified by its baseline's name, its recipe and its rerun number."""
 
 
 class Leaderboard:
@@ -33,16 +36,16 @@ class Leaderboard:
             self._shortlists.pop(job.baseline, None)
 
     def add_own_rows(self, record: Record, figures: dict[str, float]) -> None:
-        """Complete a record that an earlier release wrote. It may then rank otherwise."""
+        """Add the exported model's metrics to an older release's record, and reset the ranking."""
         record.own_rows.update(figures)
         self._shortlists.clear()
 
     def tuned(self, baseline: str | None) -> list[Candidate]:
-        """Return the successful trials that are no reruns."""
+        """Return the successful trials, without the reruns on fresh seeds."""
         return self._tuned.get(baseline, [])
 
     def ranked(self, trials: Sequence[Candidate], baseline: str | None = None) -> list[Candidate]:
-        """Return as many of the best feasible trials as may become finalists."""
+        """Return the best feasible trials, up to the number that could be rerun."""
         most = self.policy.effort.finalists * FINALIST_ROUNDS
         return self.policy.rule_for(baseline).ranked(trials, most)
 
@@ -55,7 +58,7 @@ class Leaderboard:
         return self._shortlists[baseline]
 
     def is_beaten(self, baseline: str | None) -> bool:
-        """Whether, in a race, a baseline's best trial is clearly behind the search's."""
+        """Whether adaptive stopping finds a baseline's best trial clearly behind the search's."""
         race = self.policy.race
         if not (race and baseline and self.shortlist(baseline) and self.shortlist(None)):
             return False

@@ -18,9 +18,9 @@ class Policy:
     spaces: dict[str | None, Space]
     """The search's space under None, and that of each tuned baseline under its name."""
     front_metrics: tuple[str, ...] = ()
-    """The metrics of the Pareto front that the answer shows."""
+    """The metrics of the Pareto front in `summary.json`."""
     race: Race | None = None
-    """Stops the tuning early, when results no longer improve."""
+    """The rule that stops tuning when results no longer improve, or None for a fixed budget."""
     tunes_on_sample: bool = False
     """Whether tuning uses a sample of a large data set. Reruns always use all of it."""
 

@@ -1,6 +1,6 @@
-"""The race: when tuning stops, and which results are clearly beaten.
+"""The race: adaptive stopping of the tuning, once new trials no longer improve on the best.
 
-Every answer depends on the records alone, so a resumed sweep stops where it would have.
+Every decision depends on the records alone, so a resumed sweep stops where it would have.
 """
 
 from collections import defaultdict
@@ -20,7 +20,7 @@ BASELINE_PATIENCE = 5
 BEATEN_PATIENCE = 2
 """A baseline that is clearly behind the search gets only this many more chances to catch up."""
 GAIN_ERRORS, LEAST_GAIN = 0.5, 0.005
-"""A gain beats earlier trials by half a standard error, and by enough for a user to care."""
+"""A trial improves on another if it leads by half a standard error, and by enough to matter."""
 LEAD_ERRORS, LEAST_LEAD = 3, 0.03
 """A trial is clearly behind at three standard errors, and more than a new seed could make up."""
 
@@ -28,9 +28,9 @@ LEAD_ERRORS, LEAST_LEAD = 3, 0.03
 @dataclass(frozen=True)
 class Race:
     unit: float = 1.0
-    """The spread of a numeric target, which scales the least margins of metrics in its unit."""
+    """The spread of a numeric target. It scales the minimum margins of metrics such as RMSE."""
     assumed_error: float | None = None
-    """The standard error that releases up to 0.2 took for every metric. Their sweeps keep it."""
+    """A fixed standard error for every metric, used only to resume sweeps of releases up to 0.2."""
 
     def _margin(self, trial: Candidate, metric: str, errors: float, least: float) -> float:
         unit = self.unit if metric_of(metric).has_units else 1
@@ -49,9 +49,9 @@ class Race:
         )
 
     def last_gain(self, records: Sequence[Record], rule: WinnerRule, space: Space) -> int | None:
-        """Return the position, from 1, of the last trial that beat all before it in its bracket.
+        """Return the position, from 1, of the last trial that improved on comparable earlier ones.
 
-        The result is None while no trial is within the bounds.
+        The result is None while no trial meets the constraints.
         """
         fronts: dict[Hashable, list[Candidate]] = defaultdict(list)
         last = None

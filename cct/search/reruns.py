@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Request:
-    """A run that no sampler chose: a rerun, or a baseline that follows from the results."""
+    """A run that the results call for, such as a rerun, and that no sampler proposed."""
 
     baseline: str | None
     recipe: Recipe
@@ -43,7 +43,7 @@ def rerun(
     recipes: Iterable[Recipe],
     seeds: int | None = None,
 ) -> Decision[list[Candidate | None]]:
-    """Look up each recipe's reruns. A recipe gives None if one of them is missing or failed."""
+    """Collect each recipe's reruns into a candidate, or None if any is missing or has failed."""
     replicates = range(1, (seeds or board.policy.effort.reruns) + 1)
     found: list[Candidate | None] = []
     missing = []
@@ -95,7 +95,7 @@ def _survivors(
     scores = {}
     for tuned, again in zip(close, once, strict=True):
         if again and not again.collapsed:
-            # A trial that learned from a sample of the rows says too little to be counted.
+            # A score from training on a subsample is not comparable, so it is left out.
             earlier = 0 if tuned.runs[0].job.on_sample else tuned.score(metric)
             scores[tuned] = again.score(metric) + earlier
     return Decision([max(scores, key=scores.__getitem__, default=group[0])], missing)

@@ -1,4 +1,4 @@
-"""Optuna's samplers behind ask and tell, made never to hand out a configuration twice."""
+"""An ask-and-tell wrapper of Optuna's samplers that never proposes a configuration twice."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,9 +18,9 @@ from cct.search.study import POPULATION, distribution_of, optuna_sampler, sugges
 from cct.search.winner import WinnerRule, pareto_front
 
 REPEATS_BEFORE_WALKING = 10
-"""After this many repeated recipes in a row, the space is walked in order to find a new one."""
+"""After this many duplicate proposals in a row, the space is enumerated to find a new one."""
 RANDOM_TRIES = 30
-"""A walk gives only one value of a continuous range, so this many random draws follow it."""
+"""Enumeration gives only one value of a continuous range, so this many random draws follow it."""
 REMEMBERED = 48
 """TPE slows down as its history grows, so it sees only this many best and latest trials."""
 GENERATION_KEY = "NSGAIISampler:generation"
@@ -32,7 +32,7 @@ class Sampler:
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._rule, self._name = space, rule, name
-        # With the seed unchanged, a resumed sweep would draw its first trials again.
+        # Shift the seed by an arbitrary prime, or a resumed sweep would repeat its first draws.
         seed = (seed + 7919 * len(records)) % 2**32
         is_guided = name == "tpe" and space.is_guided
         self._sampler = optuna_sampler(name, seed, is_guided=is_guided)
@@ -78,7 +78,7 @@ class Sampler:
             return record.job.draws[name]
 
         self._space.draw(recall)
-        values, constraints = self._judged(record)
+        values, constraints = self._optuna_values(record)
         self._study.add_trial(
             optuna.trial.create_trial(
                 params=record.job.draws,
@@ -89,7 +89,7 @@ class Sampler:
             )
         )
 
-    def _judged(self, record: Record) -> tuple[list[float], dict[str, float]]:
+    def _optuna_values(self, record: Record) -> tuple[list[float], dict[str, float]]:
         """Return a trial's objectives and constraints for Optuna.
 
         A trial without scores gets the worst values, or TPE would keep sampling near it.
@@ -102,9 +102,9 @@ class Sampler:
         return [trial.score(metric) for metric in rule.objectives], rule.excesses(trial)
 
     def ask(self) -> tuple[Recipe, Choices] | None:
-        """Draw a new recipe, with the choices behind it.
+        """Propose a new configuration, with the parameter values that were sampled for it.
 
-        The result is None if the space is exhausted, or if its guide waits for a result.
+        The result is None if the space is exhausted, or if a running trial must finish first.
         """
         if self._asks >= REMEMBERED and self._name != "nsga2":
             self._new_study()
@@ -114,8 +114,10 @@ class Sampler:
                 fixed = self._first_new(chain(self._walk, self._at_random()))
                 if fixed is None:
                     break
-            elif (fixed := next(self._guide, {})) is None:
-                return None
+            else:
+                fixed = next(self._guide, {})
+                if fixed is None:
+                    return None
             if fixed:
                 self._study.enqueue_trial(fixed)
             trial = self._study.ask()
@@ -168,7 +170,7 @@ class Sampler:
                 self._replay(record, {})
 
     def _tell(self, trial: Trial, record: Record) -> None:
-        values, constraints = self._judged(record)
+        values, constraints = self._optuna_values(record)
         for name, excess in constraints.items():
             trial.set_constraint(name, excess)
         self._study.tell(trial, values)

@@ -8,11 +8,11 @@ from cct.search.leaderboard import Leaderboard
 from cct.search.reruns import Request
 
 Chosen = dict[str | None, tuple[Candidate, Record]]
-"""The winner under None and each baseline under its name, with the run that is tested."""
+"""The models to test, each with one run, by baseline name. The winner's key is None."""
 
 
 class Selection:
-    """Decides from the leaderboard alone. Each workflow adds the runs that its answer needs."""
+    """Chooses the winner and each baseline's best model. Each workflow has a subclass."""
 
     requests_are = "reruns"
     """What the progress display calls the runs that `requests` asks for."""
@@ -21,7 +21,7 @@ class Selection:
         self.board, self.policy, self.rule = board, board.policy, board.policy.rule
 
     def requests(self, tuned: Collection[str | None]) -> list[Request]:
-        """List the runs still needed, given that the tuning of those in `tuned` has ended."""
+        """List the runs still needed. `tuned` names the searches whose tuning has ended."""
         raise NotImplementedError
 
     def expected_requests(self) -> int:
@@ -35,15 +35,15 @@ class Selection:
         raise NotImplementedError
 
     def to_beat(self, job: Job) -> float | None:
-        """Return the score that this job must come near to be finished, if it may stop early."""
+        """Return the score that a job is pruned for falling far behind, or None for no pruning."""
         return None
 
     def judged(self) -> list[Candidate]:
-        """Return the search's models, each with the runs that it is judged by."""
+        """Return the search's models, each with the runs whose scores count for it."""
         return self.board.tuned(None)
 
     def runners_up(self) -> list[Candidate]:
-        """Return the models to offer instead, if no edit has won."""
+        """If there is no winner, return the models to offer the user instead."""
         if self.winner() is not None:
             return []
         return [each for each in self.judged() if not each.collapsed and self.rule.broken(each)]

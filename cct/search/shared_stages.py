@@ -1,4 +1,4 @@
-"""Holding back a job while a running one computes a stage that both need."""
+"""Holding back a job while another job computes a cached result (a stage) that both need."""
 
 from collections.abc import Callable, Hashable
 
@@ -22,7 +22,8 @@ class SharedStages:
     def admit(self, job: Job) -> bool:
         """Return whether the job can start without waiting for another. If not, hold it back."""
         needed = [stage for stage in self._stages(job) if stage not in self._done]
-        if busy := next((stage for stage in needed if stage in self._claimed), None):
+        busy = next((stage for stage in needed if stage in self._claimed), None)
+        if busy:
             self._held.setdefault(busy, []).append(job)
             return False
         self._claimed |= dict.fromkeys(needed, job.trial_id)
@@ -30,7 +31,8 @@ class SharedStages:
 
     def released(self) -> Job | None:
         while self._held[None]:
-            if self.admit(job := self._held[None].pop(0)):
+            job = self._held[None].pop(0)
+            if self.admit(job):
                 return job
         return None
 

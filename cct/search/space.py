@@ -11,7 +11,7 @@ from cct.records.recipe import Recipe
 from cct.records.record import Job, Record
 
 Choose = Callable[[str, Domain], Any]
-"""Picks a value for a named parameter. One name always comes with the same domain."""
+"""A function that picks a value for a named parameter. A name always has the same domain."""
 Choices = dict[str, Any]
 """The values that a sampler picked, or is told to pick, by parameter."""
 
@@ -54,15 +54,15 @@ class Space:
         return iter(())
 
     def opening_size(self) -> int:
-        """Count the guided trials that a race always runs before it may stop."""
+        """Count the predefined first trials, which run before adaptive stopping may end tuning."""
         return 0
 
     def settled_choices(self, records: Sequence[Record]) -> Choices:
-        """Return the choices that these results have decided, which are no longer sampled."""
+        """Return the parameter values that these results have fixed, which sampling then skips."""
         return {}
 
     def bracket(self, recipe: Recipe) -> Hashable:
-        """Return a key for the recipes that this one competes with in a race."""
+        """Return a key that is equal for the trials that adaptive stopping compares."""
         return None
 
     def shared_stages(self, job: Job) -> list[Hashable]:
@@ -70,7 +70,7 @@ class Space:
         return []
 
     def walk(self) -> Iterator[Choices]:
-        """Yield the choices behind every recipe. A continuous range gives only its low end."""
+        """Enumerate all combinations of parameters. A continuous range gives only its low end."""
         path: list[int] = []
         chosen: Choices = {}
         sizes: list[int] = []
@@ -101,7 +101,7 @@ class Space:
 
 
 def parse_domain(parameter: Parameter, given: Any, *, is_grid: bool) -> Domain:
-    """Check what a spec's `space` gives for one parameter."""
+    """Validate and parse the values that a spec's `space` gives for one parameter."""
     try:
         domain = parameter.parse(given)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Optuna's samplers and distributions, for the spec's names and domains."""
+"""Building Optuna's samplers and distributions from the spec's settings."""
 
 from typing import Any
 
@@ -14,9 +14,9 @@ from optuna.trial import Trial
 from cct.core.parameters import Domain, Range
 
 RANDOM_START = 10
-"""The trials before TPE takes over from random sampling. This is Optuna's default."""
+"""The number of random trials before TPE takes over. This is Optuna's default."""
 GUIDED_START = 5
-"""Guided first trials cover the space better than random ones, so TPE takes over sooner."""
+"""Predefined first trials cover the space better than random ones, so TPE takes over sooner."""
 POPULATION = 16
 """NSGA-II's default of 50 would leave a sweep of 40 trials without a second generation."""
 

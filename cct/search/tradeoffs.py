@@ -60,7 +60,7 @@ def conflicts(selection: Selection) -> list[list[str]]:
 
 
 def nearest(selection: Selection) -> list[dict[str, Any]]:
-    """Describe the runner-up nearest to the bounds, and for each bound one that breaks only it."""
+    """Describe the model nearest to the constraints, and some that break only one of them."""
     rule = selection.rule
     ordered = sorted(selection.runners_up(), key=rule.distance)
     breaking_one: dict[str, Candidate] = {}

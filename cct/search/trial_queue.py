@@ -1,4 +1,4 @@
-"""Which trial runs next: tuning for the search and each baseline, and the runs that follow."""
+"""The queue of a sweep's jobs: tuning trials for the search and the baselines, and reruns."""
 
 import math
 import time
@@ -14,9 +14,9 @@ from cct.search.shared_stages import SharedStages
 from cct.search.space import Choices
 
 FAILURES_BEFORE_GIVING_UP = 10
-"""If this many trials fail before any succeeds, the cause is no one unlucky recipe."""
+"""If this many trials fail before any succeeds, the cause is general, and the sweep stops."""
 HELD_FOR_A_WORKER = 3
-"""The most held jobs for each worker. An adaptive sampler should not run far ahead of results."""
+"""The most waiting jobs per worker. With more, the sampler would propose far ahead of results."""
 
 
 @dataclass
@@ -28,12 +28,12 @@ class _Tuning:
     total: int
     started: int
     available: int
-    """The same as `total`, unless the space has fewer recipes."""
+    """The budget of trials, capped at the number of configurations in the space."""
     opening: int
-    """The number of guided trials that it starts with."""
+    """The number of predefined trials that the tuning starts with."""
     running: int = 0
     allowed: float = math.inf
-    """The number of trials that a race allows, given the results so far."""
+    """The number of trials that adaptive stopping allows, given the results so far."""
 
     @property
     def wants_more(self) -> bool:
@@ -73,11 +73,8 @@ class TrialQueue:
         return [r for r in self.records if r.job.baseline == baseline and not r.job.replicate]
 
     def _resumed(self, baseline: str | None) -> _Tuning:
-        effort, space, rule = (
-            self._effort,
-            self.policy.spaces[baseline],
-            self.policy.rule_for(baseline),
-        )
+        effort, space = self._effort, self.policy.spaces[baseline]
+        rule = self.policy.rule_for(baseline)
         records = self._tuning_records(baseline)
         sampler = Sampler(space, rule, effort.sampler, effort.seed, records)
         total = (effort.baseline_trials if baseline else None) or effort.trials
@@ -163,15 +160,16 @@ class TrialQueue:
     def _new_job(self, slots: int) -> Job | None:
         self._keep_to_budget(slots)
         search, *baselines = self._tunings.values()
-        # A run that waits for no tuning, such as the original's, goes first.
+        # Runs that depend on no tuning, such as that of the unedited model, go first.
         is_tuning = not any(tuning.is_done for tuning in self._tunings.values())
-        if is_tuning and (job := self._requested_job()):
+        job = self._requested_job() if is_tuning else None
+        if job:
             return job
         is_ahead = search.sampler.is_adaptive and len(self._shared) >= HELD_FOR_A_WORKER * slots
         if self._effort.time_budget is not None:
             if len(self._shared) >= slots:
                 return None  # A held job cannot be taken back when time runs out.
-            # All advance in step, so that baselines are tuned as well as the search at any time.
+            # Take turns, so that baselines get as much tuning as the search if time runs out.
             for tuning in sorted(
                 self._tunings.values(), key=lambda each: each.started / each.total
             ):
@@ -200,7 +198,7 @@ class TrialQueue:
         budget = self._effort.time_budget
         if budget is None or not self._has_scores:
             return
-        # Time is set aside for the reruns, each of which may take as long as the slowest trial.
+        # Reserve up to half the budget for reruns, each taken to last as long as the slowest trial.
         rounds = math.ceil(self._effort.finalists * self._effort.reruns / max(1, slots)) + 1
         if time.monotonic() - self._started + min(rounds * self._slowest, budget / 2) < budget:
             return

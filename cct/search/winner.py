@@ -33,9 +33,9 @@ class WinnerRule:
     objectives: tuple[str, ...]
     constraints: dict[str, Bound] = field(default_factory=dict)
     margins: dict[str, float] = field(default_factory=dict)
-    """For some upper bounds, the standard errors by which a model must stay below them."""
+    """The safety margin of some upper bounds, in standard errors."""
     aims: dict[str, Bound] = field(default_factory=dict)
-    """Soft bounds. A model that misses one wins only if every model misses one."""
+    """Aims are soft bounds: a model that misses one wins only if every model misses one."""
     compromise: tuple[str, ...] = ()
     """The two metrics that are traded against each other if every model misses an aim."""
     searched_concepts: int = 1
@@ -61,7 +61,7 @@ class WinnerRule:
         return [name for name, excess in self.excesses(candidate).items() if excess > 0]
 
     def distance(self, candidate: Candidate) -> tuple[float, float]:
-        """Return a sort key: feasible models come first, the best leading, and then the nearest."""
+        """Return a sort key: the relative violation of the constraints, and then the objective."""
         relative = (
             max(0, excess) / abs(self.constraints[name].max or self.constraints[name].min or 1)
             for name, excess in self.excesses(candidate).items()
@@ -111,7 +111,7 @@ class WinnerRule:
         return score
 
     def ranked(self, trials: Sequence[Candidate], most: int) -> list[Candidate]:
-        """Return the trials most worth a rerun. The best of each approach comes before the rest."""
+        """Return the trials most worth a rerun, led by the best of each distinct approach."""
         feasible = [trial for trial in trials if self.is_feasible(trial)]
         clean = [trial for trial in feasible if not self.missed_aims(trial)]
         if clean or not feasible:
@@ -133,7 +133,10 @@ class WinnerRule:
     def choose(
         self, finalists: Sequence[Candidate], trials: Sequence[Candidate] = ()
     ) -> Candidate | None:
-        """Pick the best feasible finalist. If all miss an aim, `trials` scale the compromise."""
+        """Pick the best feasible finalist.
+
+        If all miss a soft bound, pick the knee of the Pareto front of `trials` and the finalists.
+        """
         feasible = [finalist for finalist in finalists if self.is_feasible(finalist)]
         if not feasible:
             return None

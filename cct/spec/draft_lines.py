@@ -1,4 +1,4 @@
-"""The lines of a drafted spec."""
+"""Formatting the commented YAML lines that `cct init` prints."""
 
 from collections.abc import Iterable
 from typing import Any

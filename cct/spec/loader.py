@@ -1,4 +1,4 @@
-"""From a file, a built-in name or a mapping, with overrides, to a validated `Spec`."""
+"""Loading and validating a spec from a file, a built-in name or a mapping, with overrides."""
 
 import copy
 import os
@@ -40,12 +40,14 @@ SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 def built_in_specs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel holds the folder inside the package, and a checkout beside it.
-    folder = next(f for p in (package, package.parent) if (f := p / "search_spaces").is_dir())
+    folder = package / "search_spaces"
+    if not folder.is_dir():
+        folder = package.parent / "search_spaces"
     return {path.stem: path for path in sorted(folder.rglob("*.yaml"), key=lambda path: path.name)}
 
 
 def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Matrix:
-    """`overrides` maps dotted keys to values, whose paths start at the working folder."""
+    """Load a spec's sweeps. Paths in `overrides` are relative to the working folder."""
     if isinstance(spec, Mapping):
         where, raw, folder = "the spec", dict(spec), Path.cwd()
         check_size(raw, where)
@@ -53,22 +55,23 @@ def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = Non
         where, raw, folder = _read(str(spec or EXAMPLE))
     check_format(raw.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
     overrides = dict(overrides or {})
-    raw = _at_size(_changed(raw, _taken(overrides, "size", "sizes")), where)
-    raw = _changed(raw, _taken(overrides, "matrix"))
+    raw = _at_size(_changed(raw, _pop_sections(overrides, "size", "sizes")), where)
+    raw = _changed(raw, _pop_sections(overrides, "matrix"))
     axes = _validated(Expansion, {"matrix": raw.pop("matrix", None) or {}}, where).matrix
     # Setting an axis's key leaves that one value on it.
     axes |= {key: [overrides[key]] for key in overrides if isinstance(axes.get(key), list)}
     cells = []
     for settings, changes in expand(axes):
-        own = _anchored(_changed(_anchored(_changed(raw, changes), folder), overrides), Path.cwd())
-        check_format(own.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
+        values = _with_absolute_paths(_changed(raw, changes), folder)
+        values = _with_absolute_paths(_changed(values, overrides), Path.cwd())
+        check_format(values.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
         here = f"{where}, with {describe(settings)}" if settings else where
-        cells.append(Cell(settings, _validated(Spec, own, here)))
+        cells.append(Cell(settings, _validated(Spec, values, here)))
     return Matrix(cells)
 
 
 def load_spec(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None) -> Spec:
-    """For a spec of one sweep."""
+    """Load a spec that describes a single sweep."""
     (cell,) = load_matrix(spec, overrides).cells
     return cell.spec
 
@@ -80,8 +83,8 @@ def _validated(model: type[M], raw: dict[str, Any], where: str) -> M:
         raise InputError(f"{where}: {explain(error, model)}") from None
 
 
-def _taken(given: dict[str, Any], *sections: str) -> dict[str, Any]:
-    """Removes these sections' keys from `given`, and returns them."""
+def _pop_sections(given: dict[str, Any], *sections: str) -> dict[str, Any]:
+    """Remove these sections' keys from `given`, and return them."""
     keys = [key for key in given if str(key).partition(".")[0] in sections]
     return {key: given.pop(key) for key in keys}
 
@@ -94,7 +97,7 @@ def _changed(raw: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def key_parts(key: str) -> list[str]:
-    """Splits at dots, but not within an axis's name or a method's file."""
+    """Split a dotted key, keeping the dots in a matrix axis's name or a Python file's path."""
     if key.startswith("matrix."):
         return key.split(".", 1)
     if key.startswith(f"methods.{PYTHON_PREFIX}"):
@@ -105,7 +108,7 @@ def key_parts(key: str) -> list[str]:
 
 
 def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
-    expansion = _validated(Expansion, _taken(raw, "size", "sizes"), where)
+    expansion = _validated(Expansion, _pop_sections(raw, "size", "sizes"), where)
     if expansion.size is not None:
         if expansion.size not in expansion.sizes:
             raise not_one_of(f"{where}: size", "size", expansion.size, expansion.sizes)
@@ -115,7 +118,7 @@ def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def fixed_budget(trials: int | None) -> dict[str, Any]:
-    """The overrides that `--trials` stands for."""
+    """Return the overrides that `--trials` stands for."""
     return {} if trials is None else {"search.trials": trials, "search.race": False}
 
 
@@ -132,7 +135,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
 
 
 def _read(name: str) -> tuple[str, dict[str, Any], Path]:
-    """The spec's name for messages, its keys, and the base folder of its relative paths."""
+    """Read a spec. Return its name, its keys, and the base folder of its relative paths."""
     path = Path(name).expanduser()
     folder, found = path.absolute().parent, None
     if not path.is_file():
@@ -141,9 +144,10 @@ def _read(name: str) -> tuple[str, dict[str, Any], Path]:
                 f"There is no spec file '{name}'. Give the path of a YAML file, or a built-in "
                 f"spec: {listing(built_in_specs())}."
             )
-        # As if run from a checkout: their `data` folder is the one in the working folder.
+        # Built-in specs look for their `data` folder in the working folder.
         path, folder = found, Path.cwd() / "search_spaces"
-        folder /= "" if found.parent.name == "search_spaces" else found.parent.name
+        if found.parent.name != "search_spaces":
+            folder /= found.parent.name
     if path.stat().st_size > limits.SPEC_BYTES:
         raise InputError(
             f"{name} is past the limit of {limits.SPEC_BYTES:,} bytes for a spec. "
@@ -155,7 +159,7 @@ def _read(name: str) -> tuple[str, dict[str, Any], Path]:
             f"{name} is not a spec, which needs `data` and `concepts`. See `cct init`."
         )
     if found is not None and (found.parent / f"{found.stem}.txt").is_file():
-        raw["data"]["path"] = found.parent / raw["data"]["path"]  # It comes with its own texts.
+        raw["data"]["path"] = found.parent / raw["data"]["path"]  # Its texts ship beside it.
     return name, {"name": path.stem, **raw}, folder
 
 
@@ -176,8 +180,8 @@ def _override(raw: dict[str, Any], keys: list[str], value: Any) -> None:
     section[keys[-1]] = copy.deepcopy(value)
 
 
-def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A copy in which relative paths start at `folder`."""
+def _with_absolute_paths(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return a copy of a spec with its relative paths resolved against `folder`."""
 
     def absolute(path: str | os.PathLike[str]) -> str:
         return os.path.normpath(folder / Path(path).expanduser())
@@ -202,32 +206,36 @@ def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     raw = copy.deepcopy(raw)
     for name, keys in _PATH_KEYS.items():
-        if isinstance(section := raw.get(name), dict):
+        section = raw.get(name)
+        if isinstance(section, dict):
             paths = [key for key in keys if isinstance(section.get(key), str | os.PathLike)]
             section.update({key: data_path(section[key]) for key in paths})
-    concepts = raw.get("concepts")
-    for concept in concepts.values() if isinstance(concepts, dict) else ():
-        if isinstance(concept, dict):
-            if isinstance(template := concept.get("templates"), str) and "{" in template:
+    concepts, source, space, options = map(raw.get, ("concepts", "source", "space", "methods"))
+    if isinstance(concepts, dict):
+        for concept in concepts.values():
+            if not isinstance(concept, dict):
+                continue
+            template = concept.get("templates")
+            if isinstance(template, str) and "{" in template:
                 concept["templates"] = [template]
             for key in CONCEPT_FILES:
                 if isinstance(concept.get(key), str | os.PathLike):
                     concept[key] = absolute(concept[key])
             if "transform" in concept:
                 concept["transform"] = reference(concept["transform"])
-    if isinstance(source := raw.get("source"), dict):
+    if isinstance(source, dict):
         source["name"] = reference(source.get("name"))
     elif source is not None:
         raw["source"] = reference(source)
-    if isinstance(space := raw.get("space"), dict) and "method" in space:
+    if isinstance(space, dict) and "method" in space:
         methods = space["method"]
         space["method"] = (
             list(map(reference, methods)) if isinstance(methods, list) else reference(methods)
         )
-    if isinstance(options := raw.get("methods"), dict):
+    if isinstance(options, dict):
         raw["methods"] = {}
         for name, given in options.items():
-            # An override names by a relative path what the spec's entry names in full by now.
+            # Merge entries that name the same file by a relative and by an absolute path.
             earlier = raw["methods"].get(reference(name))
             merges = isinstance(earlier, dict) and isinstance(given, dict)
             raw["methods"][reference(name)] = earlier | given if merges else given
@@ -240,7 +248,7 @@ def _anchored(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _section_at(model: type[BaseModel], location: Sequence[str | int]) -> tuple[Any, list[str]]:
-    """The type at `location`, and the part of `location` that the user wrote."""
+    """Return the type at a pydantic error's `location`, and the keys that lead to it."""
     current: Any = model
     written = []
     for key in location:
@@ -258,7 +266,7 @@ def _section_at(model: type[BaseModel], location: Sequence[str | int]) -> tuple[
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """One problem, in one line. An unknown key goes first, since it often causes the others."""
+    """Explain one validation error in one line. Unknown keys go first, as they cause others."""
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     location, given = problem["loc"], problem["input"]
     expected, written = _section_at(model, location)

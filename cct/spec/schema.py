@@ -30,13 +30,13 @@ RULES = 2
 SplitName = Literal["train", "representative", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "representative", "validation", "test")
 PartName = Literal["train", "representative", "validation", "test", "source"]
-"""A split, or the rows that the source is trained on."""
+"""The name of a split, or `source` for the rows that the source model is trained on."""
 EVERY_COLUMN = "*"
-"""As a concept's name. `concepts: auto` is short for it."""
+"""The concept name that stands for all other columns. `concepts: auto` is short for it."""
 HUB_PREFIX = "hf:"
-"""In place of a path, it names a data set for the `datasets` library."""
+"""A data path with this prefix names a data set for Hugging Face's `datasets` library."""
 MEMORY_PREFIX = "memory:"
-"""In place of a path, it stands for a table that `cct.sweep` was given as an object."""
+"""A data path with this prefix stands for a table that was passed to `cct.sweep` as an object."""
 UNTRAINED_SOURCES = ("six_layer", "actnorm_autoencoder")
 
 
@@ -91,7 +91,7 @@ class DataSpec(Section):
     validation: Path | None = None
     test: Path | None = None
     split: Annotated[Literal[False] | Text | None, Field(union_mode="left_to_right")] = None
-    """None looks for such a column, and False does not."""
+    """The column that names each row's split. None detects such a column, and False uses none."""
     split_values: dict[Text, Literal[PartName, "unused"]] = {}
     shares: dict[SplitName, PositiveFloat] = {}
     mixing: MixingSpec | None = None
@@ -121,10 +121,10 @@ class DataSpec(Section):
     download: bool = False
     seed: Seed = 0
     rules: Annotated[int, Field(ge=1, le=RULES)] = RULES
-    """A stored sweep goes on under its own rules, so that all its trials see the same rows."""
+    """The version of the data-reading rules. A resumed sweep keeps it, to see the same rows."""
 
     def files(self) -> dict[int, Path]:
-        """The data files, keyed by their split's index. `path` stands for train."""
+        """Return the data files by their split's index. `path` counts as the training file."""
         paths = (self.path or self.train, self.representative, self.validation, self.test)
         return {part: path for part, path in enumerate(paths) if path is not None}
 
@@ -168,7 +168,7 @@ class ConceptSpec(Section):
 
     @property
     def has_variants(self) -> bool:
-        """Whether inputs that differ only in the concept define it, and not a label column."""
+        """Whether the concept is defined by variants of an input, rather than by a label column."""
         return self.defined_by != "columns"
 
     @model_validator(mode="before")
@@ -223,7 +223,7 @@ class DiscoverSpec(Section):
         return [f"found_{number}" for number in range(1, self.count + 1)]
 
     def places(self) -> dict[str, int]:
-        """The name of each candidate that is not vetoed, and its place among the proposals."""
+        """Map the name of each discovered concept that the user has not vetoed to its index."""
         numbered = enumerate(self._numbered())
         return {self.names.get(n, n): place for place, n in numbered if n not in self.veto}
 
@@ -298,7 +298,7 @@ class Bound(Section):
         return self
 
     def excess(self, value: float) -> float:
-        """Above zero where `value` breaks the bound."""
+        """Return by how much `value` breaks the bound, which is zero or less if it holds."""
         below = [] if self.min is None else [self.min - value]
         above = [] if self.max is None else [value - self.max]
         return round(max(below + above), 9)  # A metric of 0.2 may come out as 0.20000000000000018.
@@ -321,7 +321,7 @@ class SearchSpec(Section):
 
     @property
     def races(self) -> bool:
-        """By default a sweep races, unless it names its budget or is a grid."""
+        """Whether tuning stops adaptively: the default, unless the trials are fixed or a grid."""
         has_budget = "trials" in self.model_fields_set or self.baseline_trials is not None
         return not (has_budget or self.sampler == "grid") if self.race is None else self.race
 
@@ -376,7 +376,7 @@ class Spec(Section):
     resources: ResourceSpec = ResourceSpec()
     store: StoreSpec = StoreSpec()
     provenance: dict[str, Any] = {}
-    """Written by a sweep into its `spec.yaml`, and ignored when that file is run."""
+    """The versions and hashes that a sweep records in its `spec.yaml`. They are not settings."""
 
     @model_validator(mode="before")
     @classmethod
@@ -410,6 +410,7 @@ class Spec(Section):
             try:
                 if name in PARAMETERS:
                     space[name] = PARAMETERS[name].parse(entry)
+                # The cutoff is above difflib's 0.6, so that a method's key is not taken for a typo.
                 elif get_close_matches(name, PARAMETERS, cutoff=0.75):
                     raise ValueError(did_you_mean("key", name, PARAMETERS))
             except ValueError as error:
@@ -421,7 +422,7 @@ class Spec(Section):
 
     @field_serializer("discover")
     def _off_is_false(self, discover: DiscoverSpec | None) -> dict[str, Any] | bool:
-        """A bare `discover:` reads as null, and turns it on."""
+        """Write disabled discovery as false, because a null `discover:` would enable it."""
         return False if discover is None else discover.model_dump()
 
     @field_validator("name")

@@ -12,7 +12,7 @@ from cct.spec.schema import ResourceSpec
 from cct.storage.store import Key, Store
 
 MOST_EARLY_WORKERS = 12
-"""A small search has no work for more at its start."""
+"""The most workers to start before the first trial. A small search has no work for more."""
 
 
 class RayExecutor(Executor):
@@ -47,7 +47,7 @@ class RayExecutor(Executor):
         from cct.executors.ray.slots import Slots
         from cct.executors.ray.tuner import run_on_tune
 
-        # On a cluster, extraction needs the room that the workers would hold.
+        # On a cluster, extract features first: trial workers would take the resources for it.
         if self._address is not None:
             work.prepare()
         early = 0 if self._address is not None else min(self._capacity.slots(), MOST_EARLY_WORKERS)

@@ -12,13 +12,15 @@ from cct.executors.ray.slots import Batch
 from cct.executors.runner import RUNGS
 
 REDUCTION = 3
+"""ASHA keeps one trial in this many at each rung. This is its usual value, and matches `RUNGS`."""
 IDLE_SECONDS = 20.0
+"""An idle worker is kept this long: a restart takes seconds, but keeping it blocks resources."""
 
 
 class Scheduler(FIFOScheduler):
-    """Tune ends a worker that it has no trial for, and starting a new one takes seconds.
+    """Keeps each finished Tune trial open until a new trial can take over its worker.
 
-    So a trial that has reported is left open, holding its worker, until a new trial wants it.
+    Otherwise Tune would end the worker, and starting a new one takes seconds.
     """
 
     def __init__(self, finish: Callable[[Batch, list[Report]], None]) -> None:
@@ -28,7 +30,7 @@ class Scheduler(FIFOScheduler):
         self._idle: dict[Trial, float] = {}
         """Finished trials that still hold a worker, with the time at which each reported."""
         self._starting: set[Trial] = set()
-        """Empty trials whose workers are not up yet."""
+        """The placeholder trials whose workers are still starting."""
         self._halving: dict[tuple[int, str | None], ASHAScheduler] = {}
         self.reported: set[str] = set()
         self.has_freed_a_worker = False
@@ -39,8 +41,9 @@ class Scheduler(FIFOScheduler):
         return bool(self._starting) and not self._idle
 
     def _asha(self, assignment: Assignment) -> ASHAScheduler:
-        """Trials compete only with those of their own sweep and baseline."""
-        if (family := (assignment.sweep, assignment.job.baseline)) not in self._halving:
+        """Return the ASHA scheduler for this trial's sweep and baseline."""
+        family = (assignment.sweep, assignment.job.baseline)
+        if family not in self._halving:
             self._halving[family] = ASHAScheduler(
                 time_attr="effort",
                 metric="score",
@@ -65,25 +68,23 @@ class Scheduler(FIFOScheduler):
             if assignment.may_stop_early:
                 self._asha(assignment).on_trial_add(tune_controller, trial)
         suited = [each for each in self._idle if each.config["batch"].gpu == batch.gpu]
-        # A trial that needs another share of a GPU may need the room of all idle workers.
+        # If no idle worker has the GPU share that this trial needs, stop them all to make room.
         self._stop_idle(tune_controller, suited[:1] or list(self._idle))
         self.has_freed_a_worker = bool(suited)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         batch, reports = trial.config["batch"], list(result["reports"])
         result["reports"].clear()
-        if reports and (report := reports[0]).kind == "rung":
+        if reports and reports[0].kind == "rung":
+            report, asha = reports[0], self._asha(batch.assignments[0])
             progress = {"effort": REDUCTION ** (report.rung - 1), "score": report.rung_score}
-            if (
-                self._asha(batch.assignments[0]).on_trial_result(tune_controller, trial, progress)
-                != self.STOP
-            ):
+            if asha.on_trial_result(tune_controller, trial, progress) != self.STOP:
                 return self.CONTINUE
         self._starting.discard(trial)
         self.reported.add(trial.trial_id)
         self._finish(batch, reports)
         if result["must_end"]:
-            return self.CONTINUE  # Its next step raises, and Tune then ends the worker.
+            return self.CONTINUE  # The worker's next step raises, so Tune ends it.
         self._idle[trial] = time.monotonic()
         return self.NOOP
 
@@ -92,7 +93,7 @@ class Scheduler(FIFOScheduler):
         self._starting.discard(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """The newest pending trial. An older one would take the free worker and cancel its own."""
+        """Pick the newest pending trial. An older one would take the worker freed for it."""
         self.has_freed_a_worker, oldest = False, time.monotonic() - IDLE_SECONDS
         self._stop_idle(
             tune_controller, [each for each, since in self._idle.items() if since < oldest]

@@ -1,4 +1,4 @@
-"""Fitting assignments into the cluster's room, and retrying those that were lost."""
+"""Grouping trials into batches for the free workers, and retrying trials whose worker died."""
 
 import math
 from collections import Counter, deque
@@ -11,18 +11,20 @@ from cct.nn.context import stage_seed
 from cct.records.record import Record
 
 RETRIES_AFTER_A_LOSS = 3
+"""Retries survive lost nodes. The limit stops a trial that crashes every worker that runs it."""
 DISPATCH_SECONDS = 0.1
-"""The driver's time for one Tune trial, with room to spare."""
+"""A generous estimate of the driver's overhead for each Tune trial."""
 LARGEST_BATCH = 64
+"""Larger batches would save little more overhead, and delay the results that the sampler needs."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """What one worker runs, one after another, as one Tune trial. An empty one only starts it."""
+    """The trials that a worker runs in turn as one Tune trial. An empty batch starts a worker."""
 
     assignments: tuple[Assignment, ...]
     runners: dict[int, Runner]
-    """By sweep."""
+    """The runner of each sweep in the batch, by the sweep's index."""
     cpu: float
     gpu: float
 
@@ -31,7 +33,7 @@ class Batch:
 
 
 def batch_size(slots: int, trial_seconds: float | None) -> int:
-    """Enough trials that the driver has served every other worker when one comes back."""
+    """Return a batch size that keeps a worker busy while the driver serves all the others."""
     if trial_seconds is None:
         return 1
     wanted = (slots - 1) * DISPATCH_SECONDS / max(trial_seconds, 1e-3)
@@ -39,7 +41,7 @@ def batch_size(slots: int, trial_seconds: float | None) -> int:
 
 
 def _goes_alone(assignment: Assignment) -> bool:
-    """These report midway, may end their worker, or take long."""
+    """Whether a job needs its own batch, as it reports midway, may time out or takes long."""
     return bool(assignment.may_stop_early or assignment.time_limit or assignment.test_rows)
 
 
@@ -59,7 +61,7 @@ class Slots:
         return Batch((), {}, self._capacity.cpu, self._capacity.gpu)
 
     def next_batch(self) -> Batch | None:
-        """None while the cluster is full, or the work waits for results."""
+        """Return the next batch, or None if the cluster is full or no trial is ready."""
         slots, share = self._capacity.slots(), self._capacity.gpu
         # A retry with a larger share takes several slots, and would starve if they were refilled.
         taken = sum(max(1.0, gpu / share) if share else 1 for gpu in self._holding.values())
@@ -77,7 +79,7 @@ class Slots:
         return Batch(batch, runners, batch[-1].cpu, batch[-1].gpu)
 
     def _fresh(self, slots: int) -> list[Assignment]:
-        """When little work is left, it is shared out evenly."""
+        """Take a batch of new trials. The last few are spread evenly over the workers."""
         size = batch_size(slots, self._trial_seconds)
         while len(self._ready) < 1 + (size - 1) * slots:
             if (assignment := self.work.next_assignment(slots * size)) is None:
@@ -99,8 +101,10 @@ class Slots:
             return
         self._release(assignment)
         seconds = report.record.seconds
+        # Average over about ten trials, so that one outlier does not set the batch size.
         self._trial_seconds = 0.9 * (self._trial_seconds or seconds) + 0.1 * seconds
         if report.kind == "out_of_memory" and 0 < assignment.gpu < 1 and not assignment.test_rows:
+            # Double the share. Above half a GPU no two such trials fit, so take all of it.
             share = 1.0 if assignment.gpu > 0.25 else 2 * assignment.gpu
             self._retries.append(replace(assignment, gpu=share))
         else:
@@ -108,12 +112,13 @@ class Slots:
 
     def _may_retry(self, assignment: Assignment) -> bool:
         self._losses[assignment.identity] += 1
-        if may_retry := self._losses[assignment.identity] <= RETRIES_AFTER_A_LOSS:
+        may_retry = self._losses[assignment.identity] <= RETRIES_AFTER_A_LOSS
+        if may_retry:
             self.retry(assignment)
         return may_retry
 
     def retry(self, assignment: Assignment) -> None:
-        """It runs again, alone. That counts as no loss."""
+        """Queue a trial to run again in its own batch, without counting against its retries."""
         self._release(assignment)
         self._retries.append(assignment)
 
@@ -128,6 +133,6 @@ class Slots:
         self.finish(assignment, Report("finished", record))
 
     def retry_all(self) -> None:
-        """After Tune itself failed."""
+        """Queue all running trials again, after Tune itself has crashed."""
         for assignment in list(self._running.values()):
             self.retry(assignment)

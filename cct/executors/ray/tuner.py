@@ -21,13 +21,16 @@ from cct.executors.ray.scheduler import Scheduler
 from cct.executors.ray.slots import Batch, Slots
 from cct.executors.ray.worker import TrialWorker
 
-MOST_CHARACTERS = 400
+LONGEST_ERROR = 400
+"""A dead worker's error is cut to this length, because it is quoted in a one-line warning."""
 TUNE_RESTARTS = 10
+"""Tune is restarted when a lost node crashes it. The limit ends a sweep that fails every time."""
 STEPS_TO_START_WORKERS = 3
+"""Tune gets this many extra steps to request workers, before preparing the data blocks its loop."""
 
 
 class _Halt:
-    """Why the run must end early, to be raised once Tune has cleaned up."""
+    """Holds the exception that ends the run early, to be raised once Tune has cleaned up."""
 
     def __init__(self) -> None:
         self.reason: BaseException | None = None
@@ -42,7 +45,7 @@ class _Halt:
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
-        """The first signal stops the run between two steps; a second does so at once."""
+        """Make the first signal stop the run between two steps, and a second stop it at once."""
 
         def handle(_number: int, _frame: object) -> None:
             if self.reason is not None:
@@ -54,7 +57,7 @@ class _Halt:
 
 
 class _Unsaved:
-    """Tune pickles what it is given now and then. Our state is rebuilt from the journal instead."""
+    """Pickles as empty when Tune saves its state, because sweeps resume from their journal."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -66,7 +69,7 @@ class _EarlyStart:
 
     to_send: int
     steps_left: int
-    """Of Tune's loop, in which it asks Ray for the workers. Then the work is prepared."""
+    """The steps of Tune's loop left for requesting workers, before the data is prepared."""
 
 
 @dataclass
@@ -104,15 +107,16 @@ class _Assignments(Searcher):
             # Until the early workers are up, a trial would make Tune start another.
             is_early = run.early.steps_left or run.scheduler.waits_for_its_first_workers
             may_start = not (is_early or run.is_over or run.scheduler.has_freed_a_worker)
-            if may_start and (batch := run.slots.next_batch()):
+            batch = run.slots.next_batch() if may_start else None
+            if batch:
                 return {"batch": batch}
         return Searcher.FINISHED if run.is_over else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The scheduler has taken the trial's report already."""
+        """Do nothing, because the scheduler has handled the trial's result already."""
 
     def save(self, checkpoint_path: str) -> None:
-        """The journal is the checkpoint."""
+        """Save nothing, because a sweep resumes from its journal."""
 
 
 @dataclass
@@ -125,7 +129,7 @@ class _Watcher(tune.Callback, tune.Stopper):
                 text = (
                     Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
                 )
-                last_line = text.strip().rpartition("\n")[2][:MOST_CHARACTERS]
+                last_line = text.strip().rpartition("\n")[2][:LONGEST_ERROR]
                 for assignment in trial.config["batch"].assignments:
                     self.run.slots.lost(assignment, last_line)
 
@@ -161,12 +165,14 @@ def _quiet() -> Iterator[None]:
 
 
 def run_on_tune(slots: Slots, access: StoreAccess, early_workers: int) -> None:
-    """Without `early_workers`, the work must have been prepared."""
+    """Run all trials on Tune. If `early_workers` is 0, the caller must prepare the work first."""
     halt = _Halt()
-    early = _EarlyStart(early_workers, early_workers and early_workers + STEPS_TO_START_WORKERS)
+    steps = early_workers + STEPS_TO_START_WORKERS if early_workers else 0
+    early = _EarlyStart(early_workers, steps)
     with TemporaryDirectory(prefix="cct-tune-") as scratch, halt.on_signals(), _quiet():
         for restarts in range(TUNE_RESTARTS + 1):
-            watcher = _Watcher(run := _Run(slots, halt, early))
+            run = _Run(slots, halt, early)
+            watcher = _Watcher(run)
             try:
                 tune.run(
                     tune.with_parameters(TrialWorker, access=access),
@@ -182,7 +188,7 @@ def run_on_tune(slots: Slots, access: StoreAccess, early_workers: int) -> None:
                     trial_dirname_creator=lambda trial: trial.trial_id,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                     verbose=0,
-                    # The default one clears a notebook's cell, our progress bars included.
+                    # The default reporter clears the notebook cell with our progress bars.
                     progress_reporter=tune.CLIReporter(),
                 )
                 break

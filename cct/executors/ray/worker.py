@@ -16,7 +16,7 @@ from cct.executors.ray.cluster_store import StoreAccess
 from cct.executors.ray.slots import Batch
 
 GRACE_SECONDS = 5.0
-"""How long a trial past its limit may take to reach the end of an epoch, before its worker goes."""
+"""A stopped trial gets this long to finish its epoch, which saves restarting its worker."""
 
 
 class EndWorkerError(RuntimeError):
@@ -45,7 +45,7 @@ class TrialWorker(tune.Trainable):
         self._abandon(patience=0)
 
     def _abandon(self, patience: float = GRACE_SECONDS) -> bool:
-        """Stop the running trial. Returns whether the worker is free again."""
+        """Stop the running trial, and return whether the worker is free again."""
         if self._thread is not None:
             self._abandoned.set()
             self._go_on.release()
@@ -98,5 +98,5 @@ class TrialWorker(tune.Trainable):
             reports.append(self._next_report(assignment))
             if self._must_end:
                 break
-        # Tune keeps each trial's last result for good, so the scheduler empties this list.
+        # Tune never frees a trial's last result, so the scheduler empties this list.
         return {"reports": reports, "must_end": self._must_end}

@@ -19,7 +19,10 @@ from cct.model.load import AnyModel, load_files
 from cct.nn.half_precision import HALF
 
 TOLERANCE, HALF_PRECISION_TOLERANCE = 1e-4, 0.03
-"""In half precision, each library rounds in its own way."""
+"""The most that an export's probabilities may differ from the scored model's by rounding.
+
+Half precision needs more room, because each library rounds differently.
+"""
 FORMATS: dict[str, Format | None] = {
     "cct": None,
     "hf": HuggingFaceFormat(),
@@ -38,10 +41,8 @@ def _tolerance(model: AnyModel) -> float:
 def check_can_be_made(name: str, spec: dict[str, Any]) -> None:
     if name not in FORMATS:
         raise not_one_of("--format", "format", name, FORMATS)
-    library, is_in_place = (
-        str(spec["source"]["name"]).partition(":")[0],
-        IN_PLACE in spec["space"]["transfer"],
-    )
+    library = str(spec["source"]["name"]).partition(":")[0]
+    is_in_place = IN_PLACE in spec["space"]["transfer"]
     reasons = {
         n: each and each.refusal(library, is_in_place=is_in_place) for n, each in FORMATS.items()
     }
@@ -51,16 +52,18 @@ def check_can_be_made(name: str, spec: dict[str, Any]) -> None:
 
 
 def converted(files: Files, name: str, about: Provenance) -> Files:
-    """From a model's files in cct's format to those in the format `name`."""
+    """Convert a model's files from cct's format to the format `name`, and verify the result."""
     with TemporaryDirectory(prefix="cct-export-") as scratch, torch.no_grad():
         model = load_files(files)
         if (format := FORMATS[name]) is None:
             return files
-        (folder := Path(scratch) / name).mkdir()
+        folder = Path(scratch) / name
+        folder.mkdir()
         lines = format.write(model, folder)
         source, revision = about.spec["source"]["name"], about.spec["provenance"]["source_revision"]
         notes = format.carry_over(model, folder, source.partition(":")[2], revision)
-        if not (difference := format.difference(model, folder, lines)) <= _tolerance(model):
+        difference = format.difference(model, folder, lines)
+        if not difference <= _tolerance(model):  # NaN fails this test too.
             raise SweepError(
                 f"The {name} export gives probabilities that differ from the scored model's by "
                 f"{difference:.2g}, so it was not written. Export it as cct."

@@ -1,4 +1,4 @@
-"""A model that was edited in place, as an ordinary checkpoint of its own library."""
+"""Exporting a model that was edited in place as an ordinary transformers or timm checkpoint."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The interface of a format that opens without cct."""
+"""The interface of an export format that can be loaded without cct."""
 
 from pathlib import Path
 from typing import Any
@@ -6,24 +6,24 @@ from typing import Any
 
 class Format:
     def refusal(self, library: str, *, is_in_place: bool) -> str | None:
-        """Why a sweep's models cannot be written in this format."""
+        """Say why a sweep's models cannot be written in this format, or return None if they can."""
         raise NotImplementedError
 
     def write(self, model: Any, folder: Path) -> str:
-        """Returns the lines of Python that serve the folder."""
+        """Write the model into `folder`, and return the Python code that loads it."""
         raise NotImplementedError
 
     def carry_over(self, model: Any, folder: Path, name: str, revision: str | None) -> list[str]:
-        """Adds the other files of the source `name`. Returns sentences on what is left out."""
+        """Copy the source model's other files, and return notes on any that are left out."""
         return []
 
     def difference(self, model: Any, folder: Path, lines: str) -> float:
-        """How far what `lines` load is from the model's probabilities, on sample inputs."""
+        """Load the export with the code in `lines`, and return its largest error in probability."""
         raise NotImplementedError
 
 
 def run_lines(lines: str, folder: Path) -> dict[str, Any]:
-    """The names that an export's own instructions define. They hold no text of a user's."""
+    """Run an export's loading code, which contains no user text, and return its variables."""
     names: dict[str, Any] = {"PATH": str(folder)}
     exec(lines, names)
     return names

@@ -1,4 +1,4 @@
-"""The lines that open a picture outside cct as cct opens it."""
+"""Generating the Python code with which an export's users open images exactly as cct does."""
 
 from cct.data.modalities.image_files import PixelRange
 
@@ -6,7 +6,7 @@ IMPORTS = "import numpy as np\nfrom PIL import Image, ImageOps"
 
 
 def opening_lines(pixel_range: PixelRange) -> str:
-    """They define `as_rgb`, which does what `image_files.as_rgb` does."""
+    """Return the source of a standalone copy of `image_files.as_rgb`."""
     if pixel_range is None:
         is_deep = 'image.mode.startswith("I")'
         scaled = "np.asarray(image).clip(0, 65535) // 257"

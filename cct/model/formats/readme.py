@@ -16,13 +16,13 @@ class Provenance:
     run: Record
 
 
-def _text(value: object) -> str:
-    """A user's name, which must not be read as Markdown or HTML."""
+def _escaped(value: object) -> str:
+    """Escape user-supplied text, so that it is not read as Markdown or HTML."""
     return re.sub(r"([\\`*\[\]<>|&!#])", r"\\\1", " ".join(printable(str(value)).split()))
 
 
-def _source(name: str) -> str:
-    """Without the folders of the machine that it was made on."""
+def _without_folders(name: str) -> str:
+    """Shorten an absolute path in a model's name to its last part, to hide local folders."""
     library, colon, rest = name.partition(":")
     return f"{library}{colon}{PurePath(rest).name if PurePath(rest).is_absolute() else rest}"
 
@@ -34,16 +34,16 @@ def _cell(figure: dict[str, float] | None) -> str:
 def _figures(about: Provenance) -> list[str]:
     summary = about.summary or {"winner": None, "baselines": {}}
     models = (summary["winner"], *summary["baselines"].values())
-    own = next((m for m in models if m and m["trial_id"] == about.run.job.trial_id), None)
-    if own is None:
-        rows = [f"| {_text(name)} | {value:.4g} |" for name, value in about.run.metrics.items()]
+    tested = next((m for m in models if m and m["trial_id"] == about.run.job.trial_id), None)
+    if tested is None:
+        rows = [f"| {_escaped(name)} | {value:.4g} |" for name, value in about.run.metrics.items()]
         return ["| On validation, which the search chose on | This model |", "|---|---|", *rows]
     before = (
         summary["baselines"].get("original") or summary["baselines"].get("no_edit") or {}
     ).get("test", {})
     rows = [
-        f"| {_text(n)} | {_cell(each)} | {_cell(before.get(n))} |"
-        for n, each in own["test"].items()
+        f"| {_escaped(n)} | {_cell(each)} | {_cell(before.get(n))} |"
+        for n, each in tested["test"].items()
     ]
     return [
         "| On test, with 95% intervals | This model | Without the edit |",
@@ -53,29 +53,29 @@ def _figures(about: Provenance) -> list[str]:
 
 
 def readme(about: Provenance, lines: str, notes: list[str], earlier: str) -> str:
-    """`earlier` is the source's own README. Its metadata stays on top, and its text follows."""
+    """Return an export's README, merged with `earlier`, the source model's README."""
     metadata = re.match(r"(---\r?\n.*?\n---\r?\n)?", earlier, re.DOTALL)
     assert metadata is not None
     card = earlier[metadata.end() :].strip()
     below = f"\n---\n\nWhat follows is the source's README, from before this edit.\n\n{card}\n"
-    own = "\n".join([_about_the_edit(about, lines), *(f"{_text(note)}\n" for note in notes)])
-    return metadata[0] + own + (below if card else "")
+    edit = "\n".join([_about_the_edit(about, lines), *(f"{_escaped(note)}\n" for note in notes)])
+    return metadata[0] + edit + (below if card else "")
 
 
 def _about_the_edit(about: Provenance, lines: str) -> str:
     params, suppress = about.run.params(about.run.final_recipe), about.run.suppress
+    source = _escaped(_without_folders(about.spec["source"]["name"]))
     edit = "Nothing is suppressed."
     if suppress:
         edit = (
-            f"It suppresses {', '.join(map(_text, suppress))}, by the method "
-            f"{_text(_source(params['method']))} at {_text(params['layer'])}."
+            f"It suppresses {', '.join(map(_escaped, suppress))}, by the method "
+            f"{_escaped(_without_folders(params['method']))} at {_escaped(params['layer'])}."
         )
     return "\n".join(
         [
-            f"# {_text(about.spec['name'])}",
+            f"# {_escaped(about.spec['name'])}",
             "",
-            f"cct made this from {_text(_source(about.spec['source']['name']))}, whose licence "
-            f"still applies. {edit}",
+            f"cct made this from {source}, whose licence still applies. {edit}",
             "",
             "With this folder as `PATH`:",
             "",

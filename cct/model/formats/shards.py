@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint's files of weights, with the tensors that an edit changed."""
+"""Rewriting a Hugging Face checkpoint's weight files with the tensors that an edit changed."""
 
 import json
 from pathlib import Path
@@ -13,24 +13,25 @@ SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def shards_in(folder: Path) -> list[Path]:
-    """The files that transformers reads the weights from."""
+    """List the files that transformers reads the weights from."""
     for single in (SINGLE, "pytorch_model.bin"):
         if (folder / single).exists():
             return [folder / single]
-        if (index := folder / f"{single}.index.json").exists():
+        index = folder / f"{single}.index.json"
+        if index.exists():
             names = json.loads(index.read_bytes())["weight_map"].values()
             return [folder / name for name in sorted(set(names))]
     return []
 
 
 def _usual_name(name: str, prefix: str) -> str:
-    """Checkpoints differ in the base model's prefix, and old ones in a layer norm's names."""
+    """Normalise a tensor's name: drop the base model's prefix, and rename `gamma` and `beta`."""
     module, dot, last = name.removeprefix(f"{prefix}.").rpartition(".")
     return module + dot + {"gamma": "weight", "beta": "bias"}.get(last, last)
 
 
 def write_with_changes(source: Path, saved: Path, prefix: str, folder: Path) -> None:
-    """Writes the source's weights, with each tensor that differs in `saved` taken from there."""
+    """Write the source's weights, with each tensor that differs in `saved` taken from there."""
     edited = {
         _usual_name(name, prefix): tensor
         for shard in shards_in(saved)

@@ -1,4 +1,4 @@
-"""The files of a source's folder, which an export of its edited model carries over."""
+"""Copying a source model's other files, such as its licence, into the edited model's export."""
 
 import json
 import shutil
@@ -16,13 +16,13 @@ WEIGHTS = (
     *("rust_model*", "openvino_*", "optimizer.*", "*.onnx*", "*.gguf", "*.tflite", "*.mlmodel"),
     "*.ckpt*",
 )
-"""The usual names of a model's weights. A server that found an old copy would load that."""
+"""The usual names of weight files. These are not copied, or a server might load the old model."""
 _OTHER_RUNTIMES = ("onnx/*", "openvino/*", "coreml/*", "original/*")
 _TENSOR_ENDINGS = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".npz", ".msgpack")
 
 
 def source_folder(name: str, revision: str | None, notes: list[str]) -> Path | None:
-    """The folder of a local or hub model. `notes` gains what could not be fetched."""
+    """Return the folder of a local or hub model. A failed download adds a warning to `notes`."""
     if Path(name).is_dir():
         return Path(name)
     if (config := model_file(name, "config.json")) is None:
@@ -43,13 +43,14 @@ def source_folder(name: str, revision: str | None, notes: list[str]) -> Path | N
 
 
 def copy_all_but_weights(source: Path, folder: Path, weights_size: int) -> list[str]:
-    """Copies the source's files into `folder`, and returns the names of those left out."""
+    """Copy the source's files into `folder`, and return the names of those left out."""
 
     def holds_weights(path: Path) -> bool:
+        # A tensor file of half the model's size or more is taken for a copy of its weights.
         is_large = path.suffix in _TENSOR_ENDINGS and 2 * path.stat().st_size >= weights_size
         return path.is_file() and (is_large or any(fnmatch(path.name, each) for each in WEIGHTS))
 
-    # A sentence-transformers step keeps its own few weights in a folder.
+    # Keep the folders of sentence-transformers modules, although they may hold weights.
     listed = source / "modules.json"
     steps = {each["path"] for each in json.loads(listed.read_bytes())} if listed.exists() else ()
     left_out = []
