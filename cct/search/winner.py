@@ -44,7 +44,7 @@ class WinnerRule:
     def excesses(self, candidate: Candidate) -> dict[str, float]:
         """Return by how much each constraint is broken, which is zero or less where it holds.
 
-        A constraint must hold on validation, and on the rows that the exported model learned from.
+        A constraint must hold on validation, and for the exported model on its own rows.
         """
         own_rows = self.most_within(candidate.runs).own_rows
         excesses = {
