@@ -160,7 +160,7 @@ def _smaller_side(
     """For small pictures: their own size, but at least half of the model's."""
     if spec.image_size or spec.enlarge or not isinstance(backbone, TransformedImages):
         return None
-    if (usual := backbone.free_side) is None:
+    if (usual := backbone.resizable_side) is None:
         return None
     rows = range(0, len(train), math.ceil(len(train) / SIZED_ROWS))
     sides = [min(encoder.read(take(train, slice(row, row + 1)))[0].size) for row in rows]

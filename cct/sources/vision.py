@@ -1,4 +1,7 @@
-"""timm's and torchvision's image models, each with its own preprocessing."""
+"""Opens timm's and torchvision's image models, with their weights and preprocessing.
+
+Both the backbones here and the whole classifiers of `whole/vision.py` are loaded this way.
+"""
 
 import json
 import re
@@ -17,6 +20,8 @@ from cct.nn.tracing import is_tracing
 from cct.sources.backbone import PIXELS, Backbone, Tensors
 from cct.storage.storable import load_state
 
+_TORCHVISION_HEAD = re.compile(r"(fc|head|heads\.head|classifier(\.\d+)?)\.bias")
+
 
 def _check_is_file(path: Path) -> None:
     if not path.is_file():
@@ -31,41 +36,64 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     return weights
 
 
-def _pretrained_timm(name: str, weights: Path | None, **arguments: Any) -> Any:
+def timm_folder_config(name: str) -> dict[str, Any]:
+    """Return the `config.json` of a local timm folder, or an empty dict for a model's name."""
+    return json.loads((Path(name) / "config.json").read_bytes()) if Path(name).is_dir() else {}
+
+
+def pretrained_timm(name: str, weights: Path | None, *, with_head: bool, **arguments: Any) -> Any:
+    """Load a timm model by name or folder. `weights` replaces its published weights."""
     timm = require("timm")
-    create = partial(timm.create_model, name, pretrained=True, num_classes=0, **arguments)
+    if Path(name).is_dir():
+        name = f"local-dir:{name}"
+    elif not timm.is_model(name):
+        raise not_one_of("source", "timm model", name, timm.list_models(pretrained=True))
+    create = partial(timm.create_model, name, **arguments)
+    if not with_head:
+        create = partial(create, num_classes=0)
     if weights is None:
-        return create()
+        return create(pretrained=True)
     _check_is_file(weights)
     state = timm.models.load_state_dict(str(weights), weights_only=True)
-    # Unless `source` is cleared, a folder's own weights win.
+    # Unless `source` is cleared, timm prefers the weights in the model's folder.
+    overlay: dict[str, Any] = {"source": None}
+    if with_head:
+        head = create().pretrained_cfg["classifier"]
+        classes = len(state.get(f"{head if isinstance(head, str) else head[0]}.weight", ()))
+        # timm would discard or trim a head whose size is not the published one.
+        overlay |= {"num_classes": classes, "label_offset": None}
+        create = partial(create, num_classes=classes)
     model, again = (
-        create(pretrained_cfg_overlay={"state_dict": dict(state), "source": None}) for _ in range(2)
+        create(pretrained=True, pretrained_cfg_overlay=overlay | {"state_dict": dict(state)})
+        for _ in range(2)
     )
-    # timm renames keys, and then passes over those that it misses. They differ between two loads.
+    # timm silently leaves missing weights random, so those differ between two loads.
     for (key, one), other in zip(model.named_parameters(), again.parameters(), strict=True):
         if not torch.allclose(one, other, rtol=0, atol=0, equal_nan=True):
             raise InputError(f"source.weights: {weights} lacks {key}. Give weights of this model.")
     return model
 
 
-def check_timm_is_local(architecture: str, arguments: dict[str, Any]) -> None:
-    """A stored model must not make timm fetch or unpickle a file."""
+def untrained_timm(architecture: str, arguments: dict[str, Any]) -> Any:
+    """Rebuild a stored timm model, refusing settings that would fetch or unpickle a file."""
     if ":" in architecture or any(n.startswith(("pretrained", "checkpoint")) for n in arguments):
         raise ValueError("its timm architecture names another file")
+    return require("timm").create_model(architecture, **arguments)
 
 
 def channels_innermost(pixels: Tensor) -> Tensor:
-    """The layout in which convolutions run fastest. A graph's runtime chooses its own."""
+    """Use channels-last memory, in which convolutions run faster, except while tracing."""
     return pixels if is_tracing() else pixels.contiguous(memory_format=torch.channels_last)
 
 
 class TransformedImages(Backbone):
+    """A backbone whose `transform` turns each PIL image into the tensor that its model reads."""
+
     can_be_cut = prepares_rows_alone = True
     model: nn.Module
     transform: Callable[[Any], Tensor]
-    free_side: int | None = None
-    """The side that it reads pictures at, if the same weights work at others."""
+    resizable_side: int | None = None
+    """The model's input side in pixels, or None if its weights work at only one image size."""
 
     def network(self) -> nn.Module:
         return self.model
@@ -87,33 +115,26 @@ class TimmBackbone(TransformedImages, kind="timm"):
     ) -> None:
         super().__init__()
         self.pooling = pooling
-        check_timm_is_local(architecture, arguments)
-        model = require("timm").create_model(architecture, num_classes=0, **arguments)
+        model = untrained_timm(architecture, arguments | {"num_classes": 0})
         self.model = model.to(memory_format=torch.channels_last)
         self.preprocessing = preprocessing
-        self.free_side = None if "img_size" in arguments else preprocessing["input_size"][-1]
+        self.resizable_side = None if "img_size" in arguments else preprocessing["input_size"][-1]
         self.transform = require("timm.data").create_transform(**preprocessing)
 
     @classmethod
     def load(
         cls, name: str, weights: Path | None, image_size: int | None, pooling: str
     ) -> "TimmBackbone":
-        timm = require("timm")
-        arguments: dict[str, Any] = {}
-        if Path(name).is_dir():
-            arguments = json.loads((Path(name) / "config.json").read_bytes()).get("model_args", {})
-            arguments.pop("num_classes", None)
-            name = f"local-dir:{name}"
-        elif not timm.is_model(name):
-            raise not_one_of("source", "timm model", name, timm.list_models(pretrained=True))
-        loaded = _pretrained_timm(name, weights)
+        arguments = timm_folder_config(name).get("model_args", {})
+        arguments.pop("num_classes", None)
+        loaded = pretrained_timm(name, weights, with_head=False)
         described = loaded.pretrained_cfg
-        preprocessing = timm.data.resolve_model_data_config(loaded)
+        preprocessing = require("timm.data").resolve_model_data_config(loaded)
         if image_size is not None:
             preprocessing["input_size"] = (3, image_size, image_size)
         if described.get("fixed_input_size"):
             arguments["img_size"] = preprocessing["input_size"][-1]
-            loaded = _pretrained_timm(name, weights, img_size=arguments["img_size"])
+            loaded = pretrained_timm(name, weights, with_head=False, img_size=arguments["img_size"])
         backbone = cls(described["architecture"], arguments, preprocessing, pooling)
         backbone.model.load_state_dict(loaded.state_dict())
         return backbone
@@ -136,7 +157,7 @@ class TorchvisionBackbone(TransformedImages, kind="torchvision"):
             .to(memory_format=torch.channels_last)
         )
         if not architecture.startswith(("vit_", "maxvit")):
-            self.free_side = preprocessing["crop"]
+            self.resizable_side = preprocessing["crop"]
         interpolation = transforms.InterpolationMode(preprocessing["interpolation"])
         self.transform = transforms.Compose(
             [
@@ -149,12 +170,7 @@ class TorchvisionBackbone(TransformedImages, kind="torchvision"):
 
     @classmethod
     def load(
-        cls,
-        name: str,
-        weights: Path | None,
-        image_size: int | None,
-        pooling: str,
-        classes: int | None = None,
+        cls, name: str, weights: Path | None, image_size: int | None, pooling: str
     ) -> "TorchvisionBackbone":
         models = require("torchvision.models")
         architecture, _, tag = name.partition(".")
@@ -178,15 +194,16 @@ class TorchvisionBackbone(TransformedImages, kind="torchvision"):
             "std": preset.std,
             "interpolation": preset.interpolation.value,
         }
-        # torchvision's builders set these themselves only when they download the weights.
+        # torchvision sets these arguments itself only when it downloads the weights.
         arguments: dict[str, Any] = {}
         if architecture in ("googlenet", "inception_v3"):
             arguments = {"transform_input": True, "init_weights": False}
         elif architecture.startswith("vit_"):
             arguments = {"image_size": preset.crop_size[0]}
-        if classes is not None:
-            arguments["num_classes"] = classes
-        if architecture.startswith("densenet"):
+        heads = [key for key in sorted(state) if _TORCHVISION_HEAD.fullmatch(key)]
+        if heads and len(state[heads[-1]]) != len(chosen.meta["categories"]):
+            arguments["num_classes"] = len(state[heads[-1]])
+        if architecture.startswith("densenet"):  # Its published weights have outdated names.
             state = {
                 re.sub(r"(norm|relu|conv)\.([12])\.", r"\1\2.", key): value
                 for key, value in state.items()

@@ -16,7 +16,8 @@ from samples import QUICK_FLOW, Bench, write_pictures
 import cct
 from cct.planning.problem import plan_problem
 from cct.sources.hugging_face import ImageBackbone, TextBackbone
-from cct.sources.vision import TimmBackbone
+from cct.sources.vision import TimmBackbone, TorchvisionBackbone
+from cct.sources.whole.vision import TimmNetwork, TorchvisionNetwork
 from cct.spec.loader import load_spec
 from cct.storage.storable import pack, unpack
 
@@ -295,9 +296,21 @@ def test_timm_takes_a_training_checkpoint_and_refuses_another_models(tmp_path):
     torch.save({"epoch": 3, "state_dict": wrapped}, tmp_path / "last.pt")
     loaded = TimmBackbone.load(SMALL_TIMM, tmp_path / "last.pt", None, "mean")
     assert torch.equal(loaded.model.conv1[0].weight, state["conv1.0.weight"])
+    whole = TimmNetwork.load(SMALL_TIMM, tmp_path / "last.pt")
+    assert torch.equal(whole.model.fc.weight, state["fc.weight"])
     torch.save(torch.nn.Linear(2, 2).state_dict(), tmp_path / "other.pt")
     with pytest.raises(cct.InputError, match=r"lacks .*conv1"):
         TimmBackbone.load(SMALL_TIMM, tmp_path / "other.pt", None, "mean")
+
+
+def test_torchvision_takes_weights_that_were_fine_tuned_on_other_classes(photo, tmp_path):
+    from torchvision.models import squeezenet1_1
+
+    save_file(squeezenet1_1(num_classes=3).state_dict(), weights := tmp_path / "w.safetensors")
+    logits = output_of(TorchvisionBackbone.load("squeezenet1_1", weights, 32, "mean"), [photo])
+    whole = TorchvisionNetwork.load("squeezenet1_1", weights, 32).freeze()
+    assert whole.classes == ["0", "1", "2"]
+    torch.testing.assert_close(whole.answer([photo]), logits)
 
 
 @pytest.mark.parametrize("model_args", [{}, {"num_classes": 5}])

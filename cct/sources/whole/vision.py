@@ -1,7 +1,6 @@
-"""timm's and torchvision's classifiers."""
+"""timm's and torchvision's image classifiers, kept whole with their classification heads."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cct.core.errors import InputError, not_one_of
+from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.data.tables.dialect import fold
 from cct.sources.backbone import PIXELS, Tensors
 from cct.sources.vision import (
     TorchvisionBackbone,
     channels_innermost,
-    check_timm_is_local,
-    read_weights,
+    pretrained_timm,
+    timm_folder_config,
+    untrained_timm,
 )
 from cct.sources.whole.network import Network
-
-_TORCHVISION_HEAD = re.compile(r"(fc|head|heads\.head|classifier(\.\d+)?)\.bias")
 
 
 class ImageClassifier(Network):
@@ -42,30 +40,20 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
         super().__init__()
         timm, self.config = require("timm"), config
         arguments = config.get("model_args", {}) | {"num_classes": config["num_classes"]}
-        check_timm_is_local(config["architecture"], arguments)
-        self.model = timm.create_model(config["architecture"], **arguments)
+        self.model = untrained_timm(config["architecture"], arguments)
         self.preprocessing = timm.data.resolve_data_config(pretrained_cfg=config["pretrained_cfg"])
         self.transform = timm.data.create_transform(**self.preprocessing)
         self._synsets: list[str] = []
         self.classes = config.get("label_names") or list(map(str, range(config["num_classes"])))
-        if "label_names" not in config and (subset := timm.data.infer_imagenet_subset(config)):
+        subset = None if "label_names" in config else timm.data.infer_imagenet_subset(config)
+        if subset:
             imagenet = timm.data.ImageNetInfo(subset)
             self._synsets, self.classes = imagenet.label_names(), imagenet.label_descriptions()
 
     @classmethod
     def load(cls, name: str, weights: Path | None) -> "TimmNetwork":
-        timm, own = require("timm"), dict[str, Any]()
-        if Path(name).is_dir():
-            own, name = json.loads((Path(name) / "config.json").read_bytes()), f"local-dir:{name}"
-        elif not timm.is_model(name):
-            raise not_one_of("source", "timm model", name, timm.list_models(pretrained=True))
-        model = timm.create_model(name, pretrained=weights is None)
-        if weights is not None:
-            state = read_weights(weights)
-            head = model.pretrained_cfg["classifier"]
-            head = head if isinstance(head, str) else head[0]
-            model.reset_classifier(len(state.get(f"{head}.weight", ())))
-            model.load_state_dict(state)
+        model = pretrained_timm(name, weights, with_head=True)
+        saved = timm_folder_config(name)
         if not model.num_classes:
             raise InputError(
                 f"source: {name} has no classifier, so it has no head to keep. Choose one with "
@@ -73,17 +61,16 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
             )
         remote = ("url", "file", "hf_hub_id", "hf_hub_filename", "source", "state_dict")
         described = {k: v for k, v in model.pretrained_cfg.items() if k not in remote}
-        config = {key: own[key] for key in ("model_args", "label_names") if key in own} | {
+        config = {key: saved[key] for key in ("model_args", "label_names") if key in saved} | {
             "architecture": described.pop("architecture"),
             "num_classes": model.num_classes,
             "pretrained_cfg": described | {"num_classes": model.num_classes},
         }
-        if described.get("fixed_input_size") and "img_size" not in own.get("model_args", {}):
+        if described.get("fixed_input_size") and "img_size" not in saved.get("model_args", {}):
             # timm builds such a model at the size that the folder's `input_size` gives.
             side = list(described["input_size"][-2:])
-            if side != list(
-                timm.get_pretrained_cfg_value(config["architecture"], "input_size")[-2:]
-            ):
+            usual = require("timm").get_pretrained_cfg_value(config["architecture"], "input_size")
+            if side != list(usual[-2:]):
                 config["model_args"] = config.get("model_args", {}) | {"img_size": side}
         if names := described.get("label_names"):
             config.setdefault("label_names", names)
@@ -109,15 +96,15 @@ class TorchvisionNetwork(ImageClassifier, kind="torchvision_network"):
 
     @classmethod
     def load(cls, name: str, weights: Path | None, image_size: int | None) -> "TorchvisionNetwork":
-        described, count = require("torchvision.models").get_model_weights, None
-        if weights is not None:
-            state = read_weights(weights)
-            heads = [n for n in sorted(state) if _TORCHVISION_HEAD.fullmatch(n)]
-            count = len(state[heads[-1]]) if heads else None
-        loaded = TorchvisionBackbone.load(name, weights, image_size, "mean", count)
-        classes = described(name.partition(".")[0]).DEFAULT.meta["categories"]
-        if count not in (None, len(classes)):
-            classes = list(map(str, range(count or 0)))
-        network = cls(loaded.describe()["arguments"], list(classes))
+        loaded = TorchvisionBackbone.load(name, weights, image_size, "mean")
+        backbone = loaded.describe()["arguments"]
+        published = require("torchvision.models").get_model_weights(backbone["architecture"])
+        classes = list(published.DEFAULT.meta["categories"])
+        if "num_classes" in backbone["arguments"]:
+            classes = list(map(str, range(backbone["arguments"]["num_classes"])))
+        elif weights is not None:
+            # Stored sweeps identify a model with local weights by a hash that includes this.
+            backbone["arguments"] = backbone["arguments"] | {"num_classes": len(classes)}
+        network = cls(backbone, classes)
         network.take_state(loaded.model.state_dict(prefix="model."))
         return network
