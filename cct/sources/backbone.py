@@ -84,7 +84,9 @@ class Backbone(Storable):
     can_be_cut: ClassVar[bool] = False
     """Whether an export may leave out the weights that come after its layers."""
     prepares_rows_alone: ClassVar[bool] = False
-    """Whether threads may each `preprocess` a row, for the results to be joined."""
+    """Whether rows can be preprocessed one at a time in threads, and concatenated afterwards."""
+    pads_rows: ClassVar[bool] = False
+    """Whether rows are padded to the longest in their batch, which changes some models' outputs."""
 
     def network(self) -> nn.Module:
         raise NotImplementedError

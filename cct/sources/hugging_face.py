@@ -131,7 +131,7 @@ def _are_alike(expected: Tensor, found: Tensor) -> bool:
 
 
 class TextBackbone(Backbone, kind="hf_text"):
-    can_be_cut = True
+    can_be_cut = pads_rows = True
 
     def __init__(
         self,

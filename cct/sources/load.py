@@ -211,7 +211,8 @@ def open_source(
                 f"{limits.FEATURE_WIDTH:,}. Set `source.pooling: mean`, or choose another layer."
             )
     if backbone is not None:
-        if given.batch_size is None and layer_that_mixes_rows(source, train, layers):
+        may_run_alone = backbone.pads_rows and given.batch_size is None
+        if may_run_alone and layer_that_mixes_rows(source, train, layers):
             # Padding changes what some models give, so their rows are run one at a time.
             source, spec.batch_size = Source(encoder, backbone, 1, spec.bfloat16).freeze(), 1
         check_rows_are_independent(source, train, layers)
