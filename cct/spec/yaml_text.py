@@ -1,7 +1,8 @@
-"""YAML as specs use it: `1e-3` is a number, `no` is a word, and a key may not repeat."""
+"""Reads and writes specs as YAML, where `1e-3` is a number, `no` is text and keys are unique."""
 
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -35,7 +36,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Dumper(yaml.SafeDumper):
-    """Quotes what either YAML 1.1 or `_Loader` would take for something other than text."""
+    """A YAML writer that quotes any string which could be read back as a number or a boolean."""
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -48,26 +49,6 @@ for _tag, _pattern in _SCALARS.items():
         )
 
 
-def _check_text_size(text: str | bytes, where: str) -> None:
-    """Counts values as if aliases were written out, without writing them out."""
-    total = 0
-    open_collections: list[tuple[str | None, int]] = []
-    size_of_anchor: dict[str | None, int] = {}
-    for event in yaml.parse(text, Loader=_Loader):
-        if isinstance(event, yaml.AliasEvent):
-            # An alias inside its own anchor has no size yet, and would never end.
-            endless = any(anchor == event.anchor for anchor, _ in open_collections)
-            total += limits.SPEC_VALUES if endless else size_of_anchor.get(event.anchor, 1)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append((event.anchor, total))
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_collections.pop()
-            size_of_anchor[anchor] = total - start
-        total += 1
-        if len(open_collections) > limits.SPEC_DEPTH or total > limits.SPEC_VALUES:
-            raise _too_large(where)
-
-
 def _too_large(where: str) -> InputError:
     return InputError(
         f"{where} is past the limit of {limits.SPEC_DEPTH} levels of nesting or "
@@ -75,25 +56,36 @@ def _too_large(where: str) -> InputError:
     )
 
 
-def check_size(spec: dict[str, Any], where: str) -> None:
-    """The same limits, for a spec that is given as a mapping."""
+def _children(value: Any) -> Collection[Any]:
+    if isinstance(value, yaml.MappingNode):
+        return [node for pair in value.value for node in pair]
+    if isinstance(value, yaml.SequenceNode):
+        return value.value
+    if isinstance(value, Mapping):
+        return value.values()
+    return value if isinstance(value, list | tuple) else ()
+
+
+def check_size(spec: Mapping[str, Any] | yaml.Node | None, where: str) -> None:
+    """Refuse a spec that is too deep or too large, counting an alias each time that it is used."""
     waiting: list[tuple[Any, int]] = [(spec, 1)]
     total = 0
     while waiting:
         value, depth = waiting.pop()
-        if isinstance(value, Mapping | list | tuple):
-            total += len(value)
-            if depth > limits.SPEC_DEPTH or total > limits.SPEC_VALUES:
-                raise _too_large(where)
-            waiting += [
-                (v, depth + 1) for v in (value.values() if isinstance(value, Mapping) else value)
-            ]
+        children = _children(value)
+        total += len(children)
+        if (children and depth > limits.SPEC_DEPTH) or total > limits.SPEC_VALUES:
+            raise _too_large(where)
+        waiting += [(child, depth + 1) for child in children]
 
 
 def parse_yaml(text: str | bytes, where: str) -> Any:
     try:
-        _check_text_size(text, where)
+        # The size is checked before loading, which expands merge keys and could exhaust memory.
+        check_size(yaml.compose(text, Loader=_Loader), where)
         return yaml.load(text, Loader=_Loader)
+    except RecursionError:
+        raise _too_large(where) from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{where}{line}: {error.problem}. Correct the YAML there.") from None
@@ -107,10 +99,10 @@ def to_yaml(value: Any, *, inline: bool = False) -> str:
         [value] if inline else value,
         Dumper=_Dumper,
         default_flow_style=inline or None,
-        width=1 << 30 if inline else 100,
+        width=sys.maxsize if inline else 100,
         sort_keys=False,
     )
     text = str(dump(allow_unicode=True))
-    if printable(text) != text:  # PyYAML lets the marks that reverse text through.
+    if printable(text) != text:  # PyYAML does not escape Unicode's right-to-left controls.
         text = str(dump(allow_unicode=False))
     return text.strip()[1:-1] if inline else text

@@ -65,7 +65,6 @@ def test_reading_ahead_gives_each_row_its_own_features_and_passes_errors_on(fold
 
 def test_another_sweep_extracts_only_the_rows_that_none_has_seen(folder, monkeypatch):
     monkeypatch.setenv("CCT_CACHE", str(folder / "cache"))
-    monkeypatch.setattr("cct.sources.feature_cache.LEAST_SECONDS", 0)
     extracted, extract = [], Source.extract
     monkeypatch.setattr(
         Source, "extract", lambda s, rows, *rest: extracted.extend(rows) or extract(s, rows, *rest)
@@ -91,7 +90,6 @@ def test_another_sweep_extracts_only_the_rows_that_none_has_seen(folder, monkeyp
 def test_nothing_is_kept_outside_the_store_unless_a_cache_is_named(folder, monkeypatch):
     for name in ("HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(folder / "home"))
-    monkeypatch.setattr("cct.sources.feature_cache.LEAST_SECONDS", 0)
     Bench(folder, SPEC, "alone")
     assert list(folder.glob("home/**/*.safetensors")) == []
     assert list(folder.glob("alone/features/*.safetensors"))
