@@ -1,1 +1,1 @@
-"""Errors, labels, limits and the console: what every other part uses."""
+"""Holds the errors, labels, limits and console output that the rest of the package uses."""

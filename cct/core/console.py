@@ -1,4 +1,4 @@
-"""Messages and progress bars, on standard error. Standard output is for results."""
+"""Prints messages and progress bars to standard error, leaving standard output for results."""
 
 import re
 import warnings
@@ -26,12 +26,12 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 
 def printable(text: str) -> str:
-    """`text` with terminal control characters escaped."""
+    """Escape terminal control characters in `text`."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def duration(seconds: float) -> str:
-    """Rounded, as suits an estimate."""
+    """Format a time estimate coarsely, moving to the next unit at 100 seconds or 100 minutes."""
     if seconds < 100:
         return f"{max(5, 5 * round(seconds / 5))} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
@@ -61,7 +61,7 @@ def warn(text: str) -> None:
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """Yields a list that gains the text of each warning."""
+    """Yield a list that collects the text of every warning printed inside the block."""
     collected: list[str] = []
     token = _collected.set(collected)
     try:
@@ -96,7 +96,7 @@ def new_progress(*more: ProgressColumn) -> Progress:
 
 @contextmanager
 def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that advances the bar."""
+    """Show a progress bar, and yield a function that advances it by a number of steps."""
     if console.quiet:
         yield lambda _: None
     elif console.is_jupyter:

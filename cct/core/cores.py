@@ -1,8 +1,8 @@
-"""How many cores this process may use."""
+"""Counts the CPU cores that this process may use."""
 
 from joblib import cpu_count
 
 
 def usable_cores() -> int:
-    """Within its CPU affinity, as Slurm sets it, and its container's quota."""
+    """Count the cores that the process's CPU affinity and its container's quota allow."""
     return int(cpu_count())

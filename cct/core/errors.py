@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 MOST_LISTED = 30
+"""How many names an error message lists. More would push the cause off the screen."""
+MOST_QUOTED = 300
+"""How many characters of another library's error are quoted. Some list every weight of a model."""
 
 
 class InputError(ValueError):
@@ -45,8 +48,9 @@ def not_finite() -> InputError:
 
 
 def first_line(error: BaseException) -> str:
-    """The type and first line of an exception, to quote in a message."""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    """Return an exception's type and the first line of its text, to quote in a message."""
+    line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {line[:MOST_QUOTED]}"
 
 
 def check_format(found: object, newest: int, where: object) -> None:

@@ -1,4 +1,4 @@
-"""Importing a library that only some sources or data need."""
+"""Imports optional dependencies, and says how to install one that is missing."""
 
 import importlib
 import shlex
@@ -25,7 +25,7 @@ _EXTRA_OF = {
 
 
 def _install_command(extra: str) -> str:
-    """The pip command for an extra. torch is pinned, or torchvision would upgrade it."""
+    """Return the pip command for an extra, pinning torch so that torchvision cannot upgrade it."""
     torch = f"torch=={version('torch').partition('+')[0]}"
     return shlex.join([sys.executable, "-m", "pip", "install", *EXTRAS[extra], torch])
 

@@ -1,12 +1,14 @@
-"""Tuning Python's garbage collector, in processes that cct owns.
+"""Tunes Python's garbage collector, in processes that cct owns.
 
 Importing torch, Ray and pandas makes a million objects that live to the end. Walking them again
-and again costs over a second at the start, and as much at the exit.
+and again, at the start and at the exit, takes about 2 of the 7.5 CPU seconds that the imports cost.
 """
 
 import gc
 
-WHILE_IMPORTING, USUAL = 100_000, gc.get_threshold()
+WHILE_IMPORTING = 100_000
+"""The allocations between collections during imports. It is far above Python's default."""
+USUAL = gc.get_threshold()
 
 
 def collect_rarely() -> None:

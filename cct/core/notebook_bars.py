@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 SECONDS_BETWEEN_UPDATES = 0.5
+"""The shortest time between redraws. Jupyter drops output from a kernel that sends too much."""
 
 
 class NotebookBars:
@@ -17,7 +18,7 @@ class NotebookBars:
     def show(
         self, counts: Mapping[str, tuple[int, int]], note: str = "", *, at_once: bool = False
     ) -> None:
-        """`counts` has what is done, and the total, by name."""
+        """Draw the progress bars. `counts` maps each bar's name to its finished and total steps."""
         if not at_once and time.monotonic() - self._shown < SECONDS_BETWEEN_UPDATES:
             return
         lines = [

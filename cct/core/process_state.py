@@ -1,4 +1,4 @@
-"""Signal handlers and global state, which are restored for the caller afterwards."""
+"""Context managers that restore the caller's signal handlers and global state after a sweep."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Writing CSV files that a spreadsheet will not run."""
+"""Writes CSV files whose cells a spreadsheet will not run as formulas."""
 
 import re
 
@@ -13,7 +13,7 @@ def is_formula(cell: object) -> bool:
 
 
 def csv_bytes(frame: pd.DataFrame, *, with_header: bool = True) -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """Write a table as CSV, with an apostrophe before any text that looks like a formula."""
 
     def as_text(cell: object) -> object:
         return f"'{cell}" if is_formula(cell) else cell

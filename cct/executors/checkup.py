@@ -1,4 +1,4 @@
-"""What `cct doctor` checks in one process: its libraries, a device, and a store."""
+"""The checks of a device and of the result cache that `cct doctor` runs in one process."""
 
 import time
 from collections.abc import Iterator
@@ -17,10 +17,17 @@ from cct.nn.devices import full_precision
 from cct.storage.store import Artifact, Key, Store
 
 ROWS, WIDTH = 1000, 12
+"""The size of the synthetic test data: enough to estimate two means, and quick to fit."""
 SMALL = {"iin": {"steps": 100}, "cells": {"steps": 100}}
-MOST_GAP_LEFT, GAP_TOLERANCE = 0.35, 0.1
-"""As shares of the distance between the concept's two means before the edit."""
+"""Options that shorten the trained methods, since the check needs only a rough fit."""
+PLANTED_GAP = 5
+"""The distance between the two groups in standard deviations, so that they hardly overlap."""
+MOST_GAP_LEFT = 0.35
+"""The share of the gap between group means that an edit may leave. Short fits leave some."""
+GAP_TOLERANCE = 0.1
+"""How far that share may differ between a GPU and the CPU, whose training rounds differently."""
 ROW_TOLERANCE, MOST_ROWS_THAT_DIFFER = 1e-3, 0.02
+"""One edit must agree across devices, except on the few rows that rounding moves to a new group."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,12 @@ def _checked_fit(name: str, device: torch.device) -> tuple[bool, str]:
     generator = torch.Generator().manual_seed(0)
     concept, target = torch.randint(2, (2, ROWS), generator=generator)
     rows = torch.randn(ROWS, WIDTH, generator=generator)
-    rows[:, :2] += 5 * torch.stack([concept, target], 1)
+    rows[:, :2] += PLANTED_GAP * torch.stack([concept, target], 1)
     method, on_cpu = Method(name, None, SMALL.get(name, {})), torch.device("cpu")
     values = {"zb": 1} if method.kind.sized else {}
 
     def edited(where: torch.device) -> tuple[Tensor, Tensor]:
-        """By an edit that is fitted there: the rows as edited there, and on the CPU."""
+        """Fit an edit on this device, and apply it to the rows both there and on the CPU."""
         edit = method.fit(
             values,
             rows.to(where),
@@ -70,7 +77,7 @@ def _checked_fit(name: str, device: torch.device) -> tuple[bool, str]:
 
 
 def check_device(device: torch.device, title: str) -> Iterator[Finding]:
-    """A small fit of each default method. On a card it is compared with the CPU's."""
+    """Fit each default method on synthetic data. A GPU's result is compared with the CPU's."""
     for name in DEFAULT_METHODS:
         try:
             with threads(1), full_precision(device):
@@ -81,7 +88,7 @@ def check_device(device: torch.device, title: str) -> Iterator[Finding]:
 
 
 def check_store(store: Store, key: Key, title: str) -> Finding:
-    """It locks, writes and maps an entry. A node also sends it to the driver."""
+    """Check that an entry can be locked, written to the result cache and read back."""
     content, started = torch.arange(2**20), time.monotonic()
     try:
         found = store.get_or_compute(key, lambda: Artifact({"content": content}))

@@ -1,4 +1,4 @@
-"""A sweep's folder, local or remote, held by one driver at a time."""
+"""Reads, writes and locks a sweep's output folder, which may be local or on an object store."""
 
 import hashlib
 import json
@@ -34,11 +34,12 @@ _EVENT_KEYS = {"spec", "cells", "discovered", "outputs", "job"}
 
 
 def default_store(location: str) -> Path | None:
-    """Stages are mapped into memory, so a remote sweep can keep them only in a local cache."""
+    """Return where a sweep caches its results. They are memory-mapped, so the folder is local."""
     if not is_uri(location):
         return Path(location).expanduser().absolute() / STORE
     name = hashlib.sha256(shown(location).rstrip("/").encode()).hexdigest()[:16]
-    return cache / name if (cache := cache_folder()) else None
+    cache = cache_folder()
+    return cache / name if cache else None
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,18 @@ class Folder:
 
     @classmethod
     def at(cls, location: str) -> "Folder":
-        """An unlocked folder, on which only `files` and `read` may be used."""
+        """Open a folder without locking it, for listing and reading only."""
         if is_uri(location):
             return cls(Path(), shown(location), Remote(location))
         return cls(Path(location).expanduser().absolute(), location)
 
     @property
     def identity(self) -> str:
-        """A name that is the same for every run of one sweep."""
+        """Return the folder's absolute path or URI, which stays the same when a sweep resumes."""
         return str(self.path) if self.remote is None else self.remote.shown
 
     def files(self, under: str) -> list[str]:
-        """`under` itself if it is a file, or all files below it."""
+        """List the relative paths of all files below `under`, or `under` itself if it is a file."""
         if self.remote is not None:
             with self.remote.reaching():
                 return self.remote.files(under)
@@ -83,14 +84,13 @@ class Folder:
             self.remote.write(name, content)
 
     def remove(self, name: str) -> None:
-        """One file."""
         (self.path / name).unlink(missing_ok=True)
         if self.remote is not None:
             self.remote.delete(name)
 
 
 def _has_any_key(content: bytes | None, keys: set[str]) -> bool:
-    """Whether this is versioned JSON with one of `keys`."""
+    """Tell whether the content is a JSON object with a format version and one of `keys`."""
     with suppress(ValueError, TypeError, AttributeError):
         stored = json.loads(content or b"")
         return isinstance(stored.get("format"), int) and not keys.isdisjoint(stored)
@@ -98,13 +98,13 @@ def _has_any_key(content: bytes | None, keys: set[str]) -> bool:
 
 
 def check_is_ours(folder: Folder) -> None:
-    """Refuses a folder that uses the names of a sweep's files, unless cct made it."""
+    """Refuse an output folder in which a sweep would overwrite files that cct did not write."""
     journal = [name for name in folder.files(JOURNAL) if not is_scratch(Path(name).name)]
     events = [name for name in journal if _EVENT_NAME.fullmatch(name)]
     if any(_has_any_key(folder.read(name), _EVENT_KEYS) for name in events):
         return
     foreign = [name for name in journal if name not in (LOCK_FILE, LEASE_FILE)]
-    # A matrix's own journal has a single event, which may have been lost.
+    # A matrix of sweeps has only one journal file. If that is lost, its summary identifies it.
     if set(foreign) <= set(events) and _has_any_key(folder.read(SUMMARY), {"sweeps"}):
         return
     names = (SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES, REPORT, DISCOVERED)
@@ -117,7 +117,9 @@ def check_is_ours(folder: Folder) -> None:
 
 @contextmanager
 def hold_folder(location: str) -> Iterator[Folder]:
-    check_is_ours(folder := Folder.at(location))
+    """Lock a sweep's output folder, so that only this process writes to it."""
+    folder = Folder.at(location)
+    check_is_ours(folder)
     busy = InputError(
         f"A sweep is running in {shown(location)}. Wait for it, stop it, or choose another folder."
     )
@@ -139,8 +141,12 @@ def hold_folder(location: str) -> Iterator[Folder]:
         # A killed driver may have left files half written.
         for place in (".", JOURNAL, MODEL, FIGURES, DISCOVERED, f"{TENSORBOARD}/**"):
             for leftover in list(folder.path.glob(f"{place}/.*.partial")):
-                if is_scratch(leftover.name):
-                    shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+                if not is_scratch(leftover.name):
+                    continue
+                if leftover.is_dir():
+                    shutil.rmtree(leftover)
+                else:
+                    leftover.unlink()
         yield folder
     finally:
         lock.release()

@@ -1,4 +1,4 @@
-"""The files in `model/`, `figures/` and `discovered/`, where users also put files of their own.
+"""Tracks the files in `model/`, `figures/` and `discovered/`, where users may add their own.
 
 The journal lists each file that cct wrote there, with its hash. No other is removed or replaced.
 """
@@ -29,12 +29,13 @@ class Outputs:
             self._journal.write_outputs(self._hashes)
 
     def _unlisted(self) -> dict[str, str]:
-        """For a first-release folder, which has no list: the files with the names that cct uses."""
+        """Recognise cct's files by name in a folder from the first release, which kept no list."""
         manifest = self._journal.manifest() or {}
         concepts = manifest.get("codebook", {}).get("concepts", {})
         labelled = manifest.get("spec", {}).get("concepts", {})
         names = first_release_outputs(concepts, len(concepts.keys() - labelled.keys()))
-        return {name: found for name in names if (found := _hash(self._folder.read(name)))}
+        hashes = {name: _hash(self._folder.read(name)) for name in names}
+        return {name: found for name, found in hashes.items() if found}
 
     def _listed(self, under: str) -> list[str]:
         return [name for name in self._hashes if name.startswith(f"{under}/")]
@@ -43,7 +44,7 @@ class Outputs:
         return name in self._hashes and _hash(self._folder.read(name)) == self._hashes[name]
 
     def are_whole(self, under: str, at_least: int = 0) -> bool:
-        """Whether all that was written into this subfolder is there, unchanged."""
+        """Tell whether every file that cct wrote in this subfolder is still there, unchanged."""
         listed = self._listed(under)
         return len(listed) >= at_least and all(map(self._is_unchanged, listed))
 
@@ -53,7 +54,7 @@ class Outputs:
             if _hash(present) != self._hashes.get(name):
                 self._set_aside(name, present)
             self._folder.remove(name)
-        # Listed first, so that a crash leaves no file of ours unlisted.
+        # Record the file before writing it, so that after a crash it is not taken for a user's.
         self._hashes[name] = str(_hash(content))
         self._journal.write_outputs(self._hashes)
         if present != content:

@@ -1,1 +1,1 @@
-"""Frozen models with named layers, and what turns raw input into tensors for them."""
+"""Loads the models that a sweep starts from, with their tokenizers or image preprocessing."""

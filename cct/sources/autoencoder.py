@@ -1,4 +1,4 @@
-"""The digits example's source: a small convolutional autoencoder, trained without any label."""
+"""A small convolutional autoencoder that stands in for a pretrained model in the digits example."""
 
 import math
 from collections import OrderedDict
@@ -14,10 +14,14 @@ LAYER_SHAPES = {"conv1": (16, 8, 8), "conv2": (32, 4, 4), "conv3": (32, 2, 2), "
 EPOCHS = 12
 BATCH_SIZE = 64
 LEARNING_RATE = 6e-3
+"""Training settings that favour a quick start over sharp reconstructions.
+
+They are not part of the trained model's cache key, so a change must raise that key's version.
+"""
 
 
 class Autoencoder(Backbone, Decoding, kind="digits_autoencoder"):
-    """For images of shape (3, 8, 8)."""
+    """A convolutional autoencoder for images of shape (3, 8, 8)."""
 
     def __init__(self, pooling: str) -> None:
         super().__init__()

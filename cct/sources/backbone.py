@@ -15,25 +15,29 @@ from cct.storage.storable import Storable
 OUTPUT_LAYER = "output"
 JOIN = "+"
 GRID_SIDE = 2
+"""`pooling: grid` averages over 2 x 2 cells. A finer grid would multiply the features' width."""
 
-ENCODED, SQUARES, PIXELS, TOKEN_MASK = "encoded", "squares", "pixel_values", "attention_mask"
-"""Tensors: the layer `input`; pictures as square bytes; normalised pictures; the real tokens."""
+# These are the names of the input tensors that preprocessing can produce.
+ENCODED = "encoded"  # The rows as plain numbers, which a spec calls the layer `input`.
+SQUARES = "squares"  # Images resized to squares, as bytes.
+PIXELS = "pixel_values"  # Images resized and normalised as the model's library does it.
+TOKEN_MASK = "attention_mask"  # The mask is 1 for a real token and 0 for padding.
 
 Tensors = dict[str, Tensor]
-Seen = Callable[[str, Tensor, Tensor | None], None]
-"""Takes a layer's name, its output, and which tokens are real."""
+LayerCallback = Callable[[str, Tensor, Tensor | None], None]
+"""A function that is called with a layer's name, its output and the attention mask."""
 
 
 class Prepared(dict[str, Tensor]):
-    """A batch that `preprocess` has seen already. It also holds `ENCODED`."""
+    """A batch that is already preprocessed into tensors, so that preprocessing is skipped."""
 
 
 class _AllCaptured(Exception):  # noqa: N818 - a signal, not an error
-    """Ends the forward pass: later layers are never run."""
+    """Raised by a hook to stop the forward pass once all requested layers have been read."""
 
 
 def parts_of(layer: str, known: Container[str]) -> list[str]:
-    """The layers that a name such as `layer3+layer4` puts side by side."""
+    """Split a name such as `layer3+layer4` into the layers whose features are concatenated."""
     return [layer] if layer in known else layer.split(JOIN)
 
 
@@ -41,7 +45,7 @@ def first_tensor(output: Any) -> Tensor | None:
     if isinstance(output, Mapping):
         output = list(output.values())
     if isinstance(output, list | tuple):
-        return next((found for item in output if (found := first_tensor(item)) is not None), None)
+        return next((found for found in map(first_tensor, output) if found is not None), None)
     return output if isinstance(output, Tensor) and output.is_floating_point() else None
 
 
@@ -51,7 +55,7 @@ def channels_first(maps: Tensor) -> Tensor:
 
 
 def pool(output: Tensor, pooling: str, token_mask: Tensor | None) -> Tensor:
-    """(rows, width) from vectors, from token sequences or from convolutional maps."""
+    """Pool vectors, token sequences or convolutional maps into a (rows, width) matrix."""
     if output.ndim <= 2 or pooling == "flatten":
         return output.reshape(output.shape[0], -1).clone()
     if output.ndim == 3 and pooling == "cls":
@@ -75,14 +79,16 @@ class Decoding:
     pooling: str
 
     def decode(self, layer: str, features: Tensor) -> Tensor:
-        """The pictures, from 0 to 1, that a layer's flattened features stand for."""
+        """Reconstruct images, with values from 0 to 1, from a layer's flattened features."""
         raise NotImplementedError
 
 
 class Backbone(Storable):
+    """A feature extractor. Subclasses give its network and preprocessing, and hooks read layers."""
+
     pooling: str
     can_be_cut: ClassVar[bool] = False
-    """Whether an export may leave out the weights that come after its layers."""
+    """Whether an exported model may omit the weights after the last layer that it reads."""
     prepares_rows_alone: ClassVar[bool] = False
     """Whether rows can be preprocessed one at a time in threads, and concatenated afterwards."""
     pads_rows: ClassVar[bool] = False
@@ -92,33 +98,37 @@ class Backbone(Storable):
         raise NotImplementedError
 
     def preprocess(self, items: Any, encoded: Tensor) -> Tensors:
-        """The network's inputs, by name."""
+        """Turn a batch of raw items into the network's input tensors, by name."""
         return {ENCODED: encoded}
 
     def call(self, tensors: Tensors) -> Any:
         raise NotImplementedError
 
     def run(self, items: Any, encoded: Tensor) -> tuple[Callable[[], Any], Tensor | None]:
-        """Returns the call to the network, and which tokens are real."""
+        """Preprocess a batch. Return a function that runs the network, and the attention mask."""
         tensors = items if isinstance(items, Prepared) else self.preprocess(items, encoded)
         return partial(self.call, tensors), None
 
-    def arranged(self, output: Tensor, token_mask: Tensor | None) -> Tensor:
-        """A layer's output with the rows first, and with only the tokens that the mask covers."""
+    def batch_first(self, output: Tensor, token_mask: Tensor | None) -> Tensor:
+        """Put the batch axis of a layer's output first, and drop padding that the model added."""
         return output
 
     def named_layers(self) -> dict[str, nn.Module]:
         layers = dict(self.network().named_modules())
         return {OUTPUT_LAYER: layers.pop(""), **layers}
 
-    def _hooked(
-        self, call: Callable[[], Any], names: Sequence[str], seen: Callable[[str, Tensor], None]
+    def _run_with_hooks(
+        self,
+        call: Callable[[], Any],
+        names: Sequence[str],
+        on_output: Callable[[str, Tensor], None],
     ) -> None:
-        """Run the network, and show `seen` each output of these layers."""
+        """Run the network, and pass the output of each named layer to the callback."""
 
         def hook(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-            if (tensor := first_tensor(output)) is not None and tensor.ndim:
-                seen(name, tensor)
+            tensor = first_tensor(output)
+            if tensor is not None and tensor.ndim:
+                on_output(name, tensor)
 
         layers = self.named_layers()
         with ExitStack() as hooks, suppress(_AllCaptured):
@@ -126,55 +136,57 @@ class Backbone(Storable):
                 hooks.enter_context(layers[name].register_forward_hook(partial(hook, name)))
             call()
 
-    def _watch(self, items: Any, encoded: Tensor, names: Sequence[str], seen: Seen) -> None:
-        """As `_hooked`, for a raw batch, and only the outputs that have one entry a row."""
+    def _run_batch(
+        self, items: Any, encoded: Tensor, names: Sequence[str], on_output: LayerCallback
+    ) -> None:
+        """Run a raw batch, and pass on those layer outputs that have one entry for each row."""
         call, token_mask = self.run(items, encoded)
         rows = len(encoded)
 
         def by_row(name: str, output: Tensor) -> None:
-            output = self.arranged(output, token_mask)
+            output = self.batch_first(output, token_mask)
             if len(output) == len(encoded if token_mask is None else token_mask):
-                seen(name, output[:rows], None if token_mask is None else token_mask[:rows])
+                on_output(name, output[:rows], None if token_mask is None else token_mask[:rows])
 
-        self._hooked(call, names, by_row)
+        self._run_with_hooks(call, names, by_row)
 
-    def _pooling_into(self, pooled: Tensors, count: int) -> Seen:
-        def seen(name: str, output: Tensor, token_mask: Tensor | None) -> None:
+    def _pooling_into(self, pooled: Tensors, count: int) -> LayerCallback:
+        def on_output(name: str, output: Tensor, token_mask: Tensor | None) -> None:
             if name not in pooled:
                 pooled[name] = pool(output.float(), self.pooling, token_mask)
             if len(pooled) == count:
                 raise _AllCaptured
 
-        return seen
+        return on_output
 
     def traceable_layers(self, tensors: Tensors, layers: Sequence[str]) -> Tensors:
-        """As `forward`, from preprocessed tensors and without a look at the batch's size."""
+        """Compute pooled layers from preprocessed tensors, in a way that ONNX export can trace."""
         pooled, mask = Tensors(), tensors.get(TOKEN_MASK)
-        seen = self._pooling_into(pooled, len(layers))
+        on_output = self._pooling_into(pooled, len(layers))
         with tracer_stack_kept():
-            self._hooked(
+            self._run_with_hooks(
                 partial(self.call, tensors),
                 layers,
-                lambda name, output: seen(name, self.arranged(output, mask), mask),
+                lambda name, output: on_output(name, self.batch_first(output, mask), mask),
             )
         return pooled
 
     @torch.no_grad()
     def trace(self, items: Any, encoded: Tensor) -> dict[str, tuple[int, ...]]:
-        """The shape of each readable layer's output for one row, in the order of finishing."""
+        """Return the output shape of every layer for one row, in the order that the layers run."""
         shapes: dict[str, tuple[int, ...]] = {}
 
-        def seen(name: str, output: Tensor, _: Tensor | None) -> None:
+        def on_output(name: str, output: Tensor, _: Tensor | None) -> None:
             shapes.setdefault(
                 name, tuple((channels_first(output) if output.ndim == 4 else output).shape[1:])
             )
 
-        self._watch(items, encoded, list(self.named_layers()), seen)
+        self._run_batch(items, encoded, list(self.named_layers()), on_output)
         return shapes
 
     def forward(self, items: Any, encoded: Tensor, layers: Sequence[str]) -> dict[str, Tensor]:
         pooled = Tensors()
-        self._watch(items, encoded, layers, self._pooling_into(pooled, len(layers)))
+        self._run_batch(items, encoded, layers, self._pooling_into(pooled, len(layers)))
         if lacking := [name for name in layers if name not in pooled]:
             raise InputError(
                 f"The source's layer '{lacking[0]}' does not give one output for each row. "

@@ -1,4 +1,4 @@
-"""Checking that a row's features do not depend on the other rows in its batch."""
+"""Checks that a row's features do not depend on the other rows in its batch."""
 
 import numpy as np
 import torch
@@ -8,14 +8,14 @@ from cct.data.modalities.modality import Inputs, take
 from cct.sources.source import Source
 
 CHECKED_ROWS = 3
+"""The check uses the shortest, the median and the longest input, to bring out padding effects."""
 TOLERANCE, BFLOAT16_TOLERANCE = 2e-3, 0.1
-"""Relative to the length of the row's features. Rounding stays far below these."""
+"""The allowed error relative to the features' norm. Tighter limits would flag mere rounding."""
 
 
 @torch.no_grad()
 def layer_that_mixes_rows(source: Source, inputs: Inputs, layers: list[str]) -> str | None:
-    """The first layer at which a row has other features alone than in a batch."""
-    # The shortest text beside the longest brings out the effect of padding.
+    """Return the first layer whose features for a row differ between batched and single runs."""
     rows = source.encoder.order(inputs)[np.linspace(0, len(inputs) - 1, CHECKED_ROWS).astype(int)]
     together = source(take(inputs, rows), layers)
     tolerance = BFLOAT16_TOLERANCE if source.uses_bfloat16 else TOLERANCE

@@ -1,4 +1,4 @@
-"""Leaving out of an export the weights that come after its last layer."""
+"""Shrinks an exported model by dropping the weights after the last layer that it reads."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +11,8 @@ from cct.core.parameters import INPUT_LAYER
 from cct.sources.source import Source
 
 
-class _Uses(TorchFunctionMode):
-    """Notes which parameters torch is given."""
+class _ParameterRecorder(TorchFunctionMode):
+    """A context that records which parameters are passed to torch functions."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,20 +28,21 @@ class _Uses(TorchFunctionMode):
 
 @torch.no_grad()
 def cut_after(source: Source, layers: Sequence[str]) -> Source:
-    """A source that can give only these layers. It takes over the backbone of `source`."""
-    settings, backbone = (source.batch_size, source.uses_bfloat16), source.backbone
+    """Drop the weights that these layers do not need. The given model is changed in place."""
+    backbone = source.backbone
     if set(layers) == {INPUT_LAYER}:
         return Source(source.encoder, None, source.batch_size, False)
     if backbone is None or not backbone.can_be_cut:
         return source
     tensors = source.preprocess(source.encoder.sample()[:1], layers)
-    with _Uses() as whole:
+    with _ParameterRecorder() as whole:
         backbone.call(tensors)
-    with _Uses() as needed:
+    with _ParameterRecorder() as needed:
         source.traceable_layers(tensors, layers)
-    # A weight that this sample never reaches, such as an expert's, may serve another input.
+    # Keep weights that the sample never used: in a mixture of experts, other inputs may need them.
     later = whole.parameters - needed.parameters
     named = backbone.named_parameters(remove_duplicate=False)
+    dropped = [name for name, parameter in named if id(parameter) in later]
     return Source(
-        source.encoder, backbone, *settings, [n for n, p in named if id(p) in later] or None
+        source.encoder, backbone, source.batch_size, source.uses_bfloat16, dropped or None
     )

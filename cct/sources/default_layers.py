@@ -1,4 +1,4 @@
-"""Choosing the layers that a sweep tries when the spec names none."""
+"""Chooses the layers that a sweep tries when the spec names none."""
 
 from collections import defaultdict
 
@@ -6,7 +6,8 @@ from cct.sources.backbone import JOIN, OUTPUT_LAYER
 from cct.sources.sentence_embedding import SENTENCE_LAYER
 
 Shapes = dict[str, tuple[int, ...]]
-COUNT = 3
+DEFAULT_LAYER_COUNT = 3
+"""How many layers are tried by default. Each further one costs disk space and trials."""
 
 
 def _depth(name: str) -> int:
@@ -14,7 +15,7 @@ def _depth(name: str) -> int:
 
 
 def _transformer_blocks(shapes: Shapes) -> list[str]:
-    """The blocks at half, three quarters and the end of the outermost numbered list."""
+    """Pick the transformer blocks at half, three quarters and full depth."""
     lists = defaultdict(list)
     for name, shape in shapes.items():
         parent, _, last = name.rpartition(".")
@@ -29,14 +30,16 @@ def _transformer_blocks(shapes: Shapes) -> list[str]:
 
 
 def _convolutional_stages(shapes: Shapes) -> list[str]:
-    """The outermost, last layer at each of the three coarsest resolutions."""
+    """Pick the last top-level layer at each of the three coarsest spatial resolutions."""
     by_resolution: dict[tuple[int, ...], str] = {}
     for name, shape in shapes.items():
         if len(shape) == 3 and shape[1:] != (1, 1):
             best = by_resolution.setdefault(shape[1:], name)
             if _depth(name) <= _depth(best):
                 by_resolution[shape[1:]] = name
-    return [by_resolution[size] for size in sorted(by_resolution, reverse=True)[-COUNT:]]
+    return [
+        by_resolution[size] for size in sorted(by_resolution, reverse=True)[-DEFAULT_LAYER_COUNT:]
+    ]
 
 
 def default_layers(shapes: Shapes) -> list[str]:
@@ -52,10 +55,10 @@ def default_layers(shapes: Shapes) -> list[str]:
             _transformer_blocks(inner) if len(structured[-1]) == 2 else _convolutional_stages(inner)
         )
     outermost = [name for name in inner if _depth(name) == min(map(_depth, inner))]
-    return chosen or outermost[-COUNT:] or [OUTPUT_LAYER]
+    return chosen or outermost[-DEFAULT_LAYER_COUNT:] or [OUTPUT_LAYER]
 
 
 def last_stages_joined(layers: list[str], shapes: Shapes) -> list[str]:
-    """For a convolutional model, whose last two stages tell a head more than either does."""
+    """Name the concatenation of a CNN's last two stages, which tells a head more than either."""
     stages = [name for name in layers[-2:] if len(shapes.get(name, ())) == 3]
     return [JOIN.join(stages)] if len(stages) == 2 else []

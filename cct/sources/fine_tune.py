@@ -1,4 +1,4 @@
-"""Training a source on rows of its own: on one label or several at once, or as an autoencoder."""
+"""Trains the feature extractor before a sweep, as a classifier or as an autoencoder."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -17,6 +17,7 @@ from cct.sources.source import Source
 from cct.storage.storable import pack, unpack
 
 STARTING_ROWS = 128
+"""The size of the batch that initialises ActNorm layers. A smaller one gives noisier statistics."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class SourceTraining:
 
 
 def labels_loss(logits: Tensor, codes: Tensor, sizes: list[int]) -> Tensor:
-    """The sum over labels of the cross-entropy; `codes` is (rows, labels), and may have gaps."""
+    """Sum the cross-entropy over the label columns of `codes`, ignoring missing labels."""
     losses = [
         nn.functional.cross_entropy(part, column, ignore_index=MISSING, reduction="sum")
         for part, column in zip(logits.split(sizes, 1), codes.T, strict=True)
@@ -40,8 +41,9 @@ def labels_loss(logits: Tensor, codes: Tensor, sizes: list[int]) -> Tensor:
 def _objective(
     source: Source, inputs: Inputs, labels: Mapping[str, Codes], layer: str, device: torch.device
 ) -> tuple[nn.Module, Callable[[Tensor], Tensor]]:
-    """The classifier, if there is one, and the loss on the rows at some positions."""
-    if isinstance(autoencoder := source.backbone, ActNormAutoencoder):
+    """Return the classification head, and a function from row indices to the training loss."""
+    if isinstance(source.backbone, ActNormAutoencoder):
+        autoencoder = source.backbone
 
         def reconstruction(rows: Tensor) -> Tensor:
             items = source.encoder.read(take(inputs, rows.numpy()))
@@ -65,20 +67,20 @@ def train_source(
     training: SourceTraining,
     context: Context,
 ) -> Source:
-    """A trained copy."""
+    """Train a copy of the feature extractor, and return it frozen."""
     with context.seeded():
         source = unpack(pack(untrained), Source).to(context.device)
         head, loss = _objective(source, inputs, labels, training.layer, context.device)
         first = torch.randperm(len(inputs))[:STARTING_ROWS]
         start_from_batch(source, lambda: loss(first))
         parts = nn.ModuleList([source, head]).requires_grad_().train()
-        # Layers after the classifier's take no part.
+        # Layers after the one that the classifier reads get no gradient, so they are left out.
         every = list(parts.parameters())
         gradients = torch.autograd.grad(
             loss(first[: training.batch_size]), every, allow_unused=True
         )
         used = [p for p, gradient in zip(every, gradients, strict=True) if gradient is not None]
-        # Batches of near equal size, since batch norm cannot take a last one of a single row.
+        # Batches have nearly equal sizes, because batch norm fails on a last batch of one row.
         batches = min(math.ceil(len(inputs) / training.batch_size), len(inputs) // 2)
         optimiser = Adam(used, training.learning_rate, steps=training.epochs * batches)
         for epoch in context.epochs(training.epochs, parts, optimiser):

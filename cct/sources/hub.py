@@ -1,4 +1,4 @@
-"""The files of a Hugging Face model, in a local folder or on the hub."""
+"""Reads the files of a Hugging Face model, from a local folder or from the hub."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _SETTINGS = (
     "preprocessor_config.json",
     "processor_config.json",
 )
-_ABOUT_THE_SAVING = ("transformers_version", "_name_or_path", "name_or_path")
+_PATH_AND_VERSION_KEYS = ("transformers_version", "_name_or_path", "name_or_path")
 
 
 def model_file(model: str, name: str) -> Path | None:
@@ -28,17 +28,20 @@ def model_file(model: str, name: str) -> Path | None:
 
 
 def model_json(model: str, name: str) -> Any:
-    """Empty if the model has no such file."""
-    return json.loads(path.read_bytes()) if (path := model_file(model, name)) else {}
+    """Parse one of the model's JSON files. A missing file gives an empty dict."""
+    path = model_file(model, name)
+    return json.loads(path.read_bytes()) if path else {}
 
 
 def settings_digest(model: str, preprocessor: Any) -> str:
-    """A hash of the files that, beside the weights, decide what the model gives."""
+    """Hash the model's config, tokenizer and processor files, ignoring paths and versions."""
     contents: dict[str, Any] = {}
     for name in sorted({*_SETTINGS, *getattr(preprocessor, "vocab_files_names", {}).values()}):
         if name in _SETTINGS:
             stored = model_json(model, name).items()
-            contents[name] = {key: value for key, value in stored if key not in _ABOUT_THE_SAVING}
+            contents[name] = {
+                key: value for key, value in stored if key not in _PATH_AND_VERSION_KEYS
+            }
         elif path := model_file(model, name):
             contents[name] = path.read_bytes().hex()
     return Key.of("settings", 1, {"files": json.dumps(contents, sort_keys=True)}).digest
@@ -51,7 +54,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def why_it_failed(source: str, error: BaseException) -> str | None:
-    """The cause and the fix, for the failures to load that have a known one."""
+    """Explain a known failure to load a model, with its fix. Other failures give None."""
     library, _, model = source.partition(":")
     if any(type(cause).__name__ == "GatedRepoError" for cause in _causes(error)):
         return (

@@ -30,7 +30,7 @@ from cct.sources.tokens import check_tokenizer, probe_texts, token_limit
 from cct.spec.schema import RULES
 
 TOLERANCE = 1e-3
-"""Relative to the features' length. Rounding stays far below it."""
+"""The allowed relative error against the library's output. Less would flag mere rounding."""
 
 
 def _transformers() -> Any:
@@ -50,15 +50,16 @@ def without_progress_bars() -> Iterator[None]:
 
 
 def _encoder_of(model: Any, tower: str) -> nn.Module:
-    """The part that reads this kind of input, in a model of two parts."""
-    # The config of an encoder that was saved alone denies the decoder that AutoModel adds.
+    """Return the encoder of an encoder-decoder model, or one tower of a model such as CLIP."""
+    # AutoModel adds a decoder to a T5 encoder that was saved alone, but its config does not say so.
     has_decoder = model.config.is_encoder_decoder or hasattr(model, "decoder")
     encoder: nn.Module = model.get_encoder() if has_decoder else getattr(model, tower, model)
     return encoder
 
 
 def config_from(stored: dict[str, Any]) -> Any:
-    # JSON has no infinity, so transformers tags it. These keys could name code on the hub.
+    # transformers writes infinity as {"__float__": ...}, which is decoded here. Keys such as
+    # `attn_implementation` are dropped, because they could make it run code from the hub.
     values = json.loads(
         json.dumps(stored),
         object_hook=lambda found: (
@@ -71,7 +72,7 @@ def config_from(stored: dict[str, Any]) -> Any:
 
 
 def follow_renames(model: Any, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """A hook on loading. transformers renames weights, as ViT's in 5.9, and knows the old names."""
+    """Rename stored weights to the names that the installed transformers uses, while loading."""
     stored = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
     wanted = model.state_dict().keys()
     if wanted <= stored.keys() or stored.keys() <= wanted or not hasattr(model, "from_pretrained"):
@@ -118,10 +119,10 @@ def _pretrained(name: str, tower: str) -> tuple[dict[str, Any], Any]:
 
 
 def _lower_case(tokenizer: Any) -> None:
-    """As sentence-transformers does for `do_lower_case`."""
+    """Make the tokenizer lowercase its input, as `do_lower_case` does in sentence-transformers."""
     normalizers, backend = require("tokenizers").normalizers, tokenizer.backend_tokenizer
-    own = [] if backend.normalizer is None else [backend.normalizer]
-    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+    existing = [] if backend.normalizer is None else [backend.normalizer]
+    backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *existing])
 
 
 def _are_alike(expected: Tensor, found: Tensor) -> bool:
@@ -167,7 +168,7 @@ class TextBackbone(Backbone, kind="hf_text"):
     def load(
         cls, name: str, max_tokens: int | None, pooling: str, rules: int = RULES
     ) -> "TextBackbone":
-        """`rules` is the spec's `data.rules`."""
+        """Load a text encoder. With `rules` set to 1, it reads texts as earlier releases did."""
         if pooling not in ("mean", "cls"):
             raise InputError(
                 f"source.pooling: texts differ in length, so '{pooling}' does not apply. Use mean "
@@ -175,7 +176,8 @@ class TextBackbone(Backbone, kind="hf_text"):
             )
         config, encoder = _pretrained(name, "text_model")
         tokenizer = _transformers().AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        check_tokenizer(name, tokenizer, max_tokens, longest := token_limit(encoder, tokenizer))
+        longest = token_limit(encoder, tokenizer)
+        check_tokenizer(name, tokenizer, max_tokens, longest)
         embedder = model_json(name, "sentence_bert_config.json")
         most = max_tokens or min(longest, embedder.get("max_seq_length") or longest)
         sentence, weights = read_sentence_steps(name, tokenizer) or (None, {})
@@ -189,7 +191,8 @@ class TextBackbone(Backbone, kind="hf_text"):
         tokenizer.backend_tokenizer.enable_truncation(most, direction=tokenizer.truncation_side)
         stored, padding = tokenizer.backend_tokenizer.to_str(), tokenizer.pad_token_id or 0
         build = partial(cls, config, stored, padding, most, pooling, **options)
-        if (backbone := build())._pads_its_input():
+        backbone = build()
+        if backbone._pads_its_input():
             backbone = build(trims_padding=True)
         if backbone.sentence is not None:
             backbone.sentence.load_state_dict(weights)
@@ -218,7 +221,7 @@ class TextBackbone(Backbone, kind="hf_text"):
 
     @torch.no_grad()
     def _check_against_sentence_transformers(self, name: str, tokenizer: Any) -> None:
-        """cct does that library's steps itself, so that an export does not need it."""
+        """Check that cct's reimplementation of sentence-transformers gives the same embeddings."""
         if not model_json(name, "modules.json"):
             return
         if self.sentence is None:
@@ -240,8 +243,8 @@ class TextBackbone(Backbone, kind="hf_text"):
                     )
 
     def _pads_its_input(self) -> bool:
-        texts = ["a b c"] * 2
-        tokens = self.run(texts, rows := torch.empty(2))[1].shape[1]
+        texts, rows = ["a b c"] * 2, torch.empty(2)
+        tokens = self.run(texts, rows)[1].shape[1]
         shapes = self.eval().trace(texts, rows)
         return any(len(shapes[n]) == 2 and shapes[n][0] > tokens for n in default_layers(shapes))
 
@@ -250,13 +253,13 @@ class TextBackbone(Backbone, kind="hf_text"):
         first = self.eval()(["a b c d e f", "a g"], torch.empty(2), [OUTPUT_LAYER])[OUTPUT_LAYER]
         return torch.allclose(first[0], first[1], atol=1e-6)
 
-    def arranged(self, output: Tensor, token_mask: Tensor | None) -> Tensor:
+    def batch_first(self, output: Tensor, token_mask: Tensor | None) -> Tensor:
         assert token_mask is not None
         rows, tokens = token_mask.shape
         if output.ndim != 3:
             return output
         has_tokens_first = are_same(output.shape[0], tokens) and are_same(output.shape[1], rows)
-        if has_tokens_first and not are_same(rows, tokens):  # As in XLNet.
+        if has_tokens_first and not are_same(rows, tokens):  # XLNet puts the token axis first.
             return output.transpose(0, 1)
         return output[:, :tokens] if self.trims_padding else output
 
@@ -264,8 +267,10 @@ class TextBackbone(Backbone, kind="hf_text"):
         return self.model
 
     def named_layers(self) -> dict[str, nn.Module]:
-        own = {} if self.sentence is None else {SENTENCE_LAYER: self.sentence}
-        return super().named_layers() | own
+        layers = super().named_layers()
+        if self.sentence is not None:
+            layers[SENTENCE_LAYER] = self.sentence
+        return layers
 
     def preprocess(self, items: Any, encoded: Tensor) -> Tensors:
         are_pairs = isinstance(items[0], tuple)
@@ -292,7 +297,9 @@ class TextBackbone(Backbone, kind="hf_text"):
     def run(self, items: Any, encoded: Tensor) -> tuple[Callable[[], Any], Tensor]:
         tensors = self.preprocess(items, encoded)
         rows, tokens = tensors[TOKEN_MASK].shape
-        if rows == tokens:  # With one more, a layer's shape shows which axis has the rows.
+        if (
+            rows == tokens
+        ):  # Repeat a row, so that the batch axis and the token axis differ in size.
             tensors = {name: torch.cat([each, each[:1]]) for name, each in tensors.items()}
         return partial(self.call, tensors), tensors[TOKEN_MASK]
 
@@ -312,11 +319,11 @@ class ImageBackbone(Backbone, kind="hf_image"):
     def load(cls, name: str, image_size: int | None, pooling: str) -> "ImageBackbone":
         config, encoder = _pretrained(name, "vision_model")
         if config["model_type"] == "vit_mae":
-            config["mask_ratio"] = 0.0  # It hides random patches, even in evaluation.
+            config["mask_ratio"] = 0.0  # ViT-MAE would mask random patches even in eval mode.
         loaded = _transformers().AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         processor = json.loads(loaded.to_json_string())
         if image_size is not None:
-            sizes = [size for key in ("size", "crop_size") if (size := processor.get(key))]
+            sizes = [processor[key] for key in ("size", "crop_size") if processor.get(key)]
             final = sizes[-1] if processor.get("do_center_crop") else sizes[0]
             scale = image_size / min(final.values())
             for size in sizes:
@@ -337,9 +344,9 @@ class ImageBackbone(Backbone, kind="hf_image"):
         pixels = tensors[PIXELS]
         config, options = self.model.config, dict[str, Any]()
         if "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
-            own = getattr(config, "image_size", None)
-            options["interpolate_pos_encoding"] = pixels.shape[2:] != (own, own)
-        if config.model_type == "vit_mae":  # It sorts the patches by this, or else at random.
+            side = getattr(config, "image_size", None)
+            options["interpolate_pos_encoding"] = pixels.shape[2:] != (side, side)
+        if config.model_type == "vit_mae":  # ViT-MAE shuffles the patches unless given an order.
             patches = math.prod(side // config.patch_size for side in pixels.shape[2:])
             options["noise"] = torch.arange(patches, device=pixels.device).expand(
                 pixels.shape[0], -1

@@ -1,4 +1,4 @@
-"""Opening the source that a spec names, and finding its layers by running it on a few rows."""
+"""Loads the feature extractor that a spec names, and finds its layers by running a few rows."""
 
 import math
 import statistics
@@ -22,7 +22,12 @@ from cct.nn.context import Context
 from cct.sources.autoencoder import Autoencoder
 from cct.sources.backbone import Backbone, parts_of
 from cct.sources.batch_check import check_rows_are_independent, layer_that_mixes_rows
-from cct.sources.default_layers import COUNT, Shapes, default_layers, last_stages_joined
+from cct.sources.default_layers import (
+    DEFAULT_LAYER_COUNT,
+    Shapes,
+    default_layers,
+    last_stages_joined,
+)
 from cct.sources.hub import why_it_failed
 from cct.sources.hugging_face import ImageBackbone, TextBackbone
 from cct.sources.sentence_embedding import SENTENCE_LAYER
@@ -33,18 +38,24 @@ from cct.sources.vision import TimmBackbone, TorchvisionBackbone, TransformedIma
 from cct.spec.schema import UNTRAINED_SOURCES, SourceSpec
 
 USER_IMAGE_SIDE = 224
+"""The default image side for a user's own module, which is the usual size for ImageNet models."""
 PAPER_CHANNELS, PAPER_WIDTH = 64, 64
+"""The default first-layer filters and code size of the concept transfer paper's two networks."""
 SAMPLE_ROWS = 5
-SIZED_ROWS, SIDE_STEP = 15, 16
+"""How many rows are run to find the layers. Few other axes have this length, unlike 1, 2 or 3."""
+SIZED_ROWS = 15
+"""How many images are decoded to estimate the median image size. More would slow the start."""
+SIDE_STEP = 16
+"""A reduced image side is rounded up to a multiple of this, so that four halvings are exact."""
 
 
 @dataclass(frozen=True)
 class OpenedSource:
     source: Source
     settled: SourceSpec
-    """The spec's `source`, with its defaults filled in."""
+    """The `source` section of the spec, with its defaults filled in."""
     widths: dict[str, int]
-    """The width of each candidate layer."""
+    """The number of features at each layer that the sweep may try."""
     input_shape: list[int]
 
 
@@ -84,14 +95,14 @@ def _vision(
 
 @dataclass(frozen=True)
 class Library:
-    """Where sources come from."""
+    """A family of models that a spec can name, such as `timm:NAME`, and how to load one."""
 
     load: Callable[[str, SourceSpec, Codebook], Backbone | None]
-    """Takes what follows the colon in the source's name, its settings, and the data's codebook."""
+    """The loader. It takes the model's name, its settings and the description of the data."""
     argument: str = ""
-    """What follows the colon, as the manual writes it."""
+    """The placeholder that error messages show after the library's name, such as `:NAME`."""
     reads: tuple[str, ...] = ()
-    """Modalities; empty for all."""
+    """The kinds of input that these models accept, such as images. Empty means all kinds."""
     takes_weights: bool = False
     is_trainable: bool = True
     pooling: str = "mean"
@@ -157,7 +168,7 @@ def explained(name: str, failure: str, fix: str) -> Iterator[None]:
 def _smaller_side(
     spec: SourceSpec, backbone: Backbone | None, encoder: Encoder, train: Inputs
 ) -> int | None:
-    """For small pictures: their own size, but at least half of the model's."""
+    """Choose a smaller input size if the images are small, down to half of the model's usual."""
     if spec.image_size or spec.enlarge or not isinstance(backbone, TransformedImages):
         return None
     if (usual := backbone.resizable_side) is None:
@@ -176,11 +187,12 @@ def open_source(
     *,
     may_join: bool,
 ) -> OpenedSource:
-    """`may_join` lets the default layers include two stages side by side."""
+    """Load and check a feature extractor. `may_join` allows concatenated layers as a default."""
     codebook = dataset.codebook
     modality = dataset.codebook.modality
     train = dataset.splits["train"].inputs
-    library = _library(name := given.name or modality.source_for(train), given, codebook)
+    name = given.name or modality.source_for(train)
+    library = _library(name, given, codebook)
     batch_size = given.batch_size or kind_of(codebook.layout.kind).batch_size
     defaults = {"name": name, "pooling": given.pooling or library.pooling, "batch_size": batch_size}
     spec = SourceSpec.model_validate(given.model_dump() | defaults)
@@ -193,7 +205,9 @@ def open_source(
             spec.image_size = side
             backbone = library.load(name.partition(":")[2], spec, codebook)
     source = Source(encoder, backbone, batch_size, spec.bfloat16).freeze()
-    encoded = encoder(items := encoder.read(sample := take(train, slice(SAMPLE_ROWS))))
+    sample = take(train, slice(SAMPLE_ROWS))
+    items = encoder.read(sample)
+    encoded = encoder(items)
     fix = "Check that it takes this kind and size of input."
     with explained(name, "fails on the first training rows", fix):
         shapes = {} if backbone is None else backbone.trace(items, encoded)
@@ -222,12 +236,17 @@ def open_source(
 def _checked_layers(
     spec: SourceSpec, layers: list[str] | None, shapes: Shapes, may_join: bool
 ) -> list[str]:
-    """The candidate layers. It also fills in the layer that a trained source's classifier reads."""
-    usual = list(shapes)[-COUNT:] if spec.name in UNTRAINED_SOURCES else default_layers(shapes)
+    """Validate and return the layers to try, and fill in a missing `source.training.layer`."""
+    usual = (
+        list(shapes)[-DEFAULT_LAYER_COUNT:]
+        if spec.name in UNTRAINED_SOURCES
+        else default_layers(shapes)
+    )
     is_frozen = spec.name not in UNTRAINED_SOURCES and spec.training is None
     if may_join and is_frozen and spec.pooling == "mean":
         usual += last_stages_joined(usual, shapes)
-    usual += [SENTENCE_LAYER] * (SENTENCE_LAYER in shapes and spec.training is None)
+    if SENTENCE_LAYER in shapes and spec.training is None:
+        usual.append(SENTENCE_LAYER)
     layers, outermost_first = layers or usual, sorted(shapes, key=lambda each: each.count("."))
     for layer in layers:
         parts = parts_of(layer, shapes)
@@ -249,7 +268,7 @@ def _checked_layers(
 
 
 def model_revision(name: str) -> str | None:
-    """The commit of a hub model that is in the local cache."""
+    """Return the commit hash of a Hugging Face hub model, if it is in the local cache."""
     library, _, model = name.partition(":")
     if library not in ("hf", "timm") or Path(model).is_dir():
         return None
@@ -257,10 +276,8 @@ def model_revision(name: str) -> str | None:
 
     if library == "timm":
         described = require("timm").get_pretrained_cfg(model)
-        model = described.hf_hub_id or ""
-    files = (
-        [try_to_load_from_cache(model, file) for file in ("model.safetensors", "config.json")]
-        if model
-        else []
-    )
+        model = described.hf_hub_id
+    if not model:
+        return None
+    files = [try_to_load_from_cache(model, file) for file in ("model.safetensors", "config.json")]
     return next((Path(file).parent.name for file in files if isinstance(file, str)), None)

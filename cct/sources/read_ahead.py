@@ -1,4 +1,7 @@
-"""Decoding and resizing pictures in threads, while the network runs on an earlier batch."""
+"""Decodes and resizes images in threads, while the network runs on an earlier batch.
+
+On one core, preparing a photo of six megapixels takes over twice as long as ResNet-18 does.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +14,9 @@ from cct.core.cores import usable_cores
 from cct.sources.backbone import Prepared, Tensors
 
 BATCHES_AHEAD = 2
+"""How many batches are prepared in advance, as in torch's DataLoader. More only cost memory."""
 MOST_THREADS = 32
+"""The limit on decoding threads, each of which holds one image at full size in memory."""
 
 
 def _joined(rows: list[Future[Tensors]]) -> Prepared:
@@ -20,7 +25,7 @@ def _joined(rows: list[Future[Tensors]]) -> Prepared:
 
 
 def prepared_ahead(prepare: Callable[[Any], Tensors], batches: Iterable[Any]) -> Iterator[Prepared]:
-    """A thread takes one row at a time, so that few pictures are in memory at their full size."""
+    """Yield preprocessed batches. Threads take one image at a time, which bounds the memory."""
     threads = min(usable_cores(), MOST_THREADS)
     pool, started = ThreadPoolExecutor(threads), deque[list[Future[Tensors]]]()
     try:

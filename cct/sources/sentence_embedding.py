@@ -19,12 +19,12 @@ _POOLINGS = {
     "weightedmean": "weightedmean_tokens",
     "lasttoken": "lasttoken",
 }
-"""Each mode's name, and its flag in older configs, in the order in which they are joined."""
+"""Maps each pooling mode to its flag in older configs. Modes are concatenated in this order."""
 _ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
 
 def _pooled(tokens: Tensor, mask: Tensor, skipped: int, mode: str) -> Tensor:
-    """The first `skipped` tokens are a prompt that is left out."""
+    """Pool token vectors into one per text, leaving out a prompt of `skipped` tokens."""
     if mode == "cls":
         return tokens[:, skipped]
     if mode == "lasttoken":
@@ -48,7 +48,7 @@ class SentenceEmbedding(nn.Module):
         skipped: int = 0,
         width: int | None = None,
     ) -> None:
-        """Each of `dense` is a layer's inputs, outputs, whether it has a bias, and activation.
+        """Each entry of `dense` is a linear layer: [inputs, outputs, has bias, activation name].
 
         The layers numbered in `residual` add their input to their output. Pooling leaves out the
         first `skipped` tokens, and the embedding is cut to `width` at the end.
@@ -75,20 +75,22 @@ class SentenceEmbedding(nn.Module):
 
 
 def default_prompt(model: str) -> str:
-    """What sentence-transformers puts before each text, unless it is asked for another prompt."""
+    """Return the prompt that sentence-transformers puts before each text by default."""
     config = model_json(model, "config_sentence_transformers.json")
     return config.get("prompts", {}).get(config.get("default_prompt_name")) or ""
 
 
 def _prompt_tokens(prompt: str, tokenizer: Any) -> int:
     tokens = tokenizer(prompt)["input_ids"] if prompt else []
-    return len(tokens) - bool(tokens and tokens[-1] in tokenizer.all_special_ids)
+    if tokens and tokens[-1] in tokenizer.all_special_ids:
+        return len(tokens) - 1
+    return len(tokens)
 
 
 def read_sentence_steps(
     model: str, tokenizer: Any
 ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
-    """`SentenceEmbedding`'s arguments and weights. None if it cannot do all of the steps."""
+    """Read a model's pooling and dense layers, or return None if one of them is unsupported."""
     steps = [(m["type"].rpartition(".")[2], m["path"]) for m in model_json(model, "modules.json")]
     kinds = " ".join(kind for kind, _ in steps)
     if not re.fullmatch(r"Transformer Pooling( Dense)*( Normalize)?", kinds):
@@ -106,15 +108,16 @@ def read_sentence_steps(
             model_file(model, f"{folder}/{n}") for n in ("model.safetensors", "pytorch_model.bin")
         )
         activation = config.get("activation_function", "").rpartition(".")[2]
-        if (file := next(filter(None, files), None)) is None or activation not in _ACTIVATIONS:
+        file = next(filter(None, files), None)
+        if file is None or activation not in _ACTIVATIONS:
             return None
         dense.append([config["in_features"], config["out_features"], config["bias"], activation])
         if config.get("use_residual"):
             residual.append(number)
-        own_names = {"linear": f"dense.{number}.0", "residual": f"residual.{number}"}
+        renamed = {"linear": f"dense.{number}.0", "residual": f"residual.{number}"}
         for name, tensor in read_weights(file).items():
             module, _, parameter = name.partition(".")
-            weights[f"{own_names[module]}.{parameter}"] = tensor
+            weights[f"{renamed[module]}.{parameter}"] = tensor
     excluded = "" if pooling.get("include_prompt", True) else default_prompt(model)
     optional = {
         "residual": residual,

@@ -1,4 +1,4 @@
-"""The concept transfer paper's source (its Table 5) and its ActNorm autoencoder (Table 4)."""
+"""The concept transfer paper's classifier (its Table 5) and ActNorm autoencoder (its Table 4)."""
 
 from collections import OrderedDict
 from itertools import pairwise
@@ -13,19 +13,22 @@ from cct.nn.standardiser import as_float
 from cct.sources.backbone import ENCODED, SQUARES, Backbone, Decoding, Tensors
 
 HALVINGS = 4
+"""The paper's networks have four strided convolutions, each of which halves the image's side."""
 SHRINKAGE = 2**HALVINGS
 CODE_LAYER = "code"
 KL_WEIGHT = 0.01
-"""Against the reconstruction loss summed over a picture."""
+"""The VAE's KL weight against the summed pixel loss. A larger one blurs the reconstructions."""
+LOG_VARIANCE_RANGE = (-12, 6)
+"""The VAE's log-variance is clamped to this range, so that its exponential cannot overflow."""
 
 
 def _centred(tensors: Tensors) -> Tensor:
-    """From -1 to 1."""
+    """Scale images to the range from -1 to 1."""
     return 2 * as_float(tensors[SQUARES if SQUARES in tensors else ENCODED]) - 1
 
 
 class SixLayer(Backbone, kind="six_layer"):
-    """Five convolutions. The sixth layer is the classifier, which only its training needs."""
+    """A CNN of five convolutions. Its sixth layer, a linear head, exists only during training."""
 
     def __init__(self, side: int, channels: int, width: int, pooling: str) -> None:
         super().__init__()
@@ -60,7 +63,7 @@ class SixLayer(Backbone, kind="six_layer"):
 
 
 class ActNormAutoencoder(SixLayer, Decoding, kind="actnorm_autoencoder"):
-    """Variational: the last convolution gives a mean, which is the layer `code`, and a variance."""
+    """A variational autoencoder. Its layer `code` is the mean of the latent distribution."""
 
     def __init__(self, side: int, channels: int, width: int, pooling: str) -> None:
         super().__init__(side, channels, width, pooling)
@@ -80,10 +83,11 @@ class ActNormAutoencoder(SixLayer, Decoding, kind="actnorm_autoencoder"):
     def loss(self, items: Any, encoded: Tensor) -> Tensor:
         pixels = self.pixels(items, encoded)
         maps = self.encoder[:-1](pixels)
-        mean, log_variance = self.encoder[-1](maps), self.log_variance(maps).clamp(-12, 6)
+        mean = self.encoder[-1](maps)
+        log_variance = self.log_variance(maps).clamp(*LOG_VARIANCE_RANGE)
         before_tanh = self.decoder[:-1](mean + (log_variance / 2).exp() * noise_like(mean))
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
-        # Under a squared error, dark pictures saturate the tanh, and it stays black for good.
+        # With a squared error, dark images saturate the output tanh, which then stays black.
         error = nn.functional.binary_cross_entropy_with_logits(
             2 * before_tanh, (pixels + 1) / 2, reduction="sum"
         )

@@ -1,4 +1,4 @@
-"""A source: raw input in, named layers out."""
+"""The frozen feature extractor, which turns raw inputs into the features of named layers."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -20,23 +20,23 @@ from cct.sources.read_ahead import prepared_ahead
 from cct.storage.storable import Storable
 
 Extract = Callable[[Inputs, Sequence[str], Callable[[int], None]], dict[str, Tensor]]
-"""Takes the inputs, the layers, and a function to tell of progress in rows."""
+"""A function that extracts features, given inputs, layer names and a progress callback."""
 Batch = tuple[Codes, Tensors]
-"""Some rows' positions, and their layers."""
+"""The row indices of one batch, and its features by layer name."""
 
 
 def _joined(backbone: Backbone, read: Callable[[list[str]], Tensors], layers: list[str]) -> Tensors:
-    """Reads `layers`, of which some may put several of the backbone's side by side."""
+    """Read the features of `layers`, concatenating the parts of names such as `layer3+layer4`."""
     if not any(JOIN in name for name in layers):
         return read(layers)
     known = backbone.named_layers()
     parts = {name: parts_of(name, known) for name in layers}
     found = read(list(set().union(*parts.values())))
-    return {name: torch.cat([found[each] for each in own], 1) for name, own in parts.items()}
+    return {name: torch.cat([found[each] for each in names], 1) for name, names in parts.items()}
 
 
 class Source(Storable, kind="source"):
-    _placed: Tensor
+    _device_marker: Tensor
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Source(Storable, kind="source"):
         bfloat16: bool,
         dropped: list[str] | None = None,
     ) -> None:
-        """`dropped` names the backbone's parameters that an export never reaches."""
+        """`dropped` names the backbone's parameters that an exported model omits as unused."""
         super().__init__()
         for name in dropped or ():
             assert backbone is not None
@@ -56,19 +56,21 @@ class Source(Storable, kind="source"):
         self.backbone = backbone
         self.batch_size = batch_size
         self.uses_bfloat16 = bfloat16
-        self.register_buffer("_placed", torch.empty(0), persistent=False)
+        self.register_buffer("_device_marker", torch.empty(0), persistent=False)
 
     def _read(self, inputs: Any) -> tuple[Any, Tensor]:
         if isinstance(inputs, str | os.PathLike):
             raise InputError("The model takes a batch. Put a single text or path in a list.")
         if isinstance(inputs, Prepared):
-            placed = Prepared({n: each.to(self._placed.device) for n, each in inputs.items()})
+            placed = Prepared(
+                {n: each.to(self._device_marker.device) for n, each in inputs.items()}
+            )
             return placed, placed[ENCODED]
         items = self.encoder.read(inputs)
-        return items, self.encoder(items).to(self._placed.device)
+        return items, self.encoder(items).to(self._device_marker.device)
 
     def preprocess(self, inputs: Any, layers: Sequence[str]) -> Tensors:
-        """The tensors from which `traceable_layers` computes these layers."""
+        """Turn raw inputs into the tensors that are needed to compute these layers."""
         items, encoded = self._read(inputs)
         tensors = {ENCODED: encoded} if INPUT_LAYER in layers else {}
         if self.backbone is not None and set(layers) != {INPUT_LAYER}:
@@ -77,7 +79,8 @@ class Source(Storable, kind="source"):
 
     def traceable_layers(self, tensors: Tensors, layers: Sequence[str]) -> Tensors:
         found = {INPUT_LAYER: tensors[ENCODED]} if INPUT_LAYER in layers else {}
-        if self.backbone is not None and (deeper := [n for n in layers if n != INPUT_LAYER]):
+        deeper = [name for name in layers if name != INPUT_LAYER]
+        if self.backbone is not None and deeper:
             found |= _joined(
                 self.backbone, partial(self.backbone.traceable_layers, tensors), deeper
             )
@@ -116,17 +119,18 @@ class Source(Storable, kind="source"):
     def extract(
         self, inputs: Inputs, layers: Sequence[str], advance: Callable[[int], None]
     ) -> dict[str, Tensor]:
-        """All of `layers` for all rows in one pass, holding one batch of raw input at a time."""
+        """Extract the features of all rows at these layers, reading the inputs batch by batch."""
         order = self.batches(inputs)
         raw: Iterable[Any] = (take(inputs, rows) for rows in order)
         if self.backbone and self.backbone.prepares_rows_alone and self.batch_size > 1:
             raw = prepared_ahead(partial(self._prepared, self.backbone), raw)
         batches = ((rows, self(batch, layers)) for rows, batch in zip(order, raw, strict=True))
-        with full_precision(self._placed.device):
+        with full_precision(self._device_marker.device):
             return collect(batches, len(inputs), advance)
 
     def _prepared(self, backbone: Backbone, inputs: Any) -> Tensors:
-        encoded = self.encoder(items := self.encoder.read(inputs))
+        items = self.encoder.read(inputs)
+        encoded = self.encoder(items)
         return {ENCODED: encoded, **backbone.preprocess(items, encoded)}
 
     def batches(self, inputs: Inputs) -> list[Codes]:
@@ -137,7 +141,7 @@ class Source(Storable, kind="source"):
 def collect(
     batches: Iterable[Batch], total: int, advance: Callable[[int], None]
 ) -> dict[str, Tensor]:
-    """Put each batch's layers at its rows."""
+    """Assemble batches of features into one tensor for each layer, in the rows' original order."""
     features: dict[str, Tensor] = {}
     for rows, layers in batches:
         for name, batch in layers.items():

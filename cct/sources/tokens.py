@@ -1,4 +1,4 @@
-"""What a Hugging Face text model reads: how many tokens, and made-up texts to check it on."""
+"""Finds a Hugging Face text model's token limit, and makes up texts to test the model on."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,13 @@ import numpy as np
 from cct.core.errors import InputError
 
 NO_LIMIT = 1 << 30
+"""The token limit that stands for none. Tokenizers need an integer, and no text is this long."""
 SHORT_PROBES, LONG_PROBE = (3, 8, 19), 150
-"""Lengths in tokens. Unequal ones bring out the effect of padding, and a long one of cutting."""
+"""The test texts' lengths in tokens. Unequal ones expose padding, and a long one truncation."""
 
 
 def token_limit(model: Any, tokenizer: Any) -> int:
-    """The most tokens that the model reads; `NO_LIMIT` if it names none."""
+    """Return the most tokens that the model can read, or `NO_LIMIT` if it states no limit."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
     for name, module in model.named_modules():
         # RoBERTa and its relatives count positions from after the padding's index.
@@ -34,7 +35,7 @@ def check_tokenizer(name: str, tokenizer: Any, max_tokens: int | None, limit: in
 
 
 def probe_texts(tokenizer: Any, lengths: Sequence[int] = SHORT_PROBES) -> list[str]:
-    """Texts of about so many tokens, drawn from the tokenizer's own vocabulary."""
+    """Make random texts of about the given token counts from the tokenizer's vocabulary."""
     ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), tokenizer.all_special_ids)
     generator = np.random.default_rng(0)
     return [tokenizer.decode(generator.choice(ordinary, each).tolist()) for each in lengths]

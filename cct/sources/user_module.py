@@ -1,4 +1,4 @@
-"""A user's own module, named as `python:FILE:FUNCTION`."""
+"""Loads a user's own torch module, which a spec names as `python:FILE:FUNCTION`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,7 @@ from cct.storage.user_code import errors_as_input, open_reference
 
 
 class UserBackbone(Backbone, kind="user_module"):
-    """The module gets a list of texts, images scaled from 0 to 1, or the encoded rows."""
+    """Extracts features with a user's module, from texts, images scaled to 0..1, or vectors."""
 
     def __init__(
         self, foreign: Foreign, takes_text: bool, image_size: int | None, pooling: str

@@ -174,7 +174,8 @@ class TorchvisionBackbone(TransformedImages, kind="torchvision"):
     ) -> "TorchvisionBackbone":
         models = require("torchvision.models")
         architecture, _, tag = name.partition(".")
-        if architecture not in (known := models.list_models(module=models)):
+        known = models.list_models(module=models)
+        if architecture not in known:
             raise not_one_of("source", "torchvision model", architecture, known)
         published = models.get_model_weights(architecture).__members__
         if (tag or "DEFAULT") not in published:

@@ -1,4 +1,4 @@
-"""The spec's JSON Schema. pydantic gives the long forms, and the short ones are added here."""
+"""Builds the spec's JSON Schema from pydantic's, adding the shorthands that a spec may use."""
 
 from typing import Any
 
@@ -9,29 +9,29 @@ Schema = dict[str, Any]
 _NULL, _NAME = {"type": "null"}, {"type": "string"}
 
 
-def _or(*ways: Schema) -> Schema:
-    return {"anyOf": list(ways)}
+def _or(*alternatives: Schema) -> Schema:
+    return {"anyOf": list(alternatives)}
 
 
 def _lenient(schema: Any) -> Any:
-    """A number may stand for a name, and one entry for a list of names."""
+    """Loosen a schema to accept a number for a string, and one string for a list of strings."""
     if isinstance(schema, list):
         return list(map(_lenient, schema))
     if not isinstance(schema, dict):
         return schema
-    own = {key: _lenient(each) for key, each in schema.items() if key not in ("title", "format")}
-    if isinstance(schema.get("format"), dict):  # The spec has a key of this name.
-        own["format"] = schema["format"]
-    if own.get("type") == "string" and "enum" not in own:
-        return own | {"type": ["string", "number", "boolean"]}
-    if own.get("type") == "array" and schema["items"].get("type") == "string":
-        return _or(own, own["items"])
-    return own
+    loose = {key: _lenient(each) for key, each in schema.items() if key not in ("title", "format")}
+    if isinstance(schema.get("format"), dict):  # This is the spec's key, not the keyword.
+        loose["format"] = schema["format"]
+    if loose.get("type") == "string" and "enum" not in loose:
+        return loose | {"type": ["string", "number", "boolean"]}
+    if loose.get("type") == "array" and schema["items"].get("type") == "string":
+        return _or(loose, loose["items"])
+    return loose
 
 
 def _domain(parameter: Parameter) -> Schema:
     number = {"type": "number", "minimum": parameter.least}
-    words = [{"enum": list(parameter.words)}] * bool(parameter.words)
+    words = [{"enum": list(parameter.words)}] if parameter.words else []
     if parameter.kind is str:
         value = words[0] if words else {"type": ["string", "integer"]}
         return _or(value, {"type": "array", "items": value}, _NULL)
@@ -49,7 +49,7 @@ def json_schema() -> Schema:
     role = sections["ConceptSpec"]["properties"]["role"]
     for name, short in (("ConceptSpec", role), ("SourceSpec", _NAME), ("TargetNetworkSpec", _NAME)):
         sections[name] = _or(sections[name], short, _NULL)
-    del sections["MixingSpec"]["required"]  # A matrix may supply one of its keys.
+    del sections["MixingSpec"]["required"]  # A required key may be set under `matrix` instead.
     keys["concepts"] = _or(keys["concepts"], {"const": "auto"})
     keys["discover"] = _or(keys["discover"], {"type": "boolean"})
     keys["space"]["properties"] = {name: _domain(each) for name, each in PARAMETERS.items()}

@@ -1,4 +1,4 @@
-"""A spec with `matrix` stands for one sweep for each combination of its axes' values."""
+"""Expands a spec's `matrix` section into one sweep for each combination of the listed values."""
 
 import itertools
 import math
@@ -16,7 +16,7 @@ SEED_AXES = ("search.seed", "data.seed")
 SHARED_SECTIONS = ("resources", "store", "name", "matrix", "sizes", "size")
 
 Settings = dict[str, Any]
-"""Each axis's value, or the name of its variant."""
+"""Maps each axis of a matrix of sweeps to the value, or named variant, that one sweep uses."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Cell:
 
     @property
     def folder(self) -> str:
-        """The sweep's subfolder. Adding values to an axis does not change it."""
+        """Name the sweep's subfolder after its settings, so that it stays as the matrix grows."""
         parts = (
             f"{axis.rpartition('.')[2]}={shown(value)}" for axis, value in self.settings.items()
         )
@@ -36,7 +36,7 @@ class Cell:
 @dataclass(frozen=True)
 class Matrix:
     cells: list[Cell]
-    """A spec without a matrix has one cell, with no settings."""
+    """The sweeps to run. A spec without a `matrix` section gives exactly one."""
 
     @property
     def is_single(self) -> bool:
@@ -44,7 +44,7 @@ class Matrix:
 
     @property
     def shared(self) -> Spec:
-        """A spec from which to read the sections that no axis may change."""
+        """Return a spec from which to read the sections that all sweeps share, like `resources`."""
         return self.cells[0].spec
 
 
@@ -57,7 +57,7 @@ def describe(settings: Settings) -> str:
 
 
 def _choices(axis: str, given: Any) -> list[tuple[Any, Mapping[str, Any]]]:
-    """Each value on an axis, and the dotted keys that it sets."""
+    """List each value on a matrix axis, together with the spec keys that it overrides."""
     choices: list[tuple[Any, Any]] = []
     if isinstance(given, dict):
         choices = [(str(name), changes or {}) for name, changes in given.items()]
@@ -71,7 +71,8 @@ def _choices(axis: str, given: Any) -> list[tuple[Any, Mapping[str, Any]]]:
     if len({shown(value) for value, _ in choices}) < len(choices):
         raise InputError(f"matrix.{axis}: a value is given twice. Remove one.")
     for key in (key for _, changes in choices for key in changes):
-        if (section := str(key).partition(".")[0]) in SHARED_SECTIONS:
+        section = str(key).partition(".")[0]
+        if section in SHARED_SECTIONS:
             raise InputError(
                 f"matrix.{axis}: all sweeps share `{section}`. Set it outside the matrix."
             )
@@ -79,9 +80,10 @@ def _choices(axis: str, given: Any) -> list[tuple[Any, Mapping[str, Any]]]:
 
 
 def expand(axes: Mapping[str, Any]) -> Iterator[tuple[Settings, dict[str, Any]]]:
-    """Each combination, and the dotted keys that it sets. The last axis varies fastest."""
+    """Yield each combination of axis values with its spec overrides, the last axis fastest."""
     choices = {axis: _choices(axis, given) for axis, given in axes.items() if given is not None}
-    if (count := math.prod(map(len, choices.values()))) > limits.MATRIX_SWEEPS:
+    count = math.prod(map(len, choices.values()))
+    if count > limits.MATRIX_SWEEPS:
         raise InputError(
             f"matrix: its {count:,} sweeps are past the limit of {limits.MATRIX_SWEEPS}. Shorten "
             "an axis, or search it in `space`."

@@ -1,1 +1,1 @@
-"""The stage store, atomic writes, object stores, and saving modules without pickle."""
+"""Caches intermediate results, writes local and remote files, and saves modules without pickle."""

@@ -1,4 +1,4 @@
-"""Atomic file writes."""
+"""Writes files atomically, so that a crash never leaves one half written."""
 
 import hashlib
 import json
@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 LONGEST_NAME = 120
+"""The longest file name before suffixes are added. Most file systems allow 255 bytes in all."""
 
 
 def safe_name(text: str) -> str:
-    """A name for a file on any system. Different texts get different names."""
+    """Turn any text into a portable file name. Different texts get different names."""
     safe = re.sub(r"[^a-z0-9=,._+-]", "_", text.lower())[:LONGEST_NAME].strip(".")
     return safe if safe == text else f"{safe}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 

@@ -1,7 +1,7 @@
-"""Saving a user's own module: its code as text, its submodules as JSON, its tensors as state.
+"""Saves a user's own module: its code as text, its submodules as JSON, its tensors as state.
 
-The tree is rebuilt without calling any constructor, so whatever the user's code read while
-building the module, a file of weights for one, is not needed again.
+The module is rebuilt without calling any constructor, so files that the user's code read while
+building it, such as weights, are not needed again.
 """
 
 import math
@@ -124,14 +124,14 @@ class Foreign(Storable, kind="foreign"):
     """A user's module in storable form. Loading it runs the user's code."""
 
     def __init__(self, code: Code, tree: dict[str, Any] | None, function: str | None) -> None:
-        """Without a `tree`, `function` is called to build the module."""
+        """Rebuild the module from its JSON description `tree`, or else by calling `function`."""
         super().__init__()
         file = run_code(code)
         self.module: nn.Module = file.call(str(function)) if tree is None else _rebuild(tree, file)
 
     @classmethod
     def capture(cls, module: nn.Module, code: Code, function: str | None = None) -> "Foreign":
-        """If the module cannot be described in JSON, `function` is stored to rebuild it."""
+        """Make a module storable. If JSON cannot describe it, `function` will rebuild it."""
         state: dict[str, Tensor] = {}
         try:
             captured = cls(code, _describe(module, "module", state), None)

@@ -17,8 +17,11 @@ from cct.core.errors import InputError, first_line
 
 LEASE_FILE = "journal/lease"
 HEARTBEAT_SECONDS = 2.0
+"""How often a running sweep rewrites its lock object. Doing so more often costs requests."""
 SILENT_HEARTBEATS = 4
+"""A lock is stale after this many missed rewrites. Fewer would mistake a slow upload for death."""
 TRANSFERS = 16
+"""How many files download at once. Most are small, so latency and not bandwidth is the limit."""
 
 
 def is_uri(location: str) -> bool:
@@ -26,7 +29,7 @@ def is_uri(location: str) -> bool:
 
 
 def shown(location: str) -> str:
-    """A location without any credentials or options in it."""
+    """Strip credentials and query options from a URI, so that it is safe to print."""
     if not is_uri(location):
         return location
     address = location.partition("?")[0]
@@ -35,7 +38,7 @@ def shown(location: str) -> str:
 
 
 def inside(location: str, name: str) -> str:
-    """A subfolder of a folder or URI."""
+    """Append a name to a folder's path or URI, keeping the URI's query options."""
     if not is_uri(location):
         return str(Path(location) / name)
     address, mark, options = location.partition("?")
@@ -58,7 +61,7 @@ class Remote:
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
-        """Wraps the first access, where a failure most likely means a wrong URI."""
+        """Report a failed access to the object store as a wrong URI or wrong credentials."""
         try:
             yield
         except (OSError, pa.ArrowException) as error:
@@ -69,7 +72,7 @@ class Remote:
             ) from None
 
     def files(self, under: str) -> list[str]:
-        """Relative names: `under` itself if it is a file, or all below it."""
+        """List the relative paths of all files below `under`, or `under` itself if it is a file."""
         path = f"{self._root}/{under}".rstrip("/")
         if self._system.get_file_info(path).is_file:
             return [under]
@@ -88,7 +91,7 @@ class Remote:
 
     def write(self, name: str, content: bytes) -> None:
         path = f"{self._root}/{name}"
-        if self._system.type_name not in ("s3", "gcs"):  # These two have no real folders.
+        if self._system.type_name not in ("s3", "gcs"):  # S3 and GCS have no real folders.
             self._system.create_dir(path.rpartition("/")[0])
         with self._system.open_output_stream(path, compression=None) as stream:
             stream.write(content)
@@ -108,9 +111,9 @@ class Remote:
 
     @contextmanager
     def lease(self, refusal: InputError) -> Iterator[threading.Event]:
-        """Lock out other drivers. Yields an event that is set if one takes over anyway.
+        """Lock the folder against other processes. Yield an event that is set if the lock is lost.
 
-        Object stores have no locks. A live driver rewrites one object every few seconds, and a
+        Object stores have no locks. The holder rewrites one object every few seconds, and a
         newcomer watches whether it changes, so no clocks need agree.
         """
         owner, stop, lost = uuid.uuid4().hex.encode(), threading.Event(), threading.Event()
@@ -121,7 +124,8 @@ class Remote:
                     if self.read(LEASE_FILE) not in (held, None):
                         raise refusal
             self.write(LEASE_FILE, owner)
-            time.sleep(HEARTBEAT_SECONDS / 2)  # Of two that start together, the later write wins.
+            # If two processes start together, the one that wrote last gets the lock.
+            time.sleep(HEARTBEAT_SECONDS / 2)
             if self.read(LEASE_FILE) != owner:
                 raise refusal
 
@@ -147,7 +151,7 @@ class Remote:
 
 @contextmanager
 def local_copy(location: str, *parts: str) -> Iterator[Path]:
-    """A local folder as it is, or a temporary copy of these parts of a remote one."""
+    """Yield a local folder itself, or a temporary download of these parts of a remote folder."""
     if not is_uri(location):
         yield Path(location).expanduser()
         return

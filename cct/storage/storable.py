@@ -1,4 +1,4 @@
-"""Modules that are saved as a name, their constructor's arguments and their state."""
+"""Saves a torch module without pickle, as a type name, constructor arguments and a state dict."""
 
 import inspect
 from collections import OrderedDict
@@ -16,8 +16,9 @@ _KINDS: dict[str, type["Storable"]] = {}
 
 
 class Storable(nn.Module):
-    """Subclass with `kind="name"`; arguments must be JSON values or other storable modules.
+    """A torch module that remembers its constructor's arguments, so that it can be rebuilt.
 
+    Subclass it with `kind="name"`. Arguments must be JSON values or other storable modules.
     The kind and the argument names are part of the model format: never rename them.
     """
 
@@ -76,9 +77,10 @@ def pack(module: Storable, **notes: Any) -> Artifact:
 
 
 def load_state(module: nn.Module, tensors: Mapping[str, Tensor], *, assign: bool = False) -> None:
-    """`load_state_dict`, for tensors that may lack torch's note of each layer's version.
+    """Load a state dict that may lack torch's version metadata, as safetensors files do.
 
-    MNASNet refuses to load without it. Batch norm's is left out, so that its counter may be absent.
+    MNASNet refuses to load without a version. Batch norm gets none, so that a checkpoint may lack
+    `num_batches_tracked`.
     """
     versions = {
         name: {"version": layer._version}

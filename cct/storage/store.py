@@ -1,4 +1,4 @@
-"""The stage store: each stage's result, computed once and kept under a key made of its inputs."""
+"""An on-disk cache that keeps each pipeline stage's result under a hash of the stage's inputs."""
 
 import errno
 import hashlib
@@ -25,10 +25,11 @@ from cct.storage.atomic import replacing
 STORE_FORMAT = 1
 SUFFIX = ".safetensors"
 HEADER_BYTES = 1016
+"""The room reserved for a streamed file's header. With its 8-byte length, data starts at 1 KiB."""
 
 
 class MissingStageError(LookupError):
-    """The store lacks a result that cannot be computed from here."""
+    """The cache lacks a result that this process cannot compute itself."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Key:
     def of(
         cls, stage: str, version: int, arguments: Mapping[str, Any], parents: Sequence["Key"] = ()
     ) -> "Key":
-        """Raise `version` whenever the stage's code changes what it returns."""
+        """Make a cache key. Increase `version` whenever the stage's code changes its result."""
         text = json.dumps(
             [STORE_FORMAT, stage, version, arguments, [parent.digest for parent in parents]],
             sort_keys=True,
@@ -50,7 +51,7 @@ class Key:
 
 @dataclass(frozen=True)
 class Artifact:
-    """A stage's result: tensors, and whatever else fits in JSON."""
+    """A cached result, made of named tensors and JSON metadata."""
 
     tensors: dict[str, Tensor] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
@@ -58,7 +59,7 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Batches:
-    """A result of one tensor that is written as its rows come, and never held whole."""
+    """A large tensor that is written to the cache batch by batch, and is never whole in memory."""
 
     name: str
     rows: int
@@ -72,14 +73,14 @@ def tensor_bytes(tensor: Tensor) -> memoryview:
     return tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data
 
 
-def _title(name: str, dtype: torch.dtype, shape: list[int]) -> bytes:
+def _tensor_signature(name: str, dtype: torch.dtype, shape: list[int]) -> bytes:
     return f"{name}{dtype}{shape}".encode()
 
 
 def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
     checksum = zlib.crc32(notes.encode())
     for name, tensor in sorted(tensors.items()):
-        checksum = zlib.crc32(_title(name, tensor.dtype, list(tensor.shape)), checksum)
+        checksum = zlib.crc32(_tensor_signature(name, tensor.dtype, list(tensor.shape)), checksum)
         checksum = zlib.crc32(tensor_bytes(tensor), checksum)
     return str(checksum)
 
@@ -100,15 +101,16 @@ def write_tensors(
 
 
 def _write_batches(batches: Batches, path: Path) -> None:
-    """safetensors' own writer needs whole tensors. The header goes last, as it has the checksum."""
+    """Stream batches into a safetensors file. The header holds the checksum, so it comes last."""
     first, notes = next(batches.parts), "{}"
     shape = [batches.rows, *first.shape[1:]]
-    checksum = zlib.crc32(notes.encode() + _title(batches.name, first.dtype, shape))
+    checksum = zlib.crc32(notes.encode() + _tensor_signature(batches.name, first.dtype, shape))
     entry = json.loads(save({batches.name: first[:0].cpu()})[8:])[batches.name]
     with replacing(path) as scratch, scratch.open("wb") as file:
         start = file.seek(8 + HEADER_BYTES)
         for part in chain([first], batches.parts):
-            file.write(content := tensor_bytes(part))
+            content = tensor_bytes(part)
+            file.write(content)
             checksum = zlib.crc32(content, checksum)
         entry |= {"shape": shape, "data_offsets": [0, file.tell() - start]}
         metadata = {"format": str(STORE_FORMAT), "notes": notes, "checksum": str(checksum)}
@@ -118,14 +120,14 @@ def _write_batches(batches: Batches, path: Path) -> None:
 
 
 class Store:
-    """A folder of files that many processes may share. A damaged file counts as absent."""
+    """A cache folder that many processes may share. A damaged entry counts as missing."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._verified: set[tuple[Key, int, int]] = set()
 
     def get_or_compute(self, key: Key, compute: Compute) -> Artifact:
-        """Always returns what was read from disk, so that a cold and a warm store agree."""
+        """Return a cached result. A missing one is computed, stored and then read back."""
         found = self.read(key)
         if found is not None:
             return found
@@ -158,11 +160,11 @@ class Store:
         return self.folder / key.stage / f"{key.digest}{SUFFIX}"
 
     def lock(self, key: Key) -> FileLock:
-        """A file lock. The OS frees it when its holder dies, so a lost worker blocks nobody."""
+        """Return the entry's file lock, which the OS releases if its holder dies."""
         return FileLock(self.path(key).with_suffix(".lock"))
 
     def read(self, key: Key) -> Artifact | None:
-        """The entry in this local folder, or None. The tensors are memory-mapped."""
+        """Memory-map an entry from the local folder. Return None if it is missing or damaged."""
         path = self.path(key)
         try:
             status = path.stat()
@@ -176,12 +178,13 @@ class Store:
             if metadata.get("checksum") != _checksum(tensors, metadata.get("notes", "")):
                 return None
             self._verified.add(version)
-        with suppress(OSError):  # The time of last use, which a bounded store evicts by.
+        with suppress(OSError):  # Record the access time, which decides what is evicted first.
             os.utime(path, ns=(time.time_ns(), status.st_mtime_ns))
         return Artifact(tensors, json.loads(metadata["notes"]))
 
     def _produce(self, key: Key, compute: Compute) -> Artifact:
-        if isinstance(artifact := compute(), Batches):
+        artifact = compute()
+        if isinstance(artifact, Batches):
             _write_batches(artifact, self.path(key))
             return self.get(key)
         self.put(key, artifact)
@@ -190,7 +193,7 @@ class Store:
 
 @contextmanager
 def opened_store(folder: Path | None) -> Iterator[Store]:
-    """Without a folder, the store lasts only as long as the block."""
+    """Open the cache in `folder`, or a temporary cache if `folder` is None."""
     if folder is not None:
         yield Store(folder)
         return

@@ -1,4 +1,4 @@
-"""Listing, bounding and cleaning a stage store. Every entry can be recomputed."""
+"""Lists and evicts entries in the cache of intermediate results. All can be recomputed."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 INPUT_STAGES = ("source", "features", "labels", "batch", "statistics")
-"""Workers cannot compute these, so a running sweep keeps them."""
+"""The cached results that workers cannot recompute, and that a running sweep never evicts."""
 TRIAL_STAGES = (
     "suppressor",
     "erasure",
@@ -38,13 +38,13 @@ class Entry:
 
 
 def cache_folder() -> Path | None:
-    """The folder that `CCT_CACHE` names. Without it, nothing is kept outside a sweep's folder."""
+    """Return the cache folder that the variable `CCT_CACHE` names, or None if it is not set."""
     named = os.environ.get("CCT_CACHE")
     return Path(named).expanduser() if named else None
 
 
 def list_entries(folder: Path) -> list[Entry]:
-    """Least recently used first. Files that the store did not write are never listed."""
+    """List the cache's entries, least recently used first, ignoring files that others put there."""
     entries = []
     for stage in STAGES:
         for path in (folder / stage).glob("*"):

@@ -1,4 +1,4 @@
-"""A user's Python file and the local modules that it imports, kept as text to send and store."""
+"""Imports a user's Python file, and keeps its text and that of its local imports for saving."""
 
 import importlib.util
 import json
@@ -18,7 +18,7 @@ ENTRY_MODULE = "cct_user_code"
 ENTRY_FILE = f"{ENTRY_MODULE}.py"
 
 Code = dict[str, str]
-"""Source text by relative path. The file that the user named is under `ENTRY_FILE`."""
+"""Maps relative paths to Python source text. The user's main file has the key `ENTRY_FILE`."""
 
 
 def _is_neighbour(name: str, module: ModuleType, folder: Path) -> bool:
@@ -81,16 +81,14 @@ class UserFile:
             return importlib.import_module(name)
 
     def code(self) -> Code:
-        files = {Path(str(module.__file__)) for module in self.modules.values()}
-        return {
-            ENTRY_FILE
-            if file == self.path
-            else file.relative_to(self.path.parent).as_posix(): importlib.util.decode_source(
-                file.read_bytes()
-            )
-            for file in sorted(files)
-            if file.suffix == ".py" or file == self.path
-        }
+        code = {}
+        for file in sorted({Path(str(module.__file__)) for module in self.modules.values()}):
+            if file == self.path:
+                code[ENTRY_FILE] = importlib.util.decode_source(file.read_bytes())
+            elif file.suffix == ".py":
+                name = file.relative_to(self.path.parent).as_posix()
+                code[name] = importlib.util.decode_source(file.read_bytes())
+        return code
 
 
 @contextmanager
@@ -105,7 +103,7 @@ def errors_as_input(where: str) -> Iterator[None]:
 
 
 def open_reference(reference: str, where: str) -> tuple[UserFile, str]:
-    """The file and the member's name in `python:FILE:NAME`."""
+    """Import the file in a reference `python:FILE:NAME`, and return it together with NAME."""
     file, _, name = reference.partition(":")[2].rpartition(":")
     if not (file and name):
         raise InputError(f"{where}: write '{reference}' as python:FILE:NAME.")
@@ -113,13 +111,13 @@ def open_reference(reference: str, where: str) -> tuple[UserFile, str]:
         raise InputError(f"{where}: {file} does not exist. Correct the path.")
     with errors_as_input(f"{where}: {file}"):
         loaded = UserFile.load(Path(file))
-    own = [
+    callables = [
         n
         for n, v in vars(loaded.modules[ENTRY_MODULE]).items()
         if callable(v) and not n.startswith("_")
     ]
     if not hasattr(loaded.modules[ENTRY_MODULE], name):
-        raise not_one_of(f"{where}, in {file}", "name", name, own)
+        raise not_one_of(f"{where}, in {file}", "name", name, callables)
     return loaded, name
 
 

@@ -1,1 +1,1 @@
-"""A quick look at the layers before any trial: screening concepts, and proposing new ones."""
+"""Screens labelled concepts and proposes unlabelled ones, by quick linear fits before any trial."""

@@ -1,6 +1,6 @@
-"""Proposing concepts that nobody labelled, from the source's own layers.
+"""Proposes possible shortcuts that nobody labelled, from the pretrained model's features.
 
-Each candidate sorts rows into a few values by a linear rule at one layer. The best are those
+Each candidate assigns rows to a few groups by a linear rule at one layer. The best are those
 that predict the target in training, and stop doing so on validation.
 """
 
@@ -18,14 +18,19 @@ from cct.survey.screen import Sample
 from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
 
 MOST_VALUES = 20
+"""The most groups in a discovered concept. More would be too small to measure or to inspect."""
 DIRECTIONS = 6
+"""How many principal components each start a candidate. More give noise more chances to win."""
 REFINEMENTS = 12
+"""The limit on EM iterations, which bounds the time spent on a clustering that never settles."""
 FEWEST_ROWS = 10
-"""A value with fewer of the unlabelled rows is dropped."""
+"""A cluster with fewer rows than this is dropped, because its mean is mostly noise."""
 COST_OF_A_VALUE = 0.015
-"""A penalty for each value, since finer splits of a shortcut erase more for no gain."""
-SAME = 0.6
-"""The association above which two candidates are taken for one."""
+"""A candidate's score penalty for each group, since finer splits erase more for no gain."""
+DUPLICATE_ASSOCIATION = 0.6
+"""Candidates with a higher Cramér's V are duplicates. A lower limit merges distinct shortcuts."""
+SHIFT_RIDGE = 0.2
+"""The ridge for rules built from shifts of class means. Such shifts are noisy, so it is large."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,11 @@ class Proposal:
     kind: str
     rule: Discriminant
     in_training: float
-    """How well its values predict the target: balanced accuracy, from 0 (chance) to 1."""
+    """The balanced accuracy of predicting the target from the groups, from 0 (chance) to 1."""
     on_validation: float
-    """The same on validation, with the mapping from values to classes learned in training."""
+    """The balanced accuracy on validation, using the group-to-class mapping from training."""
     error: float
-    """The standard error of the difference."""
+    """The standard error of the drop in accuracy from training to validation."""
 
     @property
     def drop(self) -> float:
@@ -46,7 +51,7 @@ class Proposal:
 
 
 def _refined(rows: Matrix, codes: Codes) -> Discriminant:
-    """Hard EM for Gaussians with one covariance, which settles on a gap between clusters."""
+    """Refine a clustering by hard EM for Gaussians with a shared covariance."""
     for _ in range(REFINEMENTS):
         rule = Discriminant.fit(rows, codes, int(codes.max()) + 1)
         before, codes = codes, rule(rows)
@@ -58,7 +63,7 @@ def _refined(rows: Matrix, codes: Codes) -> Discriminant:
 def _from_the_shift(
     layer: str, train: Sample, held_out: Sample, pool: Matrix, classes: int
 ) -> Iterator[Discriminant]:
-    """Candidates from how each class's mean moves between training and held-out rows."""
+    """Yield grouping rules based on how each class's mean moves from training to held-out rows."""
     (seen, counts), (later, later_counts) = (
         means_by_value(each.layers[layer], each.labels.target, classes)
         for each in (train, held_out)
@@ -71,14 +76,16 @@ def _from_the_shift(
     means = centre + moved - moved[occurs].mean(0)
     within = train.layers[layer] - seen[train.labels.target]
     for covariance in (within.T @ within / len(within), np.eye(pool.shape[1])):
-        start = Discriminant.of(means, with_ridge(covariance, 0.2), occurs)
+        start = Discriminant.of(means, with_ridge(covariance, SHIFT_RIDGE), occurs)
         yield start
         yield _refined(pool, start(pool))
 
 
 def _clusters(pool: Matrix, classes: int, seed: int) -> Iterator[Discriminant]:
     for count in sorted({2, 4, min(classes, MOST_VALUES)}):
-        with warnings.catch_warnings(action="ignore"):  # Of empty clusters, which are dropped.
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # Empty clusters warn, and are dropped later.
             _, codes = kmeans2(pool, min(count, len(pool)), minit="++", seed=seed)
         yield _refined(pool, codes)
 
@@ -102,10 +109,11 @@ def _judged(
     )
     both = (seen.sum(1) > 0) & (later.sum(1) > 0)
     shares = [each[both] / each[both].sum(1, keepdims=True) for each in (seen, later)]
-    if (count := int(both.sum())) < 2:
+    count = int(both.sum())
+    if count < 2:
         return Proposal(layer, kind, rule, 0.0, 0.0, 1.0)
-    says = np.arange(both.sum())[:, None] == shares[0].argmax(0)
-    recalls = [(each * says).sum(1) for each in shares]
+    is_predicted = np.arange(both.sum())[:, None] == shares[0].argmax(0)
+    recalls = [(each * is_predicted).sum(1) for each in shares]
     in_training, afterwards = ((each.sum() - 1) / (count - 1) for each in recalls)
     pooled = (recalls[0] + recalls[1]) / 2
     sizes = 1 / seen[both].sum(1) + 1 / later[both].sum(1)
@@ -122,10 +130,10 @@ def propose(
     count: int,
     seed: int,
 ) -> list[Proposal]:
-    """The `count` best that differ from one another. `pool` has rows whose labels are not read.
+    """Return the `count` likeliest shortcuts, preferring ones that differ from one another.
 
-    Rules are made from half of `train` and from `held_out`, and judged on other rows: on its own
-    rows, noise would pass for a shortcut.
+    Rules are fitted on half of `train`, on `held_out` and on the unlabelled `pool`. They are scored
+    on other rows, because on the rows that fitted a rule, noise would pass for a shortcut.
     """
     is_judged = unit_folds(train.labels.units, 2, seed) == 1
     making, judging = train.take(~is_judged), train.take(is_judged)
@@ -136,12 +144,10 @@ def propose(
             "clusters": _clusters(rows, classes, seed),
             "direction": _directions(rows),
         }
-        proposals += [
-            _judged(layer, kind, rule, judging, validation, classes)
-            for kind, rules in families.items()
-            for each in rules
-            if (rule := _without_rare_values(each, rows)) is not None
-        ]
+        for kind, rules in families.items():
+            for rule in rules:
+                if (kept := _without_rare_values(rule, rows)) is not None:
+                    proposals.append(_judged(layer, kind, kept, judging, validation, classes))
     if len(proposals) < count:
         raise InputError(
             f"discover: the representative rows give only {len(proposals)} candidates. Add rows, "
@@ -152,7 +158,7 @@ def propose(
 
     def alike(first: int, second: int) -> bool:
         table = contingency(codes[first], codes[second], MOST_VALUES, MOST_VALUES)
-        return (cramers_v(table) or 0) > SAME
+        return (cramers_v(table) or 0) > DUPLICATE_ASSOCIATION
 
     chosen: list[int] = []
     for position in range(len(proposals)):

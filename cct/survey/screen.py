@@ -1,8 +1,9 @@
-"""Which of many concepts are worth a search, from tests that take milliseconds each.
+"""Picks the concepts that are worth searching over, by two tests that take milliseconds each.
 
-A concept is a suspect if it can be read and its tie to the target differs between training and
-validation, or if erasing it linearly helps a least-squares head. The first test also finds what
-a linear head misses. The second works where validation shares the bias, but has every group.
+A concept is a suspected shortcut if a probe can predict it and its association with the target
+differs between training and validation, or if erasing it linearly helps a least-squares head.
+The first test also finds what a linear head misses. The second works where validation shares the
+training bias, but has every group.
 """
 
 from dataclasses import dataclass, replace
@@ -17,8 +18,15 @@ from cct.metrics.accuracy import Accuracy
 from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
 
 LEVEL = 0.05
-"""The chance that one test, over all concepts and layers, makes a suspect of an idle concept."""
-LEAST_SHIFT, LEAST_GAIN, LEAST_LEAKAGE = 0.05, 0.005, 0.1
+"""The conventional false-positive rate of each test, Bonferroni-corrected over the concepts."""
+
+# With many rows even negligible effects are significant, so each test also needs a minimum size.
+LEAST_SHIFT = 0.05
+"""The least total variation distance of P(concept | class) between training and validation."""
+LEAST_GAIN = 0.005
+"""The least gain in validation accuracy from erasing a concept that makes it a suspect."""
+LEAST_LEAKAGE = 0.1
+"""The least probe accuracy, from 0 (chance) to 1, at which a layer counts as holding a concept."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ def _independent_share(labels: Labels) -> float:
 
 
 def _leakage(guesses: Codes, labels: Labels, name: str) -> tuple[float, float]:
-    """Balanced accuracy, scaled from 0 (chance) to 1, and its standard error under chance."""
+    """Return a probe's balanced accuracy, from 0 (chance) to 1, and its null standard error."""
     codes = labels.concepts[name]
     values, counts = np.unique(codes[codes != MISSING], return_counts=True)
     if len(values) < 2:
@@ -48,14 +56,14 @@ def _leakage(guesses: Codes, labels: Labels, name: str) -> tuple[float, float]:
     return float((recall - chance) / (1 - chance)), float(variance**0.5 / (1 - chance))
 
 
-def _forms(rows: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
-    """The rows, and the rows beside their squares, on like scales."""
+def _plain_and_squared(rows: Matrix, reference: Matrix) -> tuple[Matrix, Matrix]:
+    """Return the features as they are, and with their rescaled squares appended."""
     spread = reference.std(0).clip(min=1e-9)
     return rows, np.concatenate([rows, (rows - reference.mean(0)) ** 2 / spread], axis=1)
 
 
 def shift(first: Matrix, second: Matrix) -> tuple[float, float]:
-    """Of two tables of classes by values: how far P(value | class) moves, and a G-test's p."""
+    """Compare two contingency tables. Return how far P(value | class) moves, and a G-test's p."""
     both = (first.sum(1) > 0) & (second.sum(1) > 0)
     if not both.any():
         return 0.0, 1.0
@@ -69,7 +77,7 @@ def shift(first: Matrix, second: Matrix) -> tuple[float, float]:
 
 
 def _row_weights(labels: Labels, metric: Accuracy) -> Matrix:
-    """Row weights whose sum over the correct rows is the metric, or an approximation of it."""
+    """Weight the rows so that the sum over correctly classified rows approximates the metric."""
 
     def equal_within(groups: Codes) -> Matrix:
         _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -83,7 +91,7 @@ def _row_weights(labels: Labels, metric: Accuracy) -> Matrix:
 
 
 class _LinearHeads:
-    """Least-squares heads at one layer, each blind to some concepts' mean directions."""
+    """Fits linear classifiers at one layer, after projecting out concepts' mean differences."""
 
     def __init__(
         self, layer: str, train: Sample, representative: Sample, validation: Sample, schema: Schema
@@ -101,7 +109,7 @@ class _LinearHeads:
             means, counts = means_by_value(taught, codes, len(concept.values))
             self._directions[concept.name] = means[counts > 0][1:] - means[counts > 0][:1]
 
-    def right(self, erased: list[str]) -> Matrix:
+    def correct_rows(self, erased: list[str]) -> Matrix:
         width = len(self._covariance)
         directions = np.concatenate([np.zeros((0, width)), *(self._directions[n] for n in erased)])
         left = np.linalg.qr(directions.T, mode="complete").Q[:, min(len(directions), width - 1) :]
@@ -110,7 +118,7 @@ class _LinearHeads:
 
 
 def _gain(change: Matrix, units: Codes) -> tuple[float, float]:
-    """The sum of the rows' changes, and that in standard errors."""
+    """Return the total change in accuracy and its z-score, treating related rows as a cluster."""
     by_unit = np.bincount(np.unique(units, return_inverse=True)[1], change)
     return float(change.sum()), float(change.sum() / max((by_unit**2).sum() ** 0.5, 1e-12))
 
@@ -118,18 +126,21 @@ def _gain(change: Matrix, units: Codes) -> tuple[float, float]:
 def screen(
     train: Sample, representative: Sample, validation: Sample, schema: Schema, metric: Accuracy
 ) -> dict[str, dict[str, Any]]:
-    """For each concept: `leakage` by layer, `readable_at`, `shift`, `gain` and `suspect`."""
+    """Test each concept, and return its statistics and whether it is a suspected shortcut."""
     layers, searched = list(train.layers), schema.names("search")
     least_z = -ndtri(LEVEL / max(1, len(searched)) / len(layers))
     taught, scored = (
-        {layer: _forms(rows, representative.layers[layer]) for layer, rows in each.layers.items()}
+        {
+            layer: _plain_and_squared(rows, representative.layers[layer])
+            for layer, rows in each.layers.items()
+        }
         for each in (representative, validation)
     )
     found: dict[str, dict[str, Any]] = {}
     for concept in schema.concepts:
         name, values = concept.name, len(concept.values)
-        # With the squares, a concept that only changes the spread can be read too.
-        readers = {
+        # Squared features let a linear probe detect a concept that changes only the variance.
+        probes = {
             (layer, form): Discriminant.fit(
                 forms[form], representative.labels.concepts[name], values
             )
@@ -137,8 +148,8 @@ def screen(
             for form in (0, 1)
         }
         by_form = {
-            (layer, form): _leakage(reader(scored[layer][form]), validation.labels, name)
-            for (layer, form), reader in readers.items()
+            (layer, form): _leakage(probe(scored[layer][form]), validation.labels, name)
+            for (layer, form), probe in probes.items()
         }
         read = {layer: max(by_form[layer, 0], by_form[layer, 1]) for layer in layers}
         best = max(layers, key=lambda layer: by_form[layer, 0])
@@ -152,7 +163,7 @@ def screen(
             _independent_share(each.labels)
             * contingency(
                 each.labels.target,
-                each.labels.concepts[name] if is_labelled else readers[best, 0](each.layers[best]),
+                each.labels.concepts[name] if is_labelled else probes[best, 0](each.layers[best]),
                 len(schema.classes),
                 values,
             ).astype(np.float64)
@@ -170,14 +181,16 @@ def screen(
             and chance * len(searched) < LEVEL,
         }
 
-    weights, must_go = _row_weights(validation.labels, metric), list(schema.names("suppress"))
+    if not searched:
+        return found
+    weights, suppressed = _row_weights(validation.labels, metric), list(schema.names("suppress"))
     shifted = [name for name in searched if found[name]["suspect"]]
-    for layer in layers if searched else ():
+    for layer in layers:
         heads = _LinearHeads(layer, train, representative, validation, schema)
         for name in searched:
-            # Beside a second shortcut, erasing one alone gains nothing.
-            others = [*must_go, *(other for other in shifted if other != name)]
-            change = weights * (heads.right([*others, name]) - heads.right(others))
+            # Erase the other suspects too: while one shortcut remains, erasing another won't help.
+            others = [*suppressed, *(other for other in shifted if other != name)]
+            change = weights * (heads.correct_rows([*others, name]) - heads.correct_rows(others))
             gain, z = _gain(change, validation.labels.units)
             found[name]["gain"] = max(gain, -1 if layer == layers[0] else found[name]["gain"])
             found[name]["suspect"] |= bool(gain >= LEAST_GAIN and z > least_z)

@@ -1,4 +1,4 @@
-"""A layer reduced by PCA, so that closed-form fits on it take milliseconds."""
+"""Reduces a layer's features by PCA, so that closed-form fits on them take milliseconds."""
 
 from dataclasses import dataclass
 
@@ -14,31 +14,37 @@ from cct.nn.standardiser import Standardiser, as_vectors, spaced_sample
 Matrix = NDArray[np.float64]
 
 MOST_ROWS = 6000
+"""How many rows are sampled from a split. An accuracy's standard error is then below 0.007."""
 AXES_ROWS = 1500
+"""How many rows of each split fit the PCA. These rows are at full width, so more cost memory."""
 COMPONENTS = 96
+"""How many principal components are kept. Fewer can miss a faint concept; more slow each fit."""
+LEAST_SINGULAR_VALUE = 1e-3
+"""Components below this share of the largest singular value are dropped as numerical noise."""
 RIDGE = 0.02
-"""Relative to the mean variance."""
+"""The share of the mean variance that is added to a covariance's diagonal to keep it invertible."""
 
 
 def sampled(rows: int) -> Codes:
-    """A sorted random sample of row numbers. A fixed stride could match a pattern in the file."""
+    """Draw sorted row indices at random, since a fixed stride could match a pattern in the data."""
     return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ROWS])
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """Projects onto the leading principal components, which keep their variances."""
+    """Projects standardised features onto their leading principal components, without whitening."""
 
     standardiser: Standardiser
     axes: Tensor
 
     @classmethod
     def fit(cls, *parts: Tensor) -> "Sketch":
-        """Uses torch's global generator, so the caller seeds it."""
+        """Fit a randomised PCA. It uses torch's global generator, which the caller must seed."""
         rows = torch.cat([as_vectors(spaced_sample(part, AXES_ROWS)) for part in parts])
         standardiser = Standardiser(rows.shape[1]).fit(rows)
         _, sizes, axes = torch.svd_lowrank(standardiser(rows), min(COMPONENTS, *rows.shape))
-        return cls(standardiser, axes[:, : max(1, int((sizes > 1e-3 * sizes[0]).sum()))])
+        rank = int((sizes > LEAST_SINGULAR_VALUE * sizes[0]).sum())
+        return cls(standardiser, axes[:, : max(1, rank)])
 
     def __call__(self, layer: Tensor, rows: Codes | None = None) -> Matrix:
         chosen = torch.arange(len(layer)) if rows is None else torch.from_numpy(rows)
@@ -55,7 +61,7 @@ def with_ridge(covariance: Matrix, share: float = RIDGE) -> Matrix:
 
 
 def means_by_value(rows: Matrix, codes: Codes, values: int) -> tuple[Matrix, Codes]:
-    """Each value's mean, zero if it has no rows, and its count."""
+    """Return the mean row and the row count for each label value. An absent value has mean 0."""
     members = (codes[:, None] == np.arange(values)).astype(np.float64)
     counts = members.sum(0)
     return members.T @ rows / counts.clip(min=1)[:, None], counts.astype(np.int64)
@@ -63,7 +69,7 @@ def means_by_value(rows: Matrix, codes: Codes, values: int) -> tuple[Matrix, Cod
 
 @dataclass(frozen=True)
 class Discriminant:
-    """Linear discriminant analysis, with all values taken as equally likely."""
+    """Linear discriminant analysis, with equal priors for all classes."""
 
     weights: Matrix
     offsets: Matrix

@@ -306,7 +306,8 @@ def test_timm_takes_a_training_checkpoint_and_refuses_another_models(tmp_path):
 def test_torchvision_takes_weights_that_were_fine_tuned_on_other_classes(photo, tmp_path):
     from torchvision.models import squeezenet1_1
 
-    save_file(squeezenet1_1(num_classes=3).state_dict(), weights := tmp_path / "w.safetensors")
+    weights = tmp_path / "weights.safetensors"
+    save_file(squeezenet1_1(num_classes=3).state_dict(), weights)
     logits = output_of(TorchvisionBackbone.load("squeezenet1_1", weights, 32, "mean"), [photo])
     whole = TorchvisionNetwork.load("squeezenet1_1", weights, 32).freeze()
     assert whole.classes == ["0", "1", "2"]

@@ -1,4 +1,4 @@
-"""What a trial asks of the cluster, and how many such trials the cluster can hold right now."""
+"""Works out each trial's CPU and GPU request, and how many trials fit on the cluster now."""
 
 import math
 import time
@@ -13,9 +13,11 @@ from cct.core.errors import InputError, SweepError
 from cct.spec.schema import ResourceSpec
 
 MOST_TRIALS_ON_A_CARD = 4
+"""How many trials share a GPU by default. More would keep it busier, with less memory for each."""
 LOOK_SECONDS = 1.0
+"""How long Ray's list of nodes is reused. Fetching it for every trial would slow the driver."""
 PATIENCE_SECONDS = 300.0
-"""How long a running sweep waits, at least, for a node after losing its last one."""
+"""How long a sweep waits after losing its last node, to let an autoscaler replace it."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Node:
 
     def slots(self, cpu: float, gpu: float) -> int:
         by_cpu = math.floor(self.cpus / cpu + 1e-9)
-        # A share cannot span two cards.
+        # A trial's fraction of a GPU must lie on a single GPU.
         return min(by_cpu, int(self.gpus) * math.floor(1 / gpu + 1e-9)) if gpu else by_cpu
 
 
@@ -37,15 +39,16 @@ def live_nodes() -> list[Node]:
 def gpu_share(resources: ResourceSpec, nodes: Sequence[Node]) -> float:
     if resources.gpu != "auto":
         return resources.gpu
-    feeding = [
+    trials_per_gpu = [
         node.cpus / resources.cpu / node.gpus
         for node in nodes
         if node.gpus and node.cpus >= resources.cpu
     ]
-    if not feeding:
+    if not trials_per_gpu:
         return 0.0
-    # Rounded down, because Ray counts resources in ten-thousandths.
-    return math.floor(10_000 / min(MOST_TRIALS_ON_A_CARD, math.ceil(max(feeding)))) / 10_000
+    sharing = min(MOST_TRIALS_ON_A_CARD, math.ceil(max(trials_per_gpu)))
+    # Round the fraction down, because Ray counts resources in ten-thousandths.
+    return math.floor(10_000 / sharing) / 10_000
 
 
 class Capacity:
@@ -64,9 +67,8 @@ class Capacity:
 
     def _count(self) -> int:
         gpu = self.gpu
-        return min(
-            sum(node.slots(self.cpu, gpu) for node in self.nodes), self._resources.workers or 10**9
-        )
+        fitting = sum(node.slots(self.cpu, gpu) for node in self.nodes)
+        return min(fitting, self._resources.workers or fitting)
 
     def slots(self) -> int:
         now = time.monotonic()
@@ -89,7 +91,7 @@ class Capacity:
         )
 
     def request(self) -> None:
-        """Tell any autoscaler what is wanted, and wait for room as long as the spec allows."""
+        """Ask Ray's autoscaler for workers, and wait for one as long as the spec allows."""
         if self._resources.wait:
             bundle = {"CPU": self.cpu, **({"GPU": self.gpu} if self.gpu else {})}
             request_resources(bundles=[bundle] * (self._resources.workers or 1))

@@ -1,4 +1,4 @@
-"""What `cct doctor` checks on Ray: every node's libraries and store, and each kind of card."""
+"""The checks that `cct doctor` runs on a Ray cluster: libraries, caches and each type of GPU."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,21 +9,25 @@ import torch
 
 from cct.core.errors import first_line, listing
 from cct.executors.checkup import Finding, check_device, check_store
+from cct.executors.ray.capacity import MOST_TRIALS_ON_A_CARD
 from cct.executors.ray.cluster_store import StoreAccess, on_node, served_store
 from cct.nn.devices import best_device, unusable_cards
 from cct.records.manifest import library_versions
 from cct.storage.store import Key
 
 PATIENCE_SECONDS = 40.0
+"""How long nodes get to answer. A new worker must first import torch, which takes seconds."""
 MUST_AGREE = ("torch", "numpy", "scikit-learn")
 
 
-def _node(title: str, expected: dict[str, str], access: StoreAccess, key: Key) -> list[Finding]:
-    own = library_versions()
+def _check_node(
+    title: str, expected: dict[str, str], access: StoreAccess, key: Key
+) -> list[Finding]:
+    installed = library_versions()
     differing = [
-        f"{name} is {own.get(name)} there and {expected[name]} here"
+        f"{name} is {installed.get(name)} there and {expected[name]} here"
         for name in MUST_AGREE
-        if own.get(name, "").partition("+")[0] != expected[name].partition("+")[0]
+        if installed.get(name, "").partition("+")[0] != expected[name].partition("+")[0]
     ]
     text = f"{listing(differing)}. Install the same." if differing else "the same libraries"
     return [
@@ -32,7 +36,7 @@ def _node(title: str, expected: dict[str, str], access: StoreAccess, key: Key) -
     ]
 
 
-def _card(title: str) -> list[Finding]:
+def _check_gpu(title: str) -> list[Finding]:
     if (device := best_device()).type == "cpu":
         cause = " ".join(unusable_cards()) or "Check the driver and torch's build there."
         return [Finding(title, False, f"Ray has a GPU there that torch cannot use. {cause}")]
@@ -47,19 +51,17 @@ def check_nodes(folder: Path, *, with_cards: bool) -> Iterator[Finding]:
         tasks: dict[Any, str] = {}
         kinds = set[tuple[str, ...]]()
         for node in nodes:
-            title, resources = (
-                f"node {node['NodeManagerAddress']}/{node['NodeID'][:8]}",
-                node["Resources"],
-            )
+            title = f"node {node['NodeManagerAddress']}/{node['NodeID'][:8]}"
+            resources = node["Resources"]
             there = on_node(node["NodeID"])
             key = Key.of("features", 1, {"node": node["NodeID"]})
-            tasks[
-                ray.remote(_node).options(**there).remote(title, library_versions(), access, key)
-            ] = title
+            check = ray.remote(_check_node).options(**there)
+            tasks[check.remote(title, library_versions(), access, key)] = title
             kind = tuple(name for name in resources if name.startswith("accelerator_type:"))
             if with_cards and resources.get("GPU") and kind not in kinds:
                 kinds.add(kind)
-                tasks[ray.remote(_card).options(num_gpus=0.25, **there).remote(title)] = title
+                on_gpu = ray.remote(_check_gpu).options(num_gpus=1 / MOST_TRIALS_ON_A_CARD, **there)
+                tasks[on_gpu.remote(title)] = title
         _, late = ray.wait(list(tasks), num_returns=len(tasks), timeout=PATIENCE_SECONDS)
         for task, title in tasks.items():
             try:

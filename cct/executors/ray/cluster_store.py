@@ -1,4 +1,4 @@
-"""One stage store for nodes that share no disk.
+"""Shares the cache of intermediate results between cluster nodes that have no common disk.
 
 The driver's store is the master copy, served by a `Hub` actor on the driver's node. Every other
 node keeps a cache that its workers share, so an entry travels to a node once. A worker computes
@@ -25,9 +25,15 @@ from cct.storage.atomic import replacing
 from cct.storage.store import Artifact, Compute, Key, Store
 
 CHUNK_BYTES = 16 * 2**20
+"""Files travel in chunks of this size, which trades Ray's memory against the number of calls."""
 LEASE_SECONDS = 10.0
+"""How long a dead worker blocks a result. A shorter lease could lapse while a live one is busy."""
+RENEWAL_SECONDS = LEASE_SECONDS / 5
+"""How often a worker renews its lease, so that a few late renewals do not lose it."""
 POLL_SECONDS = 0.2
+"""How often a waiting worker asks for a result. Faster polling would load the one hub actor."""
 CLEANING_SECONDS = 10.0
+"""How long nodes get to delete their caches, so that a hung node cannot block the sweep's end."""
 
 
 def _chunk(path: Path, offset: int) -> bytes:
@@ -117,7 +123,8 @@ class ClusterStore(Store):
     def _produce(self, key: Key, compute: Compute) -> Artifact:
         claimant = uuid.uuid4().hex
         while (answer := ray.get(self._hub.claim.remote(key, claimant))) != "yours":
-            if answer == "stored" and (found := self._download(key)) is not None:
+            found = self._download(key) if answer == "stored" else None
+            if found is not None:
                 return found
             time.sleep(POLL_SECONDS)
         with self._renewing(key, claimant):
@@ -128,7 +135,7 @@ class ClusterStore(Store):
         done = threading.Event()
 
         def renew() -> None:
-            while not done.wait(LEASE_SECONDS / 5):
+            while not done.wait(RENEWAL_SECONDS):
                 self._hub.claim.remote(key, claimant)
 
         renewer = threading.Thread(target=renew, daemon=True)
@@ -143,11 +150,11 @@ class ClusterStore(Store):
 
 @dataclass(frozen=True)
 class StoreAccess:
-    """How a worker reaches the store, wherever it runs."""
+    """Holds what a worker on any node needs to open the shared cache of results."""
 
     master: Path
     hub: Any = None
-    """None on a single machine, where all workers use the master copy."""
+    """The actor that serves the cache, or None on one machine, where workers read it directly."""
     master_node: str = ""
     run: str = ""
 
@@ -194,6 +201,7 @@ def served_store(folder: Path, sweep: str) -> Iterator[StoreAccess]:
             for cache in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
                 shutil.rmtree(cache, ignore_errors=True)
 
-        if tasks := [ray.remote(clear).options(**on_node(other)).remote() for other in others]:
+        tasks = [ray.remote(clear).options(**on_node(other)).remote() for other in others]
+        if tasks:
             ray.wait(tasks, num_returns=len(tasks), timeout=CLEANING_SECONDS)
         ray.kill(hub)

@@ -1,4 +1,4 @@
-"""Extracting features on all of a cluster's cards, or else on all of its nodes."""
+"""Extracts features in parallel on a cluster's GPUs, or on its CPUs if it has no GPU."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ import ray
 import torch
 from torch import Tensor
 
-import cct.sources.load  # noqa: F401 - a stored part is found by the kind that its class declares
+import cct.sources.load  # noqa: F401 - registers the model classes that `unpack` rebuilds
 from cct.core.console import warn
 from cct.core.labels import Codes
 from cct.data.modalities.modality import Inputs, take
@@ -22,17 +22,20 @@ from cct.storage.storable import unpack
 from cct.storage.store import Key
 
 MOST_EXTRACTORS = 32
+"""The limit on extraction actors. One driver reads and sends all inputs, so more would wait."""
 CORES_FOR_ONE = 8
+"""The cores for one extraction actor. Fewer would mean more copies of the model in memory."""
 BATCHES_IN_FLIGHT = 2
+"""Each actor gets a second batch while it runs the first, so that it never waits for a transfer."""
 PATIENCE_SECONDS = 60.0
-"""How long the first extractor may take to start. Another job may hold every card."""
+"""How long to wait for a first actor before extracting locally. Other jobs may hold every GPU."""
 
 Place = dict[str, float]
-"""What one extractor asks of Ray."""
+"""The CPUs and GPUs that one extraction actor requests from Ray."""
 
 
 def places_to_extract(capacity: Capacity, *, has_card: bool) -> list[Place]:
-    """Empty where the driver alone is as fast."""
+    """List the resources of each extraction actor, or none if the driver alone is as fast."""
     places: list[Place] = []
     for node in capacity.nodes:
         if capacity.gpu:
@@ -58,7 +61,7 @@ class Extractor:
 
 
 class _Extractors:
-    """Batches go only to the actors that have started. Others may be waiting for a card."""
+    """A pool of extraction actors. It uses those that have started, while others await a GPU."""
 
     def __init__(self, places: list[Place], source: Source, key: Key, access: StoreAccess) -> None:
         remote = ray.remote(max_restarts=-1, max_task_retries=3)(Extractor)
@@ -90,7 +93,7 @@ class _Extractors:
 def extraction_on(
     places: list[Place], source: Source, key: Key, access: StoreAccess
 ) -> Iterator[Extract]:
-    """The actors start when first needed, and give their room back at the end."""
+    """Yield a function that extracts features on Ray actors, which start on its first call."""
 
     def end(extractors: _Extractors) -> None:
         for actor in extractors.actors:
@@ -98,7 +101,8 @@ def extraction_on(
 
     @cache
     def started() -> _Extractors | None:
-        stack.callback(end, extractors := _Extractors(places, source, key, access))
+        extractors = _Extractors(places, source, key, access)
+        stack.callback(end, extractors)
         if extractors.any_starts():
             return extractors
         warn(

@@ -1,4 +1,4 @@
-"""Starting a private Ray, joining the user's cluster, or using the one that runs."""
+"""Starts a private local Ray, joins the user's cluster, or reuses an existing connection."""
 
 import json
 import logging
@@ -19,16 +19,20 @@ from cct.nn.devices import usable_cards
 
 PACKAGE = Path(__file__).parents[2]
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-"""`ray job submit` sets this."""
+"""The environment variable that is set when cct runs under `ray job submit`."""
 CONNECT_SECONDS = 5
+"""How long a cluster's address gets to accept a connection. A live one needs far less."""
+OBJECT_STORE_BYTES = 512 * 2**20
+"""The size of a private Ray's object store. Features go through files, so it can be small."""
 LONGEST_TEMPORARY_PATH = 30
+"""A Unix socket's path holds about 105 bytes, and Ray adds about 70 to the temporary folder's."""
 SHORT_PLACES = ("/tmp", "/var/tmp", "/dev/shm")
 
 QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    # The journal is our checkpoint, and we decide how many trials are pending.
+    # cct resumes from its own journal and limits pending trials itself, so Tune need do neither.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",
 }
@@ -50,7 +54,7 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 def private_environment() -> dict[str, str]:
     return {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this binds to loopback.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # This makes Ray listen on loopback only.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
         # Workers started ahead lack our runtime environment, and would never be used.
@@ -63,7 +67,7 @@ def private_environment() -> dict[str, str]:
 
 @contextmanager
 def private_home() -> Iterator[dict[str, str]]:
-    """Unless its home holds this file, Ray asks the clouds' metadata addresses where it is."""
+    """Make a home folder with an empty cluster config, which stops Ray querying cloud metadata."""
     with TemporaryDirectory(prefix="cct-ray-") as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}\n")
         yield {"HOME": home}
@@ -71,7 +75,7 @@ def private_home() -> Iterator[dict[str, str]]:
 
 @contextmanager
 def _switched_off(constant: str) -> Iterator[None]:
-    """Ray read its variables when it was first imported, which may have been before now."""
+    """Disable a Ray setting directly, since Ray reads environment variables only on import."""
     from ray._private import ray_constants
 
     before = getattr(ray_constants, constant)
@@ -92,7 +96,7 @@ def _init(**options: Any) -> None:
 
 @contextmanager
 def _short_temporary_folder() -> Iterator[dict[str, str]]:
-    """Ray's sockets lie in the temporary folder, and a socket's path has a length limit."""
+    """Give Ray a short link to the temporary folder if its path is too long for Unix sockets."""
     usual = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     if len(os.fsencode(usual)) <= LONGEST_TEMPORARY_PATH or os.name == "nt":
         yield {}
@@ -103,15 +107,15 @@ def _short_temporary_folder() -> Iterator[dict[str, str]]:
             f"The path {usual} is too long for Ray's sockets. Set RAY_TMPDIR to a folder whose "
             f"path has at most {LONGEST_TEMPORARY_PATH} characters."
         )
-    # Only a link lies there. The files still go where the user wants them.
     with TemporaryDirectory(prefix="cct-", dir=place) as short:
-        (link := Path(short) / "t").symlink_to(Path(usual).absolute())
+        link = Path(short) / "t"
+        link.symlink_to(Path(usual).absolute())
         yield {"RAY_TMPDIR": str(link)}
 
 
 @contextmanager
-def _own_token() -> Iterator[None]:
-    """Ray keeps the first token that it reads, and would offer it to every later cluster."""
+def _fresh_token() -> Iterator[None]:
+    """Clear Ray's cached authentication token, which it would send to every later cluster."""
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
@@ -122,7 +126,7 @@ def _own_token() -> Iterator[None]:
 
 
 def _only(cards: list[int]) -> dict[str, str]:
-    """Hides the visible cards that are not among these."""
+    """Return the environment variables that hide all GPUs except the given ones."""
     if cards == list(range(len(cards))):
         return {}
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -134,9 +138,10 @@ def _only(cards: list[int]) -> dict[str, str]:
 def _embedded() -> Iterator[None]:
     import ray
 
+    cards = usable_cards()
     with (
         _short_temporary_folder() as temporary,
-        environment(private_environment() | temporary | _only(cards := usable_cards())),
+        environment(private_environment() | temporary | _only(cards)),
         private_home() as home,
         _switched_off("ENABLE_RAY_CLUSTER"),
     ):
@@ -151,11 +156,11 @@ def _embedded() -> Iterator[None]:
                 _init(
                     address="local",
                     include_dashboard=False,
-                    # Ray would count cores that are not ours, an Apple GPU, and any CUDA card.
+                    # Ray's own detection counts cores and GPUs that this process cannot use.
                     num_cpus=usable_cores(),
                     num_gpus=len(cards),
-                    resources={"TPU": 0},  # Looking for TPUs is a second probe.
-                    object_store_memory=512 * 2**20,
+                    resources={"TPU": 0},  # Ray would query cloud metadata to find TPUs.
+                    object_store_memory=OBJECT_STORE_BYTES,
                     runtime_env={
                         "env_vars": for_workers,
                         "worker_process_setup_hook": "cct.core.garbage.collect_rarely",
@@ -189,14 +194,14 @@ def check_address(address: str) -> None:
 def _joined(address: str) -> Iterator[None]:
     import ray
 
-    # Ray refuses a second list of modules. A job that has its own must bring cct too.
+    # Ray refuses a second `py_modules` list, so a job that has one must include cct in it.
     job = json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {}
-    own = {} if job.get("py_modules") else {"py_modules": [str(PACKAGE)]}
+    runtime_env = {} if job.get("py_modules") else {"py_modules": [str(PACKAGE)]}
     try:
         try:
             # Ray puts the working folder first on workers' paths, where an old checkout could be.
             with TemporaryDirectory() as empty, chdir(empty):
-                _init(address=address, runtime_env=own)
+                _init(address=address, runtime_env=runtime_env)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise InputError(
                 f"--address: could not join {address} ({first_line(error)}). Run cct on a node of "
@@ -212,22 +217,22 @@ def is_running() -> bool:
 
 
 def address_to_use(given: str | None) -> str | None:
-    """None for a private Ray. A process that has joined a cluster, or is its job, stays on it."""
+    """Return the address of the cluster to use, or None to start a private local Ray."""
     if is_running():
-        own = sys.modules["ray"].get_runtime_context().gcs_address
-        if given not in (None, "auto", own):
+        joined = sys.modules["ray"].get_runtime_context().gcs_address
+        if given not in (None, "auto", joined):
             raise InputError(
-                f"This process has joined the Ray at {own}. Leave `address` out to use it, or call "
-                "ray.shutdown() first."
+                f"This process has joined the Ray at {joined}. Leave `address` out to use it, or "
+                "call ray.shutdown() first."
             )
-        return str(own)
+        return str(joined)
     if given is not None:
         check_address(given)
     return given or ("auto" if JOB_CONFIG in os.environ else None)
 
 
 def _check_workers_have_cct() -> None:
-    """The caller's runtime environment is fixed, so cct cannot send itself along."""
+    """Check that workers can import cct, which cannot be shipped to a Ray the caller started."""
     import ray
 
     def installed() -> bool:
@@ -249,5 +254,5 @@ def ray_session(address: str | None) -> Iterator[None]:
             _check_workers_have_cct()
             yield
         else:
-            with _own_token(), _embedded() if address is None else _joined(address):
+            with _fresh_token(), _embedded() if address is None else _joined(address):
                 yield

@@ -1,4 +1,4 @@
-"""Comparing cct's reading of a Hugging Face model with that of transformers itself."""
+"""Checks that a Hugging Face model gives the same logits in cct as in plain transformers."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def checked_inputs(network: "HuggingFaceNetwork") -> list[Any]:
-    """Made-up inputs, none of which the network has to cut."""
+    """Make up test images, or test texts that are short enough not to be truncated."""
     if network.reads_images:
         return ImageEncoder(1).sample()
     texts = network.probes()
@@ -41,7 +41,7 @@ def _one_row(network: "HuggingFaceNetwork", model: Any, preprocessor: Any, item:
 def library_logits(
     network: "HuggingFaceNetwork", model: Any, preprocessor: Any, items: Sequence[Any]
 ) -> Tensor:
-    """What a model and a preprocessor, as transformers loaded them, give for each item alone."""
+    """Compute the reference logits with plain transformers, one item at a time."""
     with FullPrecisionProducts() if model.dtype in HALF else nullcontext():
         return torch.stack([_one_row(network, model, preprocessor, each) for each in items]).float()
 
@@ -50,12 +50,11 @@ def library_logits(
 def check_is_read_alike(
     name: str, network: "HuggingFaceNetwork", model: Any, preprocessor: Any
 ) -> None:
-    if not (items := checked_inputs(network)):
+    items = checked_inputs(network)
+    if not items:
         return
-    expected, found = (
-        library_logits(network, model, preprocessor, items),
-        network.eval().answer(items),
-    )
+    expected = library_logits(network, model, preprocessor, items)
+    found = network.eval().answer(items)
     if not expected.isfinite().all():
         raise InputError(f"source: {name} gives NaN or infinity. Check its weights.")
     if found.shape != expected.shape or not network.agrees(expected, found):

@@ -1,6 +1,6 @@
-"""Where a model can be edited: the linear modules that write each block's output.
+"""Finds a model's edit sites: the linear modules that write each block's output.
 
-They are found by running the model, and not from a list of architectures. An affine edit of a
+Sites are found by running the model, and not from a list of architectures. An affine edit of a
 site's output folds into its weight and bias, or into the batch norm that follows it.
 """
 
@@ -24,7 +24,7 @@ _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
 def is_transposed(module: nn.Module) -> bool:
-    """GPT-2's linear layer, whose weight has the shape (in, out)."""
+    """Tell whether this is GPT-2's kind of linear layer, whose weight has the shape (in, out)."""
     return type(module).__name__ == "Conv1D"
 
 
@@ -35,7 +35,7 @@ def _is_linear(module: nn.Module) -> bool:
 
 
 def holder_of(module: nn.Module) -> Any:
-    """The module with the weight. torch's attention uses its projection without calling it."""
+    """Return the module that holds the output weight, which for torch's attention is `out_proj`."""
     return module.out_proj if isinstance(module, nn.MultiheadAttention) else module
 
 
@@ -45,15 +45,17 @@ def channels_last(module: nn.Module, output: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Site:
+    """A linear or convolutional module into whose weights an edit can be folded."""
+
     name: str
     block: int
     part: str
-    """`attention` or `mlp` in a block with two branches, and otherwise `blocks`."""
+    """The branch of its block: `attention` or `mlp`, or `blocks` if there is only one branch."""
     width: int
     norm: str | None
-    """The batch norm that takes the place of a missing bias."""
+    """The name of the following batch norm, whose bias is edited if the module has none."""
     is_affine: bool
-    """Otherwise there is no bias to change, and an edit must be linear."""
+    """Whether there is a bias to edit. Without one, an edit must be purely linear."""
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,10 @@ class Structure:
     blocks: tuple[str, ...]
     sites: tuple[Site, ...]
     can_skip_blocks: bool = False
-    """Whether a block's stored output can stand in for running the blocks up to it."""
+    """Whether a forward pass can start from a block's cached output, skipping earlier blocks."""
 
     def band(self, name: str) -> tuple[Site, ...]:
-        """The sites of a band such as `attention:3-5`, or those in a module such as `layer3`."""
+        """Return the edit sites in a range such as `attention:3-5`, or a module like `layer3`."""
         if found := _BAND.fullmatch(name):
             first, last = int(found[2]), int(found[3] or found[2])
             sites = [s for s in self.sites if first <= s.block <= last < len(self.blocks)]
@@ -76,7 +78,7 @@ class Structure:
         return tuple(sites)
 
     def usual_bands(self) -> list[str]:
-        """Each stage of a model that has stages; otherwise each half of its blocks, and all."""
+        """List the block ranges to search by default: a CNN's stages, or else halves and all."""
         stages = [block.rpartition(".")[0] for block in self.blocks]
         count = len(stages)
         if 1 < len(set(stages)) < count:
@@ -86,7 +88,7 @@ class Structure:
         else:
             spans = [(count // 2, count), (0, count // 2), (0, count)]
         bands = [
-            f"{part}:{start}" + f"-{stop - 1}" * (stop - 1 > start)
+            f"{part}:{start}-{stop - 1}" if stop - 1 > start else f"{part}:{start}"
             for start, stop in spans
             for part in PARTS
             if any(
@@ -103,7 +105,7 @@ class _Call:
 
 
 def _calls(model: nn.Module, run: Callable[[], Any]) -> dict[str, _Call]:
-    """Each module's first input and output, in the order of finishing."""
+    """Run the model and record each module's input and output, in the order that they finish."""
     calls: dict[str, _Call] = {}
 
     def hook(name: str, _: nn.Module, given: Any, output: Any) -> None:
@@ -118,7 +120,10 @@ def _calls(model: nn.Module, run: Callable[[], Any]) -> dict[str, _Call]:
 
 
 def _blocks(model: nn.Module, calls: dict[str, _Call], linear: list[str]) -> list[str]:
-    """The innermost members of lists whose members mostly have several linear modules."""
+    """Find the model's repeated blocks, such as transformer layers or residual blocks.
+
+    A block has several linear modules, sits in a list of mostly such modules, and holds no block.
+    """
     inside = Counter(name[:dot] for name in linear for dot in range(len(name)) if name[dot] == ".")
     found = set()
     for name, module in model.named_modules():
@@ -133,7 +138,7 @@ def _blocks(model: nn.Module, calls: dict[str, _Call], linear: list[str]) -> lis
 
 
 def _writers(model: nn.Module, block: str, calls: dict[str, _Call], linear: list[str]) -> list[str]:
-    """The last linear module of each of a block's branches."""
+    """Find the last linear module of each branch of a block, such as attention and the MLP."""
     whole, branches = calls[block], dict[str, list[str]]()
     for name in (each for each in linear if f"{each}.".startswith(f"{block}.")):
         branches.setdefault(".".join(name.split(".")[: block.count(".") + 2]), []).append(name)
@@ -145,13 +150,13 @@ def _writers(model: nn.Module, block: str, calls: dict[str, _Call], linear: list
     }
     if not any(isinstance(model.get_submodule(name), _CONVOLUTIONS) for name in last.values()):
         return list(last.values())[-2:]
-    # A lone convolution of the block's own input is its shortcut, or opens its branch.
+    # Skip a single convolution that reads the block's input: it is a shortcut or a first layer.
     lone = [b for b in last if len(branches[b]) == 1 and calls.get(b, whole).given is whole.given]
     return ([name for branch, name in last.items() if branch not in lone] or [*last.values()])[-1:]
 
 
 def find_sites(model: nn.Module, run: Callable[[], Any]) -> Structure:
-    """`run` calls the model on a few rows."""
+    """Find the model's blocks and edit sites by watching `run`, which calls it on a few rows."""
     calls, modules = _calls(model, run), dict(model.named_modules())
     uses = Counter(id(each) for _, each in model.named_parameters(remove_duplicate=False))
     linear = [name for name in calls if _is_linear(modules[name])]
@@ -163,7 +168,7 @@ def find_sites(model: nn.Module, run: Callable[[], Any]) -> Structure:
         writers = _writers(model, block, calls, linear)
         for name, part in zip(writers, PARTS if len(writers) > 1 else PARTS[-1:], strict=False):
             holder, output = holder_of(modules[name]), calls[name].output
-            # A tied weight is used elsewhere too, and a computed one cannot be written.
+            # Skip weights that are tied to another module, or computed as under weight norm.
             if uses[id(holder.weight)] == 1:
                 after = (n for n in norms if calls[n].given is output and modules[n].affine)
                 norm = next(after, None) if holder.bias is None else None

@@ -1,4 +1,4 @@
-"""A user's own classifier, named as `python:FILE:FUNCTION`."""
+"""Wraps a user's own classifier, which a spec names as `python:FILE:FUNCTION`."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -18,14 +18,14 @@ from cct.storage.foreign import Foreign
 
 
 class UserNetwork(Network, kind="user_network"):
-    """The module gets a list of texts, images scaled from 0 to 1, or vectors. It returns logits."""
+    """A user's module that maps texts, images scaled to 0..1, or vectors to logits."""
 
     library = "python"
 
     def __init__(
         self, foreign: Foreign, takes_text: bool, image_size: int | None, outputs: int = 0
     ) -> None:
-        """The classes are the module's attribute `classes`, or else numbers up to `outputs`."""
+        """Class names come from the module's attribute `classes`, or else are numbered from 0."""
         super().__init__()
         self.model: Foreign = foreign
         self.classes = list(map(str, getattr(foreign.module, "classes", range(outputs))))
