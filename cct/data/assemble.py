@@ -26,10 +26,10 @@ from cct.data.variants.paired_rows import with_variants
 from cct.spec.schema import SPLITS, ConceptSpec, DataSpec, Spec
 from cct.targets import target_of
 
-FEWEST_DISTINCT = 0.25
-"""Equal inputs are treated as duplicates only if at least this share of inputs is distinct.
+MOST_COPIES, MOST_COPIED_SHARE = 10, 0.01
+"""An input that occurs more often than both is a stock phrase, and will recur in new rows too.
 
-Below that, the data is mostly stock phrases, which will recur in new rows too.
+Keeping all its rows in one split would also upset the splits' sizes and classes.
 """
 
 
@@ -121,16 +121,17 @@ def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | 
     are in a split.
     """
     used = np.flatnonzero(split != MISSING)
-    is_carved = rows.given_split[used] == TRAIN
-    carved = used[is_carved]
-    distinct, content = np.unique(hashes[is_carved], return_inverse=True)
+    _, content, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    is_rare = counts[content] <= max(MOST_COPIES, MOST_COPIED_SHARE * len(used))
+    may_be_copy = is_rare & (rows.given_split[used] == TRAIN)
+    carved, content = used[may_be_copy], content[may_be_copy]
     leaks = any(
         np.isin(content[split[carved] == part], content[split[carved] != part]).any()
         for part in (VALIDATION, TEST)
     )
-    if rows.data.rules == 1 or not leaks or len(distinct) < FEWEST_DISTINCT * len(carved):
+    if rows.data.rules == 1 or not leaks:
         return None
-    codes = np.arange(len(split)) + len(distinct)
+    codes = np.arange(len(split)) + len(counts)
     codes[carved] = content
     return codes
 

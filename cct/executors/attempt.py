@@ -7,12 +7,12 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
 from cct.core.errors import first_line
 from cct.executors.executor import Assignment, Kind, Report
 from cct.executors.runner import RUNGS, Outcome, Runner
+from cct.metrics import metric_of
 from cct.nn.context import Context, stage_seed, threads
 from cct.nn.devices import (
     best_device,
@@ -40,7 +40,9 @@ def _record_fields(outcome: Outcome, judged_on: tuple[str, ...]) -> dict[str, An
     fields: dict[str, Any] = {
         "status": "ok" if outcome.is_complete else "pruned",
         "metrics": {name: float(draws[0]) for name, draws in scores.items()},
-        "errors": {name: float(np.nanstd(draws)) for name, draws in resampled.items()},
+        "errors": {
+            name: metric_of(name).standard_error(draws) for name, draws in resampled.items()
+        },
     }
     if outcome.is_compared_in_pairs:
         fields["resampled"] = {

@@ -71,6 +71,9 @@ class Metric(Generic[Observed]):
         """Return what the intervals are made from. By default they are bootstrap percentiles."""
         return Resampled(draws, percentile_bounds(draws))
 
+    def standard_error(self, draws: Draws) -> float:
+        return float(np.nanstd(draws))
+
     def can_be_scored(self, perfect: Observed, concept: str) -> bool:
         """Whether the labels allow the metric, judged on perfect predictions."""
         return not np.isnan(self.score(perfect, concept)[0])

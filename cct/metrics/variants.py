@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import ndtr
 
 from cct.metrics.bootstrap import Draws, mean_of_known, ratio
 from cct.metrics.comparison import ComparedConcept, ComparisonSchema
@@ -45,6 +46,11 @@ class Sensitivity(_OfVariants):
             return UNSCORED
         before, after = groups.spread(groups.reaction.before), groups.spread(groups.reaction.after)
         return np.where(before > 0, ratio(after, before), 1)
+
+    def standard_error(self, draws: Draws) -> float:
+        """Use quantiles, since a few resamples with a tiny denominator would rule a variance."""
+        low, high = np.nanquantile(draws, ndtr([-1, 1]))
+        return float(high - low) / 2
 
     def can_be_scored(self, perfect: Observations, concept: str) -> bool:
         return perfect.variants(concept) is not None

@@ -270,3 +270,11 @@ def test_codes_that_a_text_file_would_merge_are_refused(plan, frame):
         plan(frame)
     train = plan(frame, suffix="parquet").dataset.splits["train"].inputs
     assert train["diagnosis"].nunique() == 3
+
+
+def test_a_stock_phrase_stays_in_every_split(plan, frame):
+    notes = [f"note number {row % 300}" if row < 600 else "no comment" for row in range(1000)]
+    problem = plan(frame.assign(note=notes), kind="text", input="note")
+    texts = [set(split.inputs) for split in problem.dataset.splits.values()]
+    assert set.intersection(*texts) == {"no comment"}
+    assert sum(map(len, texts)) == 300 + len(texts)
