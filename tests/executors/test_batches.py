@@ -22,7 +22,7 @@ def slots_with(count, workers, **options):
     ]
     waiting, done = [Assignment(sweep=0, job=job, **options) for job in jobs], []
     work = SimpleNamespace(
-        tasks=[None],
+        runners=[None],
         next_assignment=lambda _: waiting.pop() if waiting else None,
         finish=lambda assignment, _: done.append(assignment.job.trial_id),
     )
