@@ -15,8 +15,8 @@ from sklearn.linear_model import RidgeCV
 
 import cct
 from cct.heads.predictor import Rows
-from cct.workflows.new_head.planning.goals import GAP
 from cct.workflows.new_head.report.outcome import describe_edit
+from cct.workflows.new_head.target_kinds import GAP
 
 Predict = Callable[[np.ndarray], np.ndarray]
 NUDGE = 0.01

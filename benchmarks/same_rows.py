@@ -35,7 +35,9 @@ class Splits:
     def __init__(self, spec: SpecLike, store: Path, layer: str | None = None) -> None:
         self.problem, stored = plan_problem(load_spec(spec)), Store(store)
         staged = store_inputs(self.problem, source_key(self.problem), stored, cct.Context())
-        kept = {name: getattr(staged.task, name) for name in NOT_TEST} | {"test": staged.test}
+        kept = {name: getattr(staged.task.splits, name) for name in NOT_TEST} | {
+            "test": staged.test
+        }
         layer, self.schema = layer or list(self.problem.widths)[-1], self.problem.dataset.schema
         self.features = {n: stored.get(s.features).tensors[layer] for n, s in kept.items() if s}
         (self.concept,) = self.schema.names()

@@ -8,11 +8,11 @@ from cct.data.kinds import kind_of
 from cct.metrics import METRICS, family, metric_of
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
 from cct.spec.matrix import Matrix
+from cct.workflows.new_head.target_kinds import TARGET_KINDS
 from cct.workflows.new_head.trial.adjusting import MOST_LEAVES, leaves_for
 from cct.workflows.new_head.workflow import NewHead
 
 SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
-HEADLINES = {"classification": "accuracy", "regression": "r2"}
 GAP_TRIALS, ERASURE_TRIALS, OTHER_TRIALS = 2, 4, 10
 TRIALS_BEFORE_GIVING_UP = 20
 FEW_TREES = [60, 30, 120]
@@ -31,10 +31,11 @@ def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
     if not (matrix.is_single and NewHead.takes(spec.space)):
         raise InputError("An estimator runs one sweep with a new head. Use `cct.sweep` for this.")
     searches = spec.discover or any(each.role == "search" for each in spec.concepts.values())
+    kind = TARGET_KINDS[spec.data.task or "classification"]
     settings: dict[str, Any] = {
-        "search.trials": ERASURE_TRIALS if spec.data.task == "none" else OTHER_TRIALS,
+        "search.trials": OTHER_TRIALS if kind.is_predicted else ERASURE_TRIALS,
         "search.baselines": "no_edit",
-        "search.baseline_trials": 1 if spec.data.task == "none" else OTHER_TRIALS,
+        "search.baseline_trials": OTHER_TRIALS if kind.is_predicted else 1,
         "search.finalists": 1,
         "search.reruns": 2 if searches else 0,  # Verdicts need reruns.
         "space.selection": "mask",
@@ -48,7 +49,8 @@ def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
         name: {"max_leakage": 1} | each.model_dump(exclude_unset=True)
         for name, each in spec.concepts.items()
     }
-    settings |= {} if spec.objectives else {"objectives": HEADLINES.get(str(spec.data.task))}
+    if kind.is_predicted and not spec.objectives:
+        settings["objectives"] = kind.target.headline
     if kind_of(spec.data.kind).modality.reads_every_column:
         settings |= {"search.trials": GAP_TRIALS, "search.baseline_trials": 1}
         settings |= {"data.shares": SHARES, "space.head": "trees"}

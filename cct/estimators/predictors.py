@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, validate_data
@@ -41,7 +41,7 @@ class _Plain:
 
 class _Predictor(ConceptEstimator):
     def _checked(self, rows: Any, y: Any) -> tuple[pd.DataFrame, NDArray[Any]]:
-        values = validate_data(self, y=y, y_numeric=self._task == "regression")
+        values = validate_data(self, y=y, y_numeric=is_regressor(self))
         check_consistent_length(frame := as_frame(self, rows, reset=True), values)
         return frame, values
 

@@ -9,6 +9,7 @@ from cct.methods.linear import LEACE, SPLINCE
 from cct.methods.null_sampling.cflow import CFlow
 from cct.methods.null_sampling.cvae import CVAE
 from cct.methods.suppressor import Suppressor
+from cct.methods.traits import Traits
 from cct.methods.transport import Transport
 from cct.methods.variants import FromVariants
 
@@ -33,3 +34,8 @@ ERASURE_METHODS = ["transport", "leace", "flow_matching"]
 """The defaults without a target."""
 VARIANT_METHODS = ["variants", "transport", "leace"]
 """The defaults where words, a transform or pairs define a concept."""
+
+
+def traits_of(name: str | None) -> Traits:
+    """Return the traits that a built-in method declares, or else the defaults."""
+    return getattr(METHODS.get(name or ""), "traits", Traits())

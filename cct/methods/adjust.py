@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from cct.methods.suppressor import BuiltInSuppressor, FitInputs, NoEdit
+from cct.methods.traits import Traits
 
 
 @dataclass(frozen=True, kw_only=True)
 class Adjust(BuiltInSuppressor[NoEdit]):
-    """Its work is done after the head is trained, in `cct.pipeline.adjusting`."""
+    """Shifts the head's outputs. The workflow fits the shifts once the head is trained."""
 
     seeded: ClassVar[bool] = False
+    traits: ClassVar[Traits] = Traits(
+        edits_predictions=True, needs_target=True, takes_edit_rows=False
+    )
 
     def _fit(self, given: FitInputs) -> NoEdit:
         return NoEdit()

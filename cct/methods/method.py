@@ -17,6 +17,9 @@ from cct.storage.foreign import Foreign, UnsavableError
 from cct.storage.storable import Storable
 from cct.storage.user_code import ENTRY_FILE, Code, errors_as_input, open_reference, run_code
 
+USUAL_PARAMETERS = {"prototype": "gated", "zb": "sized", "tolerance": "tolerant"}
+"""Maps a parameter of the space to the class attribute by which a method asks for it."""
+
 
 class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):
     """A user's own factorisation, in a form that can be saved."""
@@ -69,8 +72,8 @@ class Method:
     def parameters(self) -> list[Parameter]:
         """Its searched parameters. All but `prototype` are arguments of the constructor."""
         kind = self.kind
-        usual = {"prototype": kind.gated, "zb": kind.sized, "tolerance": kind.tolerant}
-        return [*(PARAMETERS[name] for name, applies in usual.items() if applies), *kind.searched]
+        usual = [PARAMETERS[name] for name, flag in USUAL_PARAMETERS.items() if getattr(kind, flag)]
+        return [*usual, *kind.searched]
 
     def fit(
         self,

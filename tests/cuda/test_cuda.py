@@ -50,7 +50,7 @@ def test_a_model_trained_on_the_gpu_runs_without_one(tmp_path):
     store = Store(tmp_path)
     task = tensor_task(store)
     trial = Trial(task, RECIPES["edit"], 0, store, CUDA)
-    rows, predictor = trial.rows(task.validation), train_model(trial)
+    rows, predictor = trial.rows(task.splits.validation), train_model(trial)
     store.put(Key("test", "model"), pack(predictor))
     store.put(Key("test", "rows"), Artifact({"features": rows.features, "logits": predictor(rows)}))
     subprocess.run(

@@ -199,7 +199,7 @@ def test_declared_gpus_are_waited_for_shared_and_asked_for_more_of_when_memory_r
         assert any("torch found none" in warning for warning in results.summary["warnings"])
     # The features came from the node with the card, and are those that the driver would extract.
     local = Bench(work, spec)
-    key = local.task.train.features
+    key = local.task.splits.train.features
     torch.testing.assert_close(
         Store(tmp_path / "out" / "store").get(key).tensors, local.store.get(key).tensors
     )
@@ -246,7 +246,7 @@ def test_features_come_from_the_nodes_with_room_and_else_from_the_driver(
         "source": {"name": "python:net.py:build", "image_size": 16, "batch_size": 4},
     }
     bench, executor = Bench(work, spec), RayExecutor(cluster.address)
-    expected = bench.store.get(bench.task.train.features).tensors
+    expected = bench.store.get(bench.task.splits.train.features).tensors
     files = bench.problem.dataset.splits["train"].inputs
 
     def processes_that_extract(rounds=1):

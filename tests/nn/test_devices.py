@@ -53,9 +53,9 @@ def test_a_trial_runs_wholly_on_its_device_and_gives_the_same_result(name, tmp_p
         trial = Trial(
             task, RECIPES[name].with_mask(tuple(outcome.details["suppress"])), 1, store, context
         )
-        predictor, labels = train_model(trial), trial.labels(task.validation)
-        probed = final_probes(trial, predictor, task.validation)
-        predicted = predictor.predicted(trial.rows(task.validation), labels.concepts)
+        predictor, labels = train_model(trial), trial.labels(task.splits.validation)
+        probed = final_probes(trial, predictor, task.splits.validation)
+        predicted = predictor.predicted(trial.rows(task.splits.validation), labels.concepts)
     audit = Assessment(Predictions(predicted, probed, labels, task.schema, 1000)).intervals()
     assert all(map(on_card, predictor.state_dict().values()))
     expected = run_trial(Trial(tensor_task(other), RECIPES[name], 1, other, Context()))

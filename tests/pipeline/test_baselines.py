@@ -92,7 +92,7 @@ def folder(tmp_path):
 
 
 def accuracy(bench, **given):
-    trial, split = bench.trial(bench.recipe(**given)), bench.task.validation
+    trial, split = bench.trial(bench.recipe(**given)), bench.task.splits.validation
     labels = trial.labels(split)
     return (
         train_model(trial).predicted(trial.rows(split), labels.concepts) == labels.target
@@ -110,10 +110,10 @@ def test_balanced_and_retrained_heads_drop_a_shortcut_without_an_edit(folder):
 
 def test_the_retrained_head_never_learns_from_scored_rows(folder):
     bench = Bench(folder, changed(LOANS_SPEC, space={"selection": "mask"}))
-    assert bench.task.gate_validation is not None
+    assert bench.task.splits.gate_validation is not None
     splits = bench.problem.dataset.splits
     assert not np.isin(splits["gate_validation"].row_hashes, splits["validation"].row_hashes).any()
-    assert bench.task.validation not in head_splits(
+    assert bench.task.splits.validation not in head_splits(
         bench.task, bench.recipe(remedy="retrained_head")
     )
 
@@ -140,7 +140,7 @@ def test_exported_thresholds_predict_as_they_were_scored_and_ask_for_their_colum
         LOANS_SPEC, concepts={"branch": "suppress"}, constraints={"dp_gap": {"max": 0.1}}
     )
     bench = Bench(folder, spec)
-    config, split = bench.recipe(remedy="group_thresholds"), bench.task.validation
+    config, split = bench.recipe(remedy="group_thresholds"), bench.task.splits.validation
     unshifted = bench.export(config, folder / "model").argmax(1).numpy()
     trial = bench.trial(config)
     scored = train_model(trial).predicted(trial.rows(split), trial.labels(split).concepts)

@@ -91,7 +91,8 @@ def test_gates_suppress_the_shortcut_and_pass_what_the_task_needs(tmp_path):
 
 def test_gates_on_training_loss_need_no_held_out_rows(bench):
     config = bench.recipe(None, selection="gumbel", gate_loss="train")
-    on_train = run(bench, config, task=replace(bench.task, gate_validation=None))
+    splits = replace(bench.task.splits, gate_validation=None)
+    on_train = run(bench, config, task=replace(bench.task, splits=splits))
     assert on_train.gates != run(bench, bench.recipe(None, gate_loss="held_out")).gates
 
 

@@ -74,7 +74,7 @@ def test_another_sweep_extracts_only_the_rows_that_none_has_seen(folder, monkeyp
     def stored(name, **sections):
         extracted.clear()
         bench = Bench(folder, changed(SPEC, **sections), name)
-        return len(extracted), bench.store.get(bench.task.train.features).tensors
+        return len(extracted), bench.store.get(bench.task.splits.train.features).tensors
 
     assert stored("first", data={"rows": {"train": 50}})[0] == 110
     count, mixed = stored("second", data={"seed": 5})

@@ -106,7 +106,7 @@ def test_the_autoencoder_learns_to_decode_from_every_layer(root, tmp_path):
     source = SOURCE | {"name": "actnorm_autoencoder", "training": training}
     bench = Bench(tmp_path, spec_for(root, source=source, space={"layer": ["conv2", "code"]}))
     backbone = unpack(bench.store.get(bench.staged.source), Source).backbone
-    layers = bench.store.get(bench.task.validation.features).tensors
+    layers = bench.store.get(bench.task.splits.validation.features).tensors
     decoded, pictures = backbone.decode("code", layers["code"]), layers["input"] / 255
     assert (decoded - pictures).square().mean() < 0.7 * pictures.var(0).mean()
     torch.testing.assert_close(
@@ -164,7 +164,7 @@ def test_the_published_flow_takes_a_whole_flattened_map(root, tmp_path):
     )
     bench = Bench(tmp_path, spec)
     flow = trained_suppressor(trial := bench.trial(bench.recipe(("colour",))))
-    features = trial.rows(bench.task.validation).features
+    features = trial.rows(bench.task.splits.validation).features
     factors = flow.encode(features)
     assert factors.shape[1] == 8 * 8 * 8
     torch.testing.assert_close(flow.decode(factors), features, atol=1e-3, rtol=1e-3)

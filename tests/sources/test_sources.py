@@ -267,7 +267,7 @@ def test_a_bfloat16_source_is_close_to_the_full_one_and_is_exported_as_it_ran(tm
         source = {"name": "python:net.py:build", "image_size": 16, "bfloat16": lowered}
         data = {"kind": "images", "path": "table.csv", "target": "shape"}
         bench = Bench(tmp_path, {"data": data, "concepts": {"tint": "search"}, "source": source})
-        features.append(bench.trial(bench.recipe()).rows(bench.task.validation).features)
+        features.append(bench.trial(bench.recipe()).rows(bench.task.splits.validation).features)
     assert 0 < (features[0] - features[1]).norm() < 0.02 * features[0].norm()
     bench.export(bench.recipe(), tmp_path / "model")
     paths = bench.problem.dataset.splits["validation"].inputs

@@ -9,7 +9,15 @@ from cct.heads.gates import GateSettings
 from cct.heads.thresholds import ThresholdGoal
 from cct.methods.method import Method
 from cct.storage.store import Artifact, Key
-from cct.workflows.new_head.trial.task import StoredSplit, Task, pack_labels
+from cct.workflows.new_head.trial.task import (
+    EditSettings,
+    HeadSettings,
+    Scoring,
+    Splits,
+    StoredSplit,
+    Task,
+    pack_labels,
+)
 
 _HEAD = {
     "hidden": 8,
@@ -72,20 +80,25 @@ def tensor_task(store):
     tint = Concept(name="tint", role="search", values=(0, 1), reference=0)
     return Task(
         schema=Schema(classes=(0, 1), positive=1, concepts=(tint,)),
-        train=stored_split(store, 0),
-        representative=stored_split(store, 1),
-        validation=stored_split(store, 2),
-        gate_validation=stored_split(store, 3),
-        protect_target=True,
-        methods={
-            "iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16}),
-            "cas": Method("cas", None, {"steps": 30}),
-            "cells": Method("cells", None, {"steps": 50}),
-        },
-        threshold_goal=ThresholdGoal(concept="tint", metric="accuracy", gaps={"dp_gap": 0.2}),
-        gates=GateSettings(learning_rate=0.1, temperature=1.0),
-        judged_on=("accuracy",),
-        also_scored=("leakage_within_class",),
+        splits=Splits(
+            train=stored_split(store, 0),
+            representative=stored_split(store, 1),
+            validation=stored_split(store, 2),
+            gate_validation=stored_split(store, 3),
+        ),
+        edits=EditSettings(
+            protects_target=True,
+            methods={
+                "iin": Method("iin", None, {"steps": 120, "blocks": 2, "hidden": 16}),
+                "cas": Method("cas", None, {"steps": 30}),
+                "cells": Method("cells", None, {"steps": 50}),
+            },
+            gates=GateSettings(learning_rate=0.1, temperature=1.0),
+        ),
+        heads=HeadSettings(
+            threshold_goal=ThresholdGoal(concept="tint", metric="accuracy", gaps={"dp_gap": 0.2})
+        ),
+        scoring=Scoring(objectives=("accuracy",), also_scored=("leakage_within_class",)),
         seed=0,
         checkpoint_seconds=0,
     )

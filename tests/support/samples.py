@@ -151,7 +151,7 @@ class Bench:
         self.task = self.staged.task
 
     def recipe(self, suppress=(), **given):
-        method = "iin" if "iin" in self.task.methods else next(iter(self.task.methods))
+        method = "iin" if "iin" in self.task.edits.methods else next(iter(self.task.edits.methods))
         edit = {"method": method, "zb": 2, "prototype": "mean"} if suppress != () else {}
         if suppress is None:
             edit |= {"gate_every": 2, "gate_epochs": 5}
@@ -177,7 +177,7 @@ class Bench:
         write_files(
             trial_files(source, predictor, run, self.problem.dataset.codebook.to_json()), to
         )
-        return predictor(self.trial(recipe).rows(self.task.validation))
+        return predictor(self.trial(recipe).rows(self.task.splits.validation))
 
 
 def comparable(trials):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cct.core.labels import MISSING, Value
+from cct.core.labels import Value
 from cct.core.parameters import INPUT_LAYER
 from cct.core.spreadsheets import csv_bytes
 from cct.data.association import associations
@@ -45,11 +45,13 @@ from cct.workflows.new_head.report.edit_pictures import edited_pictures, edited_
 from cct.workflows.new_head.search.cautions import cautions, no_better_than_a_constant
 from cct.workflows.new_head.search.selection import HeadSelection
 from cct.workflows.new_head.search.verdicts import concept_verdict, suppression_rates, unconfirmed
+from cct.workflows.new_head.target_kinds import target_kind
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.own_rows import on_own_rows
 from cct.workflows.new_head.trial.reactions import reaction_of
 from cct.workflows.new_head.trial.recipe import head_recipe
 from cct.workflows.new_head.trial.runner import HeadRunner
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.trial import final_probes
 
 REDRAWN_LOTS = 16
@@ -128,14 +130,11 @@ class HeadEvaluator(Evaluator):
     def _constant(self) -> tuple[Value, Assessment] | None:
         """Return what a model that ignores its input would predict, and its scores on test."""
         dataset, schema = self.problem.dataset, self.problem.dataset.schema
-        if schema.task == "none":
-            return None
         known = np.concatenate([s.labels.target for n, s in dataset.splits.items() if n != "test"])
-        code = int(np.bincount(known[known != MISSING]).argmax())
-        is_number = schema.task == "regression"
-        predicted = np.full(len(dataset.splits["test"].labels), schema.mean if is_number else code)
-        shown = schema.origin + schema.mean if is_number else schema.classes[code]
-        return shown, Assessment(self._on_test(predicted, {}))
+        if (constant := target_kind(schema).constant(schema, known)) is None:
+            return None
+        predicted = np.full(len(dataset.splits["test"].labels), constant.predicted)
+        return constant.shown, Assessment(self._on_test(predicted, {}))
 
     def findings(self, audit: Audit, selection: Selection, records: list[Record]) -> Findings:
         assert isinstance(selection, HeadSelection)
@@ -204,7 +203,7 @@ class HeadEvaluator(Evaluator):
     def illustrate(self, run: Record, outputs: Outputs, show: ShowPictures) -> dict[str, Any]:
         source, predictor = self._trained(run)
         edit, recipe, dataset = predictor.edit, head_recipe(run.final_recipe), self.problem.dataset
-        layers = self.store.get(self.inputs.task.validation.features).tensors
+        layers = self.store.get(self.inputs.task.splits.validation.features).tensors
         labels = dataset.splits["validation"].labels
         pictures = edited_pictures(source, edit, recipe, layers, labels, dataset.schema)
         if pictures:

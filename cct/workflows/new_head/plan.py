@@ -209,8 +209,9 @@ class HeadPlan(Plan):
                 self._survey = survey(self._planned, stored(self._planned), store)
                 self._is_survey_new = True
             inputs = stored(self.problem)
-        inputs = replace(inputs, task=replace(inputs.task, is_brief=self._is_brief))
-        features = inputs.task.representative.features
+        scoring = replace(inputs.task.scoring, is_brief=self._is_brief)
+        inputs = replace(inputs, task=replace(inputs.task, scoring=scoring))
+        features = inputs.task.splits.representative.features
         self._encoded_rows = lambda: store.get(features).tensors[INPUT_LAYER]
         return HeadEvaluator(self.problem, self._survey, inputs, store, context)
 

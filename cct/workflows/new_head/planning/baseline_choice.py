@@ -3,14 +3,14 @@
 import numpy as np
 
 from cct.core.errors import InputError, not_one_of
-from cct.core.labels import Schema
 from cct.data.association import associations
 from cct.data.checks import group_sizes
 from cct.data.dataset import Dataset
 from cct.heads.thresholds import ThresholdGoal
-from cct.metrics import concept_of, concepts_behind, family, metric_of, task_metric
+from cct.metrics import concept_of, family, metric_of, task_metric
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
 from cct.spec.schema import Spec
+from cct.workflows.new_head.target_kinds import target_kind
 from cct.workflows.new_head.trial.baselines import BASELINES
 
 FEWEST_TO_SPARE = 100
@@ -32,7 +32,7 @@ def representative_is_enough(dataset: Dataset) -> bool:
 
 def resolve_baselines(given: list[str] | None, dataset: Dataset) -> list[str]:
     train = dataset.splits["train"].labels
-    if dataset.schema.task == "none":
+    if not target_kind(dataset.schema).is_predicted:
         if others := [name for name in given or () if name != "no_edit"]:
             raise InputError(f"search.baselines: {others[0]} needs `data.target`. Remove it.")
         return ["no_edit"]
@@ -76,17 +76,3 @@ def threshold_goal(spec: Spec, dataset: Dataset) -> ThresholdGoal:
         metric=family(task_metric(spec.objectives or ())),
         gaps=gaps,
     )
-
-
-def named_gaps(spec: Spec, schema: Schema) -> dict[str, dict[str, float]]:
-    """For each concept, the gaps that the spec lowers, with their bounds. An objective's is 0."""
-    gaps: dict[str, dict[str, float]] = {}
-    bounds = dict.fromkeys(spec.objectives or (), 0.0)
-    bounds |= {name: each.max for name, each in spec.constraints.items() if each.max is not None}
-    for name, bound in bounds.items():
-        if isinstance(metric_of(name), GapMetric | MaximalCorrelation):
-            gap, most = ("dp_gap", bound / 2) if family(name) == "hgr" else (family(name), bound)
-            for concept in concepts_behind(name, schema):
-                own = gaps.setdefault(concept, {})
-                own[gap] = min(most, own.get(gap, most))
-    return gaps

@@ -20,7 +20,8 @@ from cct.workflows.new_head.planning.training import (
     representative_warnings,
     training_defaults,
 )
-from cct.workflows.new_head.search.space import HeadSpace, MethodDomains
+from cct.workflows.new_head.search.space import HeadSpace
+from cct.workflows.new_head.trial.draw import MethodDomains
 
 DEFAULT_ZB = (2, 8)
 WIDE_LAYER, FEW_ROWS_A_FEATURE = 128, 10

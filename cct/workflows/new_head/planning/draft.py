@@ -36,6 +36,7 @@ from cct.workflows.new_head.planning.guess import (
     is_a_number_to_predict,
     kind_of_path,
 )
+from cct.workflows.new_head.target_kinds import target_kind
 
 MOST_VALUES_UNBINNED = 12
 BINS = 4
@@ -106,9 +107,7 @@ def _data_lines(
     comments = {
         "kind": "table, images, text or features",
         "path": f"{rows:,} rows",
-        "target": f"{len(classes)} classes: {listing(classes, 6)}"
-        if dataset.schema.task == "classification"
-        else "a number",
+        "target": target_kind(dataset.schema).describe(dataset.schema),
         "task": "classification, regression or none",
         "positive": "the positive class, whose rates the gaps compare",
         "split": "any split that it lacks is carved from train",

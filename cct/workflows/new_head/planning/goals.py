@@ -3,13 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from cct.core.errors import InputError
 from cct.core.labels import Schema
 from cct.targets import target_of
-
-GAP = 0.02
-GAP_IN_DEVIATIONS = 0.05
-"""For a numeric target. A gap of 0.02 between rates is about as wide."""
+from cct.workflows.new_head.target_kinds import target_kind
 
 
 @dataclass(frozen=True)
@@ -25,13 +21,7 @@ class Goal:
         return [target.headline, *["leakage"] * (not self.gaps)]
 
     def constraints(self, schema: Schema) -> dict[str, dict[str, float]]:
-        if schema.task == "classification":
-            return {gap: {"max": GAP} for gap in self.gaps}
-        if set(self.gaps) - {"dp_gap"}:
-            raise InputError("--goal: equal_odds is for a target of classes. Use parity.")
-        return {
-            gap: {"max": float(f"{GAP_IN_DEVIATIONS * schema.spread:.2g}")} for gap in self.gaps
-        }
+        return target_kind(schema).gap_constraints(self.gaps, schema)
 
 
 # A gap is about predictions, so it does not matter that the features still tell the concept.

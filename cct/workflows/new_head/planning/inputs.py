@@ -25,11 +25,19 @@ from cct.sources.fine_tune import SourceTraining, train_source
 from cct.sources.source import Extract, Source
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Batches, Key, Store, tensor_bytes
-from cct.workflows.new_head.planning.baseline_choice import named_gaps, threshold_goal
+from cct.workflows.new_head.planning.baseline_choice import threshold_goal
 from cct.workflows.new_head.planning.defaults import protects_target
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, Problem
 from cct.workflows.new_head.planning.training import cross_fits, is_one_pool
-from cct.workflows.new_head.trial.task import StoredSplit, Task, pack_labels
+from cct.workflows.new_head.trial.task import (
+    EditSettings,
+    HeadSettings,
+    Scoring,
+    Splits,
+    StoredSplit,
+    Task,
+    pack_labels,
+)
 
 AUTOENCODER_SPLITS = ("train", "representative")
 SAMPLE_ROWS = 20_000
@@ -169,31 +177,34 @@ def store_inputs(
     def stored(name: str) -> StoredSplit:
         return StoredSplit(features(name, splits[name]), _stored_labels(splits[name].labels, store))
 
+    dataset = problem.dataset
     task = Task(
-        schema=problem.dataset.schema,
-        train=stored("train"),
-        representative=stored("representative"),
-        validation=stored("validation"),
-        gate_validation=stored(GATE_SPLIT) if GATE_SPLIT in splits else None,
-        samples={
-            name: _stored_sample(stored(name), splits[name].labels, store)
-            for name in large_splits(problem.dataset)
-        },
-        protect_target=protects_target(problem.dataset),
-        methods=problem.methods,
-        gates=GateSettings(**spec.gates.model_dump()),
-        network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
-        categories=problem.source.encoder.category_blocks(),
-        threshold_goal=threshold_goal(spec, problem.dataset),
-        gaps=named_gaps(spec, problem.dataset.schema),
-        is_table=problem.dataset.codebook.modality.reads_every_column,
-        cross_fits=cross_fits(problem.dataset),
-        needs_errors=bool(spec.bounded or spec.search.race),
-        constraints=spec.constraints,
-        is_one_pool=is_one_pool(spec, problem.dataset),
-        screened_out=problem.space.screened_out,
-        also_scored=tuple(spec.metrics),
-        judged_on=spec.judged_on,
+        schema=dataset.schema,
+        splits=Splits(
+            train=stored("train"),
+            representative=stored("representative"),
+            validation=stored("validation"),
+            gate_validation=stored(GATE_SPLIT) if GATE_SPLIT in splits else None,
+            samples={
+                name: _stored_sample(stored(name), splits[name].labels, store)
+                for name in large_splits(dataset)
+            },
+            is_one_pool=is_one_pool(spec, dataset),
+            cross_fits=cross_fits(dataset),
+        ),
+        edits=EditSettings(
+            methods=problem.methods,
+            gates=GateSettings(**spec.gates.model_dump()),
+            protects_target=protects_target(dataset),
+            categories=problem.source.encoder.category_blocks(),
+            screened_out=problem.space.screened_out,
+        ),
+        heads=HeadSettings(
+            network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
+            threshold_goal=threshold_goal(spec, dataset),
+            is_table=dataset.codebook.modality.reads_every_column,
+        ),
+        scoring=Scoring.of(spec),
         seed=spec.search.seed,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )

@@ -8,16 +8,23 @@ from cct.core.errors import InputError, not_one_of
 from cct.core.labels import Schema
 from cct.core.parameters import values_of
 from cct.data.dataset import Dataset
-from cct.methods import DEFAULT_METHODS, ERASURE_METHODS, GAP_METHODS, METHODS, VARIANT_METHODS
+from cct.methods import (
+    DEFAULT_METHODS,
+    ERASURE_METHODS,
+    GAP_METHODS,
+    METHODS,
+    VARIANT_METHODS,
+    traits_of,
+)
 from cct.methods.method import Method
 from cct.methods.suppressor import checked_option
 from cct.metrics import METRICS, family, metric_of
 from cct.metrics.readability import ProbedMetric
 from cct.spec.schema import Spec
 from cct.storage.user_code import errors_as_input
-from cct.workflows.new_head.planning.baseline_choice import named_gaps
 from cct.workflows.new_head.planning.defaults import protects_target
-from cct.workflows.new_head.trial.recipe import ADJUST
+from cct.workflows.new_head.target_kinds import target_kind
+from cct.workflows.new_head.trial.task import Scoring
 
 
 def resolve_methods(spec: Spec) -> dict[str, Method]:
@@ -39,13 +46,15 @@ def resolve_methods(spec: Spec) -> dict[str, Method]:
 def _default_names(spec: Spec, schema: Schema) -> list[str]:
     if any(concept.has_variants for concept in schema.concepts):
         return VARIANT_METHODS
-    if schema.task == "none":
+    if not target_kind(schema).is_predicted:
         return ERASURE_METHODS
-    if not named_gaps(spec, schema):
+    if not Scoring.of(spec).gap_limits(schema):
         return DEFAULT_METHODS
-    if any(isinstance(metric_of(name), ProbedMetric) for name in spec.judged_on):
-        return [*DEFAULT_METHODS, *[ADJUST] * (not schema.names("suppress"))]
-    return GAP_METHODS
+    if not any(isinstance(metric_of(name), ProbedMetric) for name in spec.judged_on):
+        return GAP_METHODS
+    if schema.names("suppress"):  # Shifting predictions leaves the concept in the features.
+        return DEFAULT_METHODS
+    return [*DEFAULT_METHODS, *(n for n in GAP_METHODS if traits_of(n).edits_predictions)]
 
 
 def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> dict[str, Method]:
@@ -59,8 +68,8 @@ def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> 
                     f"space.method: {name} protects the target or a `keep` concept, and the "
                     "representative split has neither. Label it, or use another method."
                 )
-            if name == ADJUST and schema.task == "none":
-                raise InputError("space.method: adjust changes predictions. Name a `data.target`.")
+            if traits_of(name).needs_target and not target_kind(schema).is_predicted:
+                raise InputError(f"space.method: {name} changes predictions. Name a `data.target`.")
         return methods
     methods = {name: methods[name] for name in _default_names(spec, schema)}
     # Where only accuracy counts, learning the task would pass for a gain from suppressing.

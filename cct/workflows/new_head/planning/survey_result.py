@@ -45,9 +45,9 @@ class _Layers:
 
     def __init__(self, problem: Problem, staged: StoredInputs, store: Store) -> None:
         task = staged.task
-        splits = {"train": task.train, "representative": task.representative}
-        splits |= {"validation": task.validation}
-        splits |= {GATE_SPLIT: task.gate_validation} if task.gate_validation else {}
+        splits = {"train": task.splits.train, "representative": task.splits.representative}
+        splits |= {"validation": task.splits.validation}
+        splits |= {GATE_SPLIT: task.splits.gate_validation} if task.splits.gate_validation else {}
         keys = {name: split.features for name, split in splits.items()}
         self._store, self._keys = store, keys | {"test": staged.test.features}
         train, representative = (store.get(keys[n]).tensors for n in ("train", "representative"))

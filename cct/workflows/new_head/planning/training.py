@@ -10,6 +10,7 @@ from cct.data.checks import group_sizes
 from cct.data.dataset import Dataset
 from cct.metrics import metric_of, task_metric
 from cct.spec.schema import Spec
+from cct.workflows.new_head.target_kinds import target_kind
 
 STRONG = 0.5
 """The association with the target from which a split counts as biased."""
@@ -69,10 +70,9 @@ def _allows_trees(spec: Spec) -> bool:
 
 def training_defaults(spec: Spec, dataset: Dataset, objectives: Sequence[str]) -> dict[str, Domain]:
     schema = dataset.schema
-    if schema.task == "none":
-        return FIXED | {"head": ["none"], "edit_rows": ["all"]}
-    if spec.search.sampler == "grid":
-        return FIXED
+    fixed = target_kind(schema).fixed_training
+    if fixed or spec.search.sampler == "grid":
+        return {**FIXED, **fixed}
     suits_trees = (
         dataset.codebook.modality.reads_every_column
         and len(schema.classes) <= MOST_CLASSES_FOR_TREES
@@ -91,15 +91,8 @@ def training_defaults(spec: Spec, dataset: Dataset, objectives: Sequence[str]) -
 
 
 def check_training(spec: Spec, dataset: Dataset, domains: dict[str, Domain]) -> None:
-    given = {name: list(values_of(domains[name])) for name in FIXED}
-    if dataset.schema.task == "none":
-        if given["head"] != ["none"] or "within_class" in given["edit_rows"]:
-            raise InputError("space: `head` and `edit_rows: within_class` need `data.target`.")
-        if values_of(domains["transfer"]) != ["source"]:
-            raise InputError("space.transfer: without a target, only source works. Use it.")
-    elif "none" in given["head"]:
-        raise InputError("space.head: none is for a sweep without a target. Use mlp or trees.")
-    if "trees" in given["head"] and not _allows_trees(spec):
+    target_kind(dataset.schema).check_space(domains)
+    if "trees" in values_of(domains["head"]) and not _allows_trees(spec):
         raise InputError(
             "space.head: trees need `transfer: source` and `selection: mask`. Add those choices, "
             "or use mlp."

@@ -6,11 +6,11 @@ from typing import Any
 from cct.core.errors import listing
 from cct.core.labels import SMALLEST_SCORED_GROUP
 from cct.core.parameters import INPUT_LAYER
+from cct.methods import traits_of
 from cct.metrics import concept_of, family, metric_of, task_metric
 from cct.metrics.fairness import GapMetric
 from cct.report.vocabulary import metric_name
-from cct.targets import TARGETS
-from cct.workflows.new_head.trial.recipe import ADJUST
+from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 
 Summary = dict[str, Any]
 MOST_CONCEPTS, MOST_VALUES = 3, 4
@@ -22,13 +22,17 @@ _ROWS = {
 }
 
 
-def task_of(summary: Summary) -> Any:
-    return summary.get("target", {}).get("task", "classification")
+def _kind(summary: Summary) -> TargetKind:
+    return TARGET_KINDS[summary.get("target", {}).get("task", "classification")]
+
+
+def edits_predictions(params: Mapping[str, Any]) -> bool:
+    return traits_of(params["method"]).edits_predictions
 
 
 def headline(summary: Summary) -> str:
     """The metric that is shown first."""
-    return TARGETS[task_of(summary)].headline
+    return _kind(summary).target.headline
 
 
 def _head(params: dict[str, Any]) -> Iterator[str]:
@@ -40,22 +44,20 @@ def _head(params: dict[str, Any]) -> Iterator[str]:
 
 def _use_of_concepts(summary: Summary) -> Iterator[str]:
     winner, concepts = summary["winner"], summary["concepts"]
-    adjusts = winner["params"]["method"] == ADJUST
-    if adjusts:
+    shifts_scores = edits_predictions(winner["params"])
+    if shifts_scores:
         yield (
             f"The model estimates each row's {listing(winner['suppress'])} from its other inputs, "
             "and shifts the row's score by that estimate to close the gap."
         )
     if inputs := [name for name in concepts if concepts[name].get("is_input")]:
         yield f"It reads the column of {listing(inputs)} as an input."
-    elif task_of(summary) != "none" and not adjusts:
+    elif _kind(summary).is_predicted and not shifts_scores:
         yield "It reads no concept's column."
 
 
 def constant_name(summary: Summary) -> str:
-    prediction = summary["constant"]["prediction"]
-    is_number = task_of(summary) == "regression"
-    return f"always {prediction:.6g}" if is_number else f"always '{prediction}'"
+    return f"always {_kind(summary).quote(summary['constant']['prediction'])}"
 
 
 def _constant(summary: Summary) -> Iterator[str]:
@@ -109,9 +111,8 @@ def _worst_group(winner: dict[str, Any]) -> Iterator[str]:
 def _against_no_edit(summary: Summary) -> Iterator[str]:
     winner, plain = summary["winner"], summary["baselines"].get("no_edit")
     named = [headline(summary), task_metric(summary["objectives"]), *summary["constraints"]]
-    named += [
-        f"leakage/{name}" for name in winner["suppress"] if summary["target"]["task"] == "none"
-    ]
+    if not _kind(summary).is_predicted:
+        named += [f"leakage/{name}" for name in winner["suppress"]]
     changes = [
         f"{metric_name(name, capital=False)} from {plain['test'][name]['mean']:.3f} to "
         f"{winner['test'][name]['mean']:.3f}"
@@ -151,7 +152,7 @@ def sentences(summary: Summary) -> list[str]:
 def describe_edit(suppress: list[str], params: Mapping[str, Any]) -> str:
     if not suppress:
         return f"nothing. The model reads {model_input(params)}"
-    if params["method"] == ADJUST:
+    if edits_predictions(params):
         return f"{listing(suppress)} in the predictions"
     details = [
         f"{name} {params[name]}"

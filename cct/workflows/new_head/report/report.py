@@ -5,19 +5,17 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from cct.core.errors import listing
-from cct.core.labels import TaskKind
 from cct.metrics import family, metric_of
 from cct.metrics.fairness import GapMetric
 from cct.records.baseline_kind import BaselineKind
 from cct.records.folder import DISCOVERED
 from cct.report.sweep_report import PageSection, SweepReport
-from cct.targets import TARGETS
 from cct.workflows.new_head.report import figures, findings, outcome
 from cct.workflows.new_head.report.discovered_files import read_discoveries
 from cct.workflows.new_head.report.effects import Effects, effects
 from cct.workflows.new_head.report.groups import Groups
+from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 from cct.workflows.new_head.trial.baselines import BASELINES
-from cct.workflows.new_head.trial.recipe import ADJUST
 
 MOST_COMPARED = 6
 """The page draws a table for each of at most this many metrics. The rest are folded away."""
@@ -50,6 +48,7 @@ class NewHeadReport(SweepReport):
         "neighbours": "Neighbours",
     }
     describe_edit = staticmethod(outcome.describe_edit)
+    edits_predictions = staticmethod(outcome.edits_predictions)
     model_input = staticmethod(outcome.model_input)
     headline_of = staticmethod(outcome.headline)
     charts = staticmethod(figures.charts)
@@ -88,9 +87,9 @@ class NewHeadReport(SweepReport):
         return {outcome.constant_name(self.summary): self.summary["constant"]}
 
     def brief_metrics(self) -> list[str]:
-        edits_features = self.winner and self.winner["params"]["method"] != ADJUST
+        edits_features = self.winner and not self.edits_predictions(self.winner["params"])
         leakages = [f"leakage/{name}" for name in self.suppressed] if edits_features else []
-        asked = [TARGETS[self.task].headline, *self.objectives, *self.constraints]
+        asked = [self.kind.target.headline, *self.objectives, *self.constraints]
         if leakages:
             asked = [name for name in asked if name != "leakage"]
         return self.on_test([*asked, *leakages[:MOST_LEAKAGES], "sensitivity", "flip_rate"])
@@ -120,8 +119,8 @@ class NewHeadReport(SweepReport):
             PageSection(
                 "groups",
                 "Each group",
-                has_model and self.task != "none",
-                "values.html" if self.task == "regression" else "groups.html",
+                has_model and self.kind.is_predicted,
+                self.kind.groups_template,
             ),
             PageSection(
                 "settings", "Which settings mattered", self.effects.varied or self.effects.fixed
@@ -148,8 +147,8 @@ class NewHeadReport(SweepReport):
         return read_discoveries(self.folder / DISCOVERED)
 
     @property
-    def task(self) -> TaskKind:
-        return self.spec["data"].get("task") or "classification"
+    def kind(self) -> TargetKind:
+        return TARGET_KINDS[self.spec["data"].get("task") or "classification"]
 
     @property
     def must_go(self) -> list[str]:
@@ -180,7 +179,7 @@ class NewHeadReport(SweepReport):
         if len(metrics) > 1:
             return metrics
         if not metric_of(metrics[0]).measures_the_task:
-            return [*metrics, TARGETS[self.task].headline]
+            return [*metrics, self.kind.target.headline]
         # Leakage is left out unless it is judged, because trials then face only two of the probes.
         kinds = ["leakage"] * any(
             each["role"] == "suppress" and each.get("max_leakage", 0) < 1

@@ -7,6 +7,7 @@ from cct.core.labels import Schema, Value
 from cct.metrics import concept_of, metric_of, sign, task_metric
 from cct.metrics.assessment import Assessment
 from cct.search.audit import Audit, TestedModel, is_clear, size_of
+from cct.workflows.new_head.target_kinds import target_kind
 
 NOTABLE = 0.02
 """A smaller change in a metric would not alter a user's decision, so it earns no warning."""
@@ -59,7 +60,7 @@ def _costs(audit: Audit, winner: TestedModel, schema: Schema) -> Iterator[str]:
     notable = NOTABLE * (schema.spread if metric_of(metric).has_units else 1)
     is_costly = change is not None and is_clear(change, worse, notable)
     # Without a target, every edit moves the features.
-    if winner.candidate.suppress and change and is_costly and schema.task != "none":
+    if winner.candidate.suppress and change and is_costly and target_kind(schema).is_predicted:
         yield f"Against no edit, the winner costs {size_of(change, worse)} of {metric} on test."
 
 

@@ -2,99 +2,26 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from cct.core.parameters import GATE_PARAMETERS, Domain, Parameter, values_of
+from cct.core.parameters import GATE_PARAMETERS, values_of
 from cct.heads import HEADS
 from cct.records.recipe import Choice, Edit, Recipe
 from cct.records.record import Job, Record
 from cct.search.candidates import Candidate
-from cct.search.space import Choices, Choose, History, Space
+from cct.search.space import Choices, Choose, History
 from cct.workflows.new_head.search.warm_start import each_layer, each_method, opening
 from cct.workflows.new_head.trial.baselines import BASELINES
-from cct.workflows.new_head.trial.recipe import ADJUST, HeadRecipe, Training, head_recipe
+from cct.workflows.new_head.trial.draw import Draw, MethodDomains, RecipeSpace, method_choice
+from cct.workflows.new_head.trial.recipe import HeadRecipe, Training, head_recipe
 
-MethodDomains = dict[str, Domain]
-"""The domain of each of a method's searched parameters."""
 CHEAP_CHOICES = {"transfer": "source", "selection": "mask"}
 """These parameters' other choices train a second network, or train the head twice."""
 COSTLY_TRIES = 2
 """A costly choice gets a second trial, because one may have had a poor learning rate."""
 
 
-def _method(name: str, values: dict[str, Any], rows: str) -> Choice:
-    return Choice.of(name, **values, edit_rows=None if rows == "representative" else rows)
-
-
-@dataclass(frozen=True)
-class Draw:
-    """One recipe being drawn from a space."""
-
-    space: "HeadSpace"
-    choose: Choose
-
-    def pick(self, name: str, domain: Domain | None = None) -> Any:
-        whole = self.space.domains[name]
-        domain = whole if domain is None else domain
-        if isinstance(domain, list) and len(domain) == 1:
-            return domain[0]
-        # Optuna needs a name of its own for a narrowed domain.
-        return self.choose(name if domain == whole else f"{name} in {domain}", domain)
-
-    def head(self, *, differentiable: bool = False, **fixed: Any) -> Choice:
-        """If the space has no `differentiable` head, one that must be is an MLP."""
-        kinds = self.space.choices("head")
-        kinds = [k for k in kinds if HEADS[k].is_differentiable or not differentiable] or ["mlp"]
-        names = HEADS[kind := self.pick("head", kinds)].parameters
-        return Choice.of(kind, **{n: fixed[n] if n in fixed else self.pick(n) for n in names})
-
-    def transfer(self, head: Choice, training: Training) -> str:
-        """A network of its own is slow and is not cross-fitted, so only plain heads get one."""
-        has_source = "source" in self.space.choices("transfer")
-        if not HEADS[head.name].is_differentiable or (has_source and training != self.space.plain):
-            return "source"
-        return self.pick("transfer")
-
-    def method(self, layer: str, among: list[str]) -> Choice:
-        domains = self.space.methods[layer][name := self.pick("method", among)]
-        values = {key: self.pick(key, domain) for key, domain in domains.items()}
-        return _method(name, values, "representative" if name == ADJUST else self.pick("edit_rows"))
-
-
-@dataclass(frozen=True, kw_only=True)
-class HeadSpace(Space):
-    parameters: dict[str, Parameter]
-    """Each with its default for this data."""
-    domains: dict[str, Domain]
-    methods: dict[str, dict[str, MethodDomains]]
-    """The methods that work at each layer."""
-    concepts: tuple[str, ...]
-    """Those that may be suppressed."""
-    searched: tuple[str, ...]
-    screened_out: tuple[str, ...] = ()
-    """Concepts that no search trial suppresses. Each is only tried on top of the winner."""
-    suspects: tuple[str, ...] = ()
-    """The concepts that screening takes for shortcuts."""
-    baseline: str | None = None
-    unit: float = 1.0
-    """What the first objective's effects are measured against: 1, or a numeric target's spread."""
-    metric: str = "group_balanced_accuracy"
-    """The metric by which the first trials pick a layer, and a race drops costly choices."""
-    races: bool = False
-
-    def choices(self, name: str) -> list[Any]:
-        """The domain of a parameter that cannot be a range."""
-        return list(values_of(self.domains[name]))
-
-    @property
-    def plain(self) -> Training:
-        """How a head is trained when nothing but an edit works against a shortcut."""
-        rows, weightings = self.choices("head_rows"), self.choices("weighting")
-        return Training.of(
-            "train" if "train" in rows else rows[0], "none" if "none" in weightings else "groups"
-        )
-
+class HeadSpace(RecipeSpace):
     def lets_win(self, baseline: HeadRecipe) -> bool:
         """Whether a baseline's model uses nothing that the spec denies the search."""
         training = baseline.training
@@ -184,9 +111,7 @@ class HeadSpace(Space):
     def usual(self, method: str, domains: MethodDomains | None = None) -> Choice:
         """A method with the first value of each of its parameters."""
         values = {key: values_of(each)[0] for key, each in (domains or {}).items()}
-        return _method(
-            method, values, "representative" if method == ADJUST else self.choices("edit_rows")[0]
-        )
+        return method_choice(method, values, self.edit_rows(method)[0])
 
     def fits(self) -> Iterator[tuple[str, str, int]]:
         """The most fits that the search can need, by layer and method."""
@@ -196,5 +121,5 @@ class HeadSpace(Space):
                 sizes = [
                     len(values_of(each)) for key, each in domains.items() if key != "prototype"
                 ]
-                sizes.append(1 if name == ADJUST else len(self.choices("edit_rows")))
+                sizes.append(len(self.edit_rows(name)))
                 yield layer, name, math.prod(sizes) * (1 if "prototype" in domains else masks)

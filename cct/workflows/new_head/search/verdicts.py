@@ -90,7 +90,7 @@ def unconfirmed(winner: Candidate | None, concepts: dict[str, dict[str, Any]]) -
         for name, concept in concepts.items()
         if winner
         and name in winner.suppress
-        and not head_recipe(winner.recipe).adjusts
+        and not head_recipe(winner.recipe).edits_predictions
         and "trials" in concept
         and concept["verdict"] != "suppress"
     ]

@@ -5,14 +5,12 @@ Left to chance, a short search can miss a method altogether, or judge it by one 
 
 from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cct.core.parameters import Domain, Range
 from cct.search.space import Choices, History
+from cct.workflows.new_head.trial.draw import RecipeSpace
 from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training
-
-if TYPE_CHECKING:
-    from cct.workflows.new_head.search.space import HeadSpace
 
 STRONG_DECAY = 1.0
 """Weights on groups do little if the head can memorise the small ones (arXiv:1911.08731)."""
@@ -22,7 +20,7 @@ def _usual(domain: Domain) -> Any:
     return domain.middle if isinstance(domain, Range) else domain[0]
 
 
-def _draws(space: "HeadSpace", **wanted: Any) -> Choices:
+def _draws(space: RecipeSpace, **wanted: Any) -> Choices:
     """Choices that suppress the suspected concepts, with the `wanted` values where allowed."""
     mask = {f"suppress/{n}": n in (space.suspects or space.searched) for n in space.searched}
     wanted = {"selection": "mask", **mask, **space.plain.params, **wanted}
@@ -40,13 +38,13 @@ def _draws(space: "HeadSpace", **wanted: Any) -> Choices:
     return draws
 
 
-def each_layer(space: "HeadSpace") -> list[Choices]:
+def each_layer(space: RecipeSpace) -> list[Choices]:
     """A baseline has no methods to try, so it gets each head at each layer."""
     heads = space.choices("head") if space.baseline else space.choices("head")[:1]
     return [_draws(space, layer=layer, head=head) for layer in space.methods for head in heads]
 
 
-def each_method(space: "HeadSpace", layer: str) -> Iterator[Choices]:
+def each_method(space: RecipeSpace, layer: str) -> Iterator[Choices]:
     """Then each other head, and each other way to train it, without the edit and with it."""
     if space.baseline:
         return
@@ -63,7 +61,7 @@ def each_method(space: "HeadSpace", layer: str) -> Iterator[Choices]:
             yield _draws(space, layer=each, method=LINEAR_ERASER, **training.params)
 
 
-def opening(space: "HeadSpace", history: History) -> Iterator[Choices]:
+def opening(space: RecipeSpace, history: History) -> Iterator[Choices]:
     def unseen(trials: Iterable[Choices]) -> Iterator[Choices]:
         return (each for each in trials if history.is_new(space.draw(each.get)))
 

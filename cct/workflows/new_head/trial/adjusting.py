@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -17,12 +16,10 @@ from cct.methods.suppressor import NoEdit
 from cct.nn.context import Context
 from cct.nn.optimisers import in_chunks
 from cct.storage.storable import pack, unpack
-from cct.storage.store import Artifact
-from cct.workflows.new_head.trial.keys import reader_key
+from cct.storage.store import Artifact, Key
+from cct.workflows.new_head.trial.base import Parts, Trial
+from cct.workflows.new_head.trial.keys import head_splits, split_keys, validation_rows
 from cct.workflows.new_head.trial.training_rows import fit_head, folds_of, rows_for_the_head
-
-if TYPE_CHECKING:
-    from cct.workflows.new_head.trial.stages import Trial
 
 MOST_VALUES_FOR_TREES = 10
 READER = {
@@ -36,11 +33,34 @@ READER = {
 }
 ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
 """Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
-OUT_OF_FOLD = "out_of_fold"
+STAGE, OUT_OF_FOLD = "adjustment", "out_of_fold"
 
 
 def leaves_for(rows: int) -> int:
     return int(np.clip(rows // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
+
+
+def _reader_key(trial: Trial) -> Key:
+    task, recipe = trial.task, trial.recipe
+    of_folds, validation = validation_rows(task, trial.folds)
+    arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.heads.is_table}
+    parents = [*split_keys(*head_splits(task, recipe)), *validation]
+    return Key.of("reader", 2, arguments | of_folds, parents)
+
+
+def stage_key(trial: Trial, head: Key) -> Key:
+    schema = trial.task.schema
+    arguments = {"gaps": trial.task.scoring.gap_limits(schema), "positive": schema.positive}
+    return Key.of(STAGE, 2, arguments, [head, _reader_key(trial)])
+
+
+def assemble(parts: Parts) -> Adjustment:
+    return unpack(_without_outputs(parts[STAGE]), Adjustment)
+
+
+def out_of_fold_outputs(parts: Parts) -> Tensor:
+    """Return each training row's shifted outputs, from models that did not learn from that row."""
+    return parts[STAGE].tensors[OUT_OF_FOLD]
 
 
 def _out_of_fold(fit: Callable[[Codes], HeadModel], train: Examples, labels: Labels) -> Tensor:
@@ -57,14 +77,14 @@ def _outputs(model: HeadModel, rows: Rows) -> Tensor:
     return in_chunks(lambda chunk: model(rows[chunk]), len(rows))
 
 
-def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Context) -> Artifact:
+def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context) -> Artifact:
     """A model of the concepts' joint value, with its out-of-fold logits."""
     columns = np.stack([labels.concepts[name] for name in trial.recipe.suppress], axis=1)
     is_known, codes = (columns != MISSING).all(1), np.full(len(labels), MISSING)
     values, found = np.unique(columns[is_known], axis=0, return_inverse=True)
     codes[is_known] = found.ravel()
     train = Examples(Rows(train.rows.features, None), torch.from_numpy(codes).to(context.device))
-    suits_trees = trial.task.is_table and len(values) <= MOST_VALUES_FOR_TREES
+    suits_trees = trial.task.heads.is_table and len(values) <= MOST_VALUES_FOR_TREES
     head = HEADS["trees" if suits_trees else "mlp"]
     setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
 
@@ -76,29 +96,30 @@ def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Contex
     return Artifact(reader.tensors | {OUT_OF_FOLD: _out_of_fold(fit, train, labels)}, reader.notes)
 
 
-def without_outputs(stored: Artifact) -> Artifact:
+def _without_outputs(stored: Artifact) -> Artifact:
     """A stored reader or adjustment, without the out-of-fold outputs that are kept beside it."""
     return Artifact({n: t for n, t in stored.tensors.items() if n != OUT_OF_FOLD}, stored.notes)
 
 
-def fit_adjustment(trial: "Trial", head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
+def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
     """The adjustment of `head`, with the shifted out-of-fold outputs of its training rows."""
     task, schema = trial.task, trial.task.schema
     # These fits are steps of one stage. They neither save checkpoints nor draw curves.
     context = replace(context, checkpoint=None, on_epoch=None)
     train, labels = rows_for_the_head(trial, NoEdit(), setup)
     stored = trial.store.get_or_compute(
-        reader_key(task, trial.recipe, trial.folds),
+        _reader_key(trial),
         lambda: _fit_reader(trial, train, labels, context.for_stage("reader", 0)),
     )
-    reader = unpack(without_outputs(stored), HeadModel).to(context.device)
+    reader = unpack(_without_outputs(stored), HeadModel).to(context.device)
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows)]
         return fit_head(trial, own, labels.take(rows), own[:64], setup, context)
 
     outputs = _out_of_fold(fit, train.as_read(setup), labels)
-    gaps = {name: task.gaps.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
+    limits = task.scoring.gap_limits(schema)
+    gaps = {name: limits.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
     by_class = any(gap != "dp_gap" for each in gaps.values() for gap in each)
     chances = group_chances(stored.tensors[OUT_OF_FOLD], outputs, by_class=by_class)
     # A number's shifts are fitted in standard deviations. For classes the spread is 1.

@@ -1,13 +1,10 @@
 """The baselines: named recipes without an edit, each tuned like the search itself."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from cct.core.labels import MISSING, Labels, Schema
+from cct.workflows.new_head.trial.draw import Draw
 from cct.workflows.new_head.trial.recipe import HeadRecipe, Training
-
-if TYPE_CHECKING:
-    from cct.workflows.new_head.search.space import Draw
 
 
 class Baseline:
@@ -20,7 +17,7 @@ class Baseline:
     drawback = ""
     """One sentence for the user, in case it beats the winner."""
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         raise NotImplementedError
 
     def obstacle(self, schema: Schema, train: Labels) -> str | None:
@@ -32,7 +29,7 @@ class NoEditBaseline(Baseline):
     title = "No edit"
     meaning = "The same source model with nothing suppressed, tuned separately."
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         head, layer, training = draw.head(), draw.pick("layer"), draw.space.plain
         return HeadRecipe(
             head=head, layer=layer, transfer=draw.transfer(head, training), training=training
@@ -43,7 +40,7 @@ class FromScratch(Baseline):
     title = "From scratch"
     meaning = "A network trained on the training rows alone, without the source model."
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         return HeadRecipe(head=draw.head(differentiable=True), training=draw.space.plain)
 
 
@@ -54,7 +51,7 @@ class LearningNotToLearn(Baseline):
     )
     is_default = False
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         space = draw.space
         must_go = tuple(name for name in space.concepts if name not in space.searched)
         unlearn = must_go or space.concepts or space.screened_out
@@ -65,7 +62,7 @@ class LearningNotToLearn(Baseline):
 class _UsingGroups(Baseline):
     training: Training
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         # Balanced groups and fitted thresholds both do the work of class weights.
         head, layer = draw.head(class_weight="none"), draw.pick("layer")
         transfer = "source" if "source" in draw.space.choices("transfer") else draw.pick("transfer")
@@ -77,7 +74,7 @@ class BalancedGroups(_UsingGroups):
     meaning = "No edit, but the head is trained with all groups weighted equally."
     training = Training(balanced=True)
 
-    def recipe(self, draw: "Draw") -> HeadRecipe:
+    def recipe(self, draw: Draw) -> HeadRecipe:
         rows = "all" if "all" in draw.space.choices("head_rows") else "train"
         return replace(super().recipe(draw), training=Training.of(rows, "groups"))
 

@@ -17,7 +17,7 @@ Folds = tuple[int, ...]
 """The folds of the validation split that a head learns from."""
 
 
-def _parents(*splits: StoredSplit) -> list[Key]:
+def split_keys(*splits: StoredSplit) -> list[Key]:
     return [key for split in dict.fromkeys(splits) for key in (split.features, split.labels)]
 
 
@@ -27,50 +27,52 @@ def fitted_concepts(task: Task, fit: Fit) -> tuple[str, ...]:
 
 def head_splits(task: Task, recipe: HeadRecipe) -> list[StoredSplit]:
     if recipe.training.on_all:
-        return [task.train, *task.held_out]
-    return task.held_out if recipe.training.on_held_out else [task.train]
+        return [task.splits.train, *task.splits.held_out]
+    return task.splits.held_out if recipe.training.on_held_out else [task.splits.train]
 
 
 def edit_splits(task: Task, recipe: HeadRecipe) -> list[StoredSplit]:
     if recipe.params["edit_rows"] == "representative":
-        return [task.representative]
-    return [task.train, *task.held_out]
+        return [task.splits.representative]
+    return [task.splits.train, *task.splits.held_out]
 
 
-def _validation_rows(task: Task, folds: Folds) -> tuple[dict[str, Any], list[Key]]:
+def validation_rows(task: Task, folds: Folds) -> tuple[dict[str, Any], list[Key]]:
     """The arguments and parents that learning from these folds of validation adds."""
-    return ({"folds": folds}, _parents(task.validation)) if folds else ({}, [])
+    return ({"folds": folds}, split_keys(task.splits.validation)) if folds else ({}, [])
 
 
 def gate_split(task: Task, recipe: HeadRecipe) -> StoredSplit:
-    split = task.train if recipe.params["gate_loss"] == "train" else task.gate_validation
+    split = (
+        task.splits.train if recipe.params["gate_loss"] == "train" else task.splits.gate_validation
+    )
     assert split is not None
     return split
 
 
 def edit_keys(task: Task, recipe: HeadRecipe, replicate: int) -> list[Key]:
-    if (fit := recipe.fit(task.screened_out)) is None:
+    if (fit := recipe.fit(task.edits.screened_out)) is None:
         return []
-    method = task.method(fit.method.name)
+    method = task.edits.method(fit.method.name)
     arguments = {"zb": None, "tolerance": None, **fit.method.values} | {
         "method": asdict(method),
         "layer": fit.layer,
         "concepts": fitted_concepts(task, fit),
-        "keep": [*task.schema.names("keep"), task.protect_target],
+        "keep": [*task.schema.names("keep"), task.edits.protects_target],
         "reference": {concept.name: concept.reference for concept in task.schema.concepts},
         "seed": stage_seed("suppressor", task.seed, replicate) if method.kind.seeded else None,
     }
     if recipe.params["edit_rows"] == "within_class":
         arguments["untied"] = task.in_play("suppress", "search")
-    keys = [Key.of("suppressor", 4, arguments, _parents(*edit_splits(task, recipe)))]
-    if erased := recipe.erased_afterwards(task.screened_out):
+    keys = [Key.of("suppressor", 4, arguments, split_keys(*edit_splits(task, recipe)))]
+    if erased := recipe.erased_afterwards(task.edits.screened_out):
         after = [recipe.suppress, recipe.prototype]
         keys.append(Key.of("erasure", 1, {"of": erased, "after": after}, keys))
     return keys
 
 
 def _head_arguments(task: Task, recipe: HeadRecipe, stage: str, replicate: int) -> dict[str, Any]:
-    network = None if recipe.transfer == "source" else asdict(task.network)
+    network = None if recipe.transfer == "source" else asdict(task.heads.network)
     if network is not None and recipe.transfer != "concat":
         del network["trained_first"]
     seed = stage_seed(stage, task.seed, replicate) if HEADS[recipe.head.name].seeded else None
@@ -83,48 +85,30 @@ def _head_arguments(task: Task, recipe: HeadRecipe, stage: str, replicate: int) 
 
 def head_key(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) -> Key:
     recipe = replace(
-        recipe.model().unadjusted(), training=replace(recipe.training, thresholds=False)
+        recipe.model().up_to_the_head(), training=replace(recipe.training, thresholds=False)
     )
     if recipe.transfer == "network" and recipe.edit is None and recipe.training == Training():
         recipe = HeadRecipe(head=recipe.head)  # That is a network trained from scratch.
     arguments = _head_arguments(task, recipe, "target", replicate)
     if recipe.training.balanced:
         arguments["groups"] = task.balanced_concepts
-    of_folds, validation = _validation_rows(task, folds)
-    parents = [*_parents(task.train, *head_splits(task, recipe)), *validation]
+    of_folds, validation = validation_rows(task, folds)
+    parents = [*split_keys(task.splits.train, *head_splits(task, recipe)), *validation]
     return Key.of(
         "target", 1, arguments | of_folds, [*parents, *edit_keys(task, recipe, replicate)]
     )
 
 
-def reader_key(task: Task, recipe: HeadRecipe, folds: Folds) -> Key:
-    of_folds, validation = _validation_rows(task, folds)
-    arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.is_table, **of_folds}
-    return Key.of("reader", 2, arguments, [*_parents(*head_splits(task, recipe)), *validation])
-
-
-def model_keys(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) -> list[Key]:
-    """The keys of a model's parts, in the order of their training."""
-    head = head_key(task, recipe, replicate, folds)
-    keys = [*edit_keys(task, recipe, replicate), head]
-    if recipe.training.thresholds:
-        keys.append(thresholds_key(task, head))
-    if recipe.adjusts:
-        arguments = {"gaps": task.gaps, "positive": task.schema.positive}
-        keys.append(Key.of("adjustment", 2, arguments, [head, reader_key(task, recipe, folds)]))
-    return keys
-
-
 def thresholds_key(task: Task, head: Key) -> Key:
-    assert task.threshold_goal is not None
-    arguments = {**asdict(task.threshold_goal), "positive": task.schema.positive}
-    return Key.of("thresholds", 1, arguments, [head, *_parents(*task.held_out)])
+    assert task.heads.threshold_goal is not None
+    arguments = {**asdict(task.heads.threshold_goal), "positive": task.schema.positive}
+    return Key.of("thresholds", 1, arguments, [head, *split_keys(*task.splits.held_out)])
 
 
 def gates_key(task: Task, recipe: HeadRecipe, replicate: int) -> Key:
     arguments = _head_arguments(task, recipe, "gates", replicate)
-    arguments |= {"gates": asdict(task.gates), "of": task.in_play("search")}
-    parents = [*_parents(task.train), *_parents(gate_split(task, recipe))]
+    arguments |= {"gates": asdict(task.edits.gates), "of": task.in_play("search")}
+    parents = [*split_keys(task.splits.train), *split_keys(gate_split(task, recipe))]
     return Key.of("gates", 1, arguments, [*parents, *edit_keys(task, recipe, replicate)])
 
 
@@ -136,9 +120,9 @@ def probes_key(
     split: StoredSplit,
     arguments: dict[str, Any],
 ) -> Key:
-    recipe = recipe.unadjusted()
+    recipe = recipe.up_to_the_head()
     # Without a network of its own, what the head sees does not depend on the head.
     own = [head_key(task, recipe, replicate, folds)] if recipe.has_own_network else None
     edit = {"edit": [recipe.source_layer, recipe.suppress, recipe.prototype]}
-    parents = [*_parents(split), *(own or edit_keys(task, recipe, replicate))]
+    parents = [*split_keys(split), *(own or edit_keys(task, recipe, replicate))]
     return Key.of("leakage", 4, edit | arguments, parents)

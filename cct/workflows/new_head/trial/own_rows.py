@@ -10,9 +10,10 @@ from cct.metrics.fairness import GapMetric
 from cct.metrics.predictions import Predictions
 from cct.metrics.readability import ProbedMetric
 from cct.metrics.variant_groups import Reaction
-from cct.workflows.new_head.trial.adjusting import OUT_OF_FOLD
+from cct.workflows.new_head.trial.adjusting import out_of_fold_outputs
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.reactions import reaction_of
-from cct.workflows.new_head.trial.stages import Trial, train_model, train_parts
+from cct.workflows.new_head.trial.stages import train_model, train_parts
 from cct.workflows.new_head.trial.training_rows import labels_for_the_head
 
 
@@ -22,7 +23,7 @@ def _scores(
     task = trial.task
     predicted = task.target.decide(outputs)
     scores = all_scores(
-        Predictions(predicted, {}, labels, task.schema, resamples, task.judged_on, reaction)
+        Predictions(predicted, {}, labels, task.schema, resamples, task.scoring.judged_on, reaction)
     )
     return {name: draws for name, draws in scores.items() if not np.isnan(draws[0])}
 
@@ -34,22 +35,28 @@ def on_own_rows(trial: Trial) -> dict[str, float]:
     Otherwise they are validation, because train may have a bias that new rows lack.
     """
     trial, task = trial.final(), trial.task
-    names = [name for name in task.constraints if not isinstance(metric_of(name), ProbedMetric)]
+    names = [
+        name for name in task.scoring.constraints if not isinstance(metric_of(name), ProbedMetric)
+    ]
     if not names:
         return {}
     has_variants = any(concept.has_variants for concept in task.schema.concepts)
-    others = [task.train, *task.held_out] if task.is_one_pool and not has_variants else []
-    predictor, splits = train_model(trial), [task.validation, *others]
+    others = (
+        [task.splits.train, *task.splits.held_out]
+        if task.splits.is_one_pool and not has_variants
+        else []
+    )
+    predictor, splits = train_model(trial), [task.splits.validation, *others]
     labels = Labels.joined([trial.labels(split) for split in splits])
     logits = torch.cat([predictor.logits(trial.rows(split)) for split in splits])
     outputs, known = predictor.decide(logits, labels.concepts), labels.target != MISSING
-    reaction = reaction_of(trial, outputs, task.validation)
+    reaction = reaction_of(trial, outputs, task.splits.validation)
     scores = _scores(trial, outputs[torch.from_numpy(known)], labels.take(known), reaction, 0)
     return {name: float(scores[name][0]) for name in names if name in scores}
 
 
 def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
-    """The bounded gaps of `adjust`, on all rows outside test, in place of those on validation.
+    """Score the bounded gaps of shifted predictions on all rows outside test.
 
     Each row is scored by a head and a reader that did not learn from it. Validation alone has a
     small share of these rows, and would pass or fail a model that sits near its bound by chance.
@@ -57,17 +64,19 @@ def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
     task, recipe = trial.task, trial.recipe
     bounded = {
         (family(name), concept)
-        for name, bound in task.constraints.items()
+        for name, bound in task.scoring.constraints.items()
         for concept in concepts_behind(name, task.schema)
         if isinstance(metric_of(name), GapMetric) and bound.max is not None
     }
-    if not (bounded and recipe.adjusts and recipe.training.on_all and task.is_one_pool):
+    if not (
+        bounded and recipe.edits_predictions and recipe.training.on_all and task.splits.is_one_pool
+    ):
         return {}
-    outputs = train_parts(trial.final())["adjustment"].tensors[OUT_OF_FOLD]
+    outputs = out_of_fold_outputs(train_parts(trial.final()))
     scores = _scores(trial, outputs, labels_for_the_head(trial.final()), None, resamples)
     return {
         name: draws
         for name, draws in scores.items()
-        if name in task.constraints or (family(name), concept_of(name)) in bounded
+        if name in task.scoring.constraints or (family(name), concept_of(name)) in bounded
         if isinstance(metric_of(name), GapMetric)
     }

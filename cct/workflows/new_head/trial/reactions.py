@@ -6,15 +6,18 @@ from torch import Tensor
 
 from cct.metrics.variant_groups import Reaction
 from cct.outputs.classes import log_odds
+from cct.workflows.new_head.target_kinds import target_kind
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.recipe import Training
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.task import StoredSplit
 
 
 def reaction_of(trial: Trial, outputs: Tensor, split: StoredSplit) -> Reaction | None:
     """Pair a model's outputs with those of the same head without the edit, if variants exist."""
     schema = trial.task.schema
-    if schema.task == "none" or not any(each.has_variants for each in schema.concepts):
+    has_variants = any(each.has_variants for each in schema.concepts)
+    if not (has_variants and target_kind(schema).is_predicted):
         return None
     recipe = replace(trial.recipe.model(), edit=None, training=Training())
     plain = replace(trial, recipe=recipe, folds=(), context=replace(trial.context, on_epoch=None))

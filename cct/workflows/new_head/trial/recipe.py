@@ -11,12 +11,11 @@ from cct.core.parameters import (
     PARAMETERS,
     TREE_PARAMETERS,
 )
+from cct.methods import traits_of
 from cct.records.recipe import Choice, Edit, Recipe
 
 LINEAR_ERASER = "leace"
 """The method for concepts that screening kept out of the search. It runs after any other."""
-ADJUST = "adjust"
-"""The method that shifts the head's outputs, and edits no feature."""
 NO_SOURCE = "no source"
 """As a recipe's `transfer`: only a network of its own reads the input."""
 
@@ -78,11 +77,12 @@ class HeadRecipe(Recipe):
     training: Training = Training()
 
     @property
-    def adjusts(self) -> bool:
-        return self.edit is not None and self.edit.method.name == ADJUST
+    def edits_predictions(self) -> bool:
+        return self.edit is not None and traits_of(self.edit.method.name).edits_predictions
 
-    def unadjusted(self) -> Self:
-        return replace(self, edit=None) if self.adjusts else self
+    def up_to_the_head(self) -> Self:
+        """Return the recipe without an edit that comes after the head."""
+        return replace(self, edit=None) if self.edits_predictions else self
 
     @property
     def source_layer(self) -> str | None:
@@ -104,12 +104,12 @@ class HeadRecipe(Recipe):
         return self.layer, self.fit(), self.transfer, self.suppress, self.training
 
     def erased_afterwards(self, screened_out: Collection[str]) -> tuple[str, ...]:
-        if self.edit is None or self.edit.method.name in (LINEAR_ERASER, ADJUST):
+        if self.edit is None or self.edits_predictions or self.edit.method.name == LINEAR_ERASER:
             return ()
         return tuple(name for name in self.suppress if name in screened_out)
 
     def fit(self, screened_out: Collection[str] = ()) -> Fit | None:
-        if self.edit is None or self.adjusts:
+        if self.edit is None or self.edits_predictions:
             return None
         method, later = self.edit.method, self.erased_afterwards(screened_out)
         concepts = None if self.prototype else tuple(n for n in self.suppress if n not in later)
@@ -118,7 +118,7 @@ class HeadRecipe(Recipe):
 
     def features(self) -> "HeadRecipe | tuple[str, Edit | None]":
         """A key that is equal for recipes whose heads see the same features. They share probes."""
-        return self.model() if self.has_own_network else (self.layer, self.unadjusted().edit)
+        return self.model() if self.has_own_network else (self.layer, self.up_to_the_head().edit)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -128,7 +128,8 @@ class HeadRecipe(Recipe):
         if self.source_layer:
             params |= {"layer": self.layer, "transfer": self.transfer}
         if self.edit:
-            params["edit_rows"] = None if self.adjusts else _IMPLIED["edit_rows"]
+            if traits_of(self.edit.method.name).takes_edit_rows:
+                params["edit_rows"] = _IMPLIED["edit_rows"]
             params |= {"method": self.edit.method.name, **self.edit.method.values}
         if self.selection:
             params |= {"selection": self.selection.name, **self.selection.values}

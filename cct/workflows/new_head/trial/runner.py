@@ -6,18 +6,19 @@ from cct.executors.runner import Outcome, Runner
 from cct.nn.context import Context
 from cct.records.record import Job
 from cct.storage.store import Store
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.recipe import head_recipe
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.task import StoredSplit, Task
 from cct.workflows.new_head.trial.trial import final_probes, run_trial
 
 
 class HeadRunner(Runner):
     def __init__(self, task: Task) -> None:
-        self.task, self.seed, self.judged_on = task, task.seed, task.judged_on
+        self.task, self.seed, self.judged_on = task, task.seed, task.scoring.judged_on
 
     def trial(self, job: Job, store: Store, context: Context) -> Trial:
-        task = self.task.on_sample(job.on_sample)
+        task = self.task.on_sample() if job.on_sample else self.task
         return Trial(task, head_recipe(job.recipe), job.replicate, store, context)
 
     def score(self, job: Job, store: Store, context: Context, to_beat: float | None) -> Outcome:

@@ -1,7 +1,6 @@
 """The stages that train a model. Each runs only if the store lacks its result."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -9,21 +8,19 @@ import torch
 from cct.core.labels import MISSING, TARGET, Labels
 from cct.core.parameters import INPUT_LAYER
 from cct.heads.head import HeadSetup
-from cct.heads.predictor import Adjustment, HeadModel, Predictor, Rows
+from cct.heads.predictor import HeadModel, Predictor
 from cct.heads.thresholds import GroupThresholds
 from cct.methods.method import Method
 from cct.methods.suppressor import ChainedEdit, Factorisation, Hints, NoEdit
-from cct.nn.checkpoint import Checkpoint
 from cct.nn.context import Context
 from cct.nn.standardiser import as_vectors, spaced_sample
 from cct.storage.storable import Storable, pack, unpack
-from cct.storage.store import Artifact, Key, Store
-from cct.workflows.new_head.trial.adjusting import fit_adjustment, without_outputs
-from cct.workflows.new_head.trial.keys import Folds, edit_keys, fitted_concepts, model_keys
+from cct.storage.store import Artifact, Key
+from cct.workflows.new_head.trial import adjusting
+from cct.workflows.new_head.trial.base import Parts, Trial
+from cct.workflows.new_head.trial.keys import edit_keys, fitted_concepts, head_key, thresholds_key
 from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, HeadRecipe, Training
-from cct.workflows.new_head.trial.task import StoredSplit, Task, read_labels
 from cct.workflows.new_head.trial.training_rows import (
-    EVERY_FOLD,
     edited,
     examples,
     fit_head,
@@ -33,41 +30,6 @@ from cct.workflows.new_head.trial.training_rows import (
 
 WATCHED_ROWS = 512
 STANDARDISED_ROWS = 4000
-
-Parts = dict[str, Artifact]
-"""A model's stored results, by stage."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A recipe, with all that is needed to train it."""
-
-    task: Task
-    recipe: HeadRecipe
-    replicate: int
-    store: Store
-    context: Context
-    folds: Folds = ()
-
-    def final(self) -> "Trial":
-        """The trial whose model is tested and exported."""
-        return replace(self, folds=EVERY_FOLD) if self.recipe.training.on_all else self
-
-    def labels(self, split: StoredSplit) -> Labels:
-        return read_labels(self.store, split, self.task.schema)
-
-    def rows(self, split: StoredSplit) -> Rows:
-        layers, recipe = self.store.get(split.features).tensors, self.recipe
-        return Rows.of(layers, recipe.source_layer, recipe.has_own_network, self.context.device)
-
-    def seeded(self, stage: str) -> Context:
-        return self.context.for_stage(stage, self.task.seed, self.replicate)
-
-    def stored(self, key: Key, compute: Callable[[Context], Artifact]) -> Artifact:
-        """The result under `key`. If it is missing, `compute` gets a seed and a checkpoint."""
-        saving = Checkpoint(self.store, Key("checkpoint", key.digest), self.task.checkpoint_seconds)
-        context = replace(self.seeded(key.stage), checkpoint=saving)
-        return self.store.get_or_compute(key, lambda: compute(context))
 
 
 def assemble_edit(recipe: HeadRecipe, parts: Parts) -> Storable:
@@ -86,15 +48,25 @@ def assemble(recipe: HeadRecipe, parts: Parts) -> Predictor:
         unpack(parts["thresholds"], GroupThresholds) if recipe.training.thresholds else None
     )
     head = unpack(parts["target"], HeadModel)
-    adjustment = (
-        unpack(without_outputs(parts["adjustment"]), Adjustment) if recipe.adjusts else None
-    )
-    return Predictor(assemble_edit(recipe, parts), head, thresholds, adjustment).freeze()
+    shifts = adjusting.assemble(parts) if recipe.edits_predictions else None
+    return Predictor(assemble_edit(recipe, parts), head, thresholds, shifts).freeze()
+
+
+def model_keys(trial: Trial) -> list[Key]:
+    """List the keys of a model's parts, in the order in which they are trained."""
+    task, recipe = trial.task, trial.recipe
+    head = head_key(task, recipe, trial.replicate, trial.folds)
+    keys = [*edit_keys(task, recipe, trial.replicate), head]
+    if recipe.training.thresholds:
+        keys.append(thresholds_key(task, head))
+    if recipe.edits_predictions:
+        keys.append(adjusting.stage_key(trial, head))
+    return keys
 
 
 def train_parts(trial: Trial) -> Parts:
     parts = Parts()
-    for key in model_keys(trial.task, trial.recipe, trial.replicate, trial.folds):
+    for key in model_keys(trial):
         parts[key.stage] = trial.stored(key, partial(_STAGES[key.stage], trial, parts))
     return parts
 
@@ -110,20 +82,20 @@ def trained_suppressor(trial: Trial) -> Storable:
 
 
 def _fit_suppressor(trial: Trial, _: Parts, context: Context) -> Artifact:
-    task, fit = trial.task, trial.recipe.fit(trial.task.screened_out)
+    task, fit = trial.task, trial.recipe.fit(trial.task.edits.screened_out)
     assert fit is not None
     features, labels = rows_for_the_edit(trial)
     codes = {name: torch.from_numpy(column) for name, column in labels.concepts.items()}
     keep = {name: codes[name] for name in task.schema.names("keep")}
-    if task.protect_target:
+    if task.edits.protects_target:
         keep[TARGET] = torch.from_numpy(labels.target)
     is_input = fit.layer == INPUT_LAYER
     hints = Hints(
         image_shape=tuple(features.shape[1:]) if is_input and features.ndim == 4 else None,
-        categories=task.categories if is_input else (),
+        categories=task.edits.categories if is_input else (),
         measurements={name: torch.from_numpy(each) for name, each in labels.measurements.items()},
     )
-    fitted = task.method(fit.method.name).fit(
+    fitted = task.edits.method(fit.method.name).fit(
         {name: value for name, value in fit.method.values.items() if name != "edit_rows"},
         as_vectors(features.to(context.device)),
         {name: codes[name] for name in fitted_concepts(task, fit)},
@@ -136,7 +108,7 @@ def _fit_suppressor(trial: Trial, _: Parts, context: Context) -> Artifact:
 
 
 def _fit_erasure(trial: Trial, parts: Parts, context: Context) -> Artifact:
-    erased = trial.recipe.erased_afterwards(trial.task.screened_out)
+    erased = trial.recipe.erased_afterwards(trial.task.edits.screened_out)
     features, labels = rows_for_the_edit(trial)
     edit = assemble_edit(trial.recipe, parts).to(context.device)
     features = edited(features.to(context.device), edit)
@@ -148,8 +120,8 @@ def _fit_erasure(trial: Trial, parts: Parts, context: Context) -> Artifact:
 
 def head_setup(trial: Trial) -> HeadSetup:
     task, recipe, pretrained = trial.task, trial.recipe, None
-    inputs = trial.store.get(task.train.features).tensors[INPUT_LAYER]
-    if recipe.transfer == "concat" and task.network.trained_first:
+    inputs = trial.store.get(task.splits.train.features).tensors[INPUT_LAYER]
+    if recipe.transfer == "concat" and task.heads.network.trained_first:
         pretrained = train_model(
             replace(trial, recipe=HeadRecipe(head=recipe.head), folds=())
         ).target.own
@@ -160,7 +132,7 @@ def head_setup(trial: Trial) -> HeadSetup:
         values=recipe.head.values,
         classes=task.target.outputs(task.schema),
         target=task.target,
-        network=task.network,
+        network=task.heads.network,
         input_shape=list(inputs.shape[1:]),
         edits_input=recipe.transfer == "network",
         pretrained=pretrained,
@@ -171,22 +143,26 @@ def head_setup(trial: Trial) -> HeadSetup:
 def _fit_head(trial: Trial, parts: Parts, context: Context) -> Artifact:
     edit, setup = assemble_edit(trial.recipe, parts).to(context.device), head_setup(trial)
     train, labels = rows_for_the_head(trial, edit, setup)
-    watched = examples(trial, trial.task.validation, edit, setup, WATCHED_ROWS)
+    watched = examples(trial, trial.task.splits.validation, edit, setup, WATCHED_ROWS)
     return pack(fit_head(trial, train, labels, watched, setup, context))
 
 
-def _fit_adjustment(trial: Trial, parts: Parts, context: Context) -> Artifact:
-    return fit_adjustment(trial, unpack(parts["target"], HeadModel), head_setup(trial), context)
+def _fit_shifts(trial: Trial, parts: Parts, context: Context) -> Artifact:
+    return adjusting.fit_stage(
+        trial, unpack(parts["target"], HeadModel), head_setup(trial), context
+    )
 
 
 def _fit_thresholds(trial: Trial, parts: Parts, context: Context) -> Artifact:
     plain = replace(trial.recipe, training=Training())
     task, predictor = trial.task, assemble(plain, parts).to(context.device)
-    goal, positive = task.threshold_goal, task.schema.positive
+    goal, positive = task.heads.threshold_goal, task.schema.positive
     assert goal is not None
     assert positive is not None
-    labels = Labels.joined([trial.labels(split) for split in task.held_out])
-    logits = torch.cat([predictor.logits(trial.rows(split)).cpu() for split in task.held_out])
+    labels = Labels.joined([trial.labels(split) for split in task.splits.held_out])
+    logits = torch.cat(
+        [predictor.logits(trial.rows(split)).cpu() for split in task.splits.held_out]
+    )
     known, values = labels.target != MISSING, task.schema.concept(goal.concept).values
     thresholds = GroupThresholds(goal.concept, len(values), positive)
     thresholds.fit(logits[known], labels.target[known], labels.concepts[goal.concept][known], goal)
@@ -198,5 +174,5 @@ _STAGES = {
     "erasure": _fit_erasure,
     "target": _fit_head,
     "thresholds": _fit_thresholds,
-    "adjustment": _fit_adjustment,
+    adjusting.STAGE: _fit_shifts,
 }

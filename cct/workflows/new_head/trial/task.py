@@ -10,8 +10,9 @@ from cct.heads.gates import GateSettings
 from cct.heads.input_networks import NetworkSettings
 from cct.heads.thresholds import ThresholdGoal
 from cct.methods.method import Method
-from cct.metrics import family
-from cct.spec.schema import Bound
+from cct.metrics import concepts_behind, family, metric_of
+from cct.metrics.fairness import GapMetric, MaximalCorrelation
+from cct.spec.schema import Bound, Spec
 from cct.storage.store import Artifact, Key, Store
 from cct.targets import target_of
 from cct.targets.kinds import Target
@@ -20,74 +21,138 @@ from cct.targets.kinds import Target
 @dataclass(frozen=True)
 class StoredSplit:
     features: Key
-    """One tensor for each layer."""
+    """The key of the features, which hold one tensor for each layer."""
     labels: Key
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
-    schema: Schema
+class Splits:
+    """The stored splits that a trial may read."""
+
     train: StoredSplit
     representative: StoredSplit
     validation: StoredSplit
     gate_validation: StoredSplit | None
     """The part of validation that gates and baselines learn on, and that scoring never uses."""
     samples: dict[str, StoredSplit] = field(default_factory=dict)
-    """For `train` and `representative`, where they are large: the rows that a race tunes on."""
-    protect_target: bool
-    """Whether the suppressor is given the representative split's task labels, to keep."""
-    methods: dict[str, Method]
-    gates: GateSettings
-    network: NetworkSettings = NetworkSettings()  # noqa: RUF009 - it is frozen
-    categories: tuple[tuple[int, int], ...] = ()
-    """The one-hot blocks of a table's layer `input`."""
-    screened_out: tuple[str, ...] = ()
-    """Only the linear eraser suppresses these, and trials do not probe for them."""
-    threshold_goal: ThresholdGoal | None = None
-    gaps: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For `adjust`: the widest that each concept's gaps may be."""
-    is_table: bool = False
-    cross_fits: bool = False
-    """Whether heads that will learn from validation are scored on it fold by fold."""
-    needs_errors: bool = False
-    """Whether every trial needs standard errors, as bounds and a race do."""
-    constraints: dict[str, Bound] = field(default_factory=dict)
+    """Samples of the large splits, by name, which stand in for them while a race tunes."""
     is_one_pool: bool = False
     """Whether train, representative and validation were all drawn from one set of rows."""
-    judged_on: tuple[str, ...]
-    """The metrics that objectives and constraints name."""
-    also_scored: tuple[str, ...] = ()
-    """Costly metrics that the spec asks trials to score, besides those that decide the winner."""
-    is_brief: bool = False
-    """Whether probes run only where the winner depends on them. A report needs them all."""
-    seed: int
-    checkpoint_seconds: float
-
-    def on_sample(self, is_wanted: bool) -> "Task":
-        samples: dict[str, Any] = self.samples
-        return replace(self, **samples) if is_wanted else self
-
-    def in_play(self, *roles: Role) -> tuple[str, ...]:
-        return tuple(name for name in self.schema.names(*roles) if name not in self.screened_out)
+    cross_fits: bool = False
+    """Whether heads that will learn from validation are scored on it fold by fold."""
 
     @property
     def held_out(self) -> list[StoredSplit]:
-        """The splits that are neither trained on by the plain head nor scored."""
+        """The splits that are outside both the training split and the scored validation rows."""
         return [self.representative, *filter(None, [self.gate_validation])]
 
-    @property
-    def balanced_concepts(self) -> tuple[str, ...]:
-        return self.in_play("suppress", "search") or self.screened_out
 
-    @property
-    def target(self) -> Target:
-        return target_of(self.schema)
+@dataclass(frozen=True, kw_only=True)
+class EditSettings:
+    """The settings with which edits are fitted."""
+
+    methods: dict[str, Method]
+    gates: GateSettings
+    protects_target: bool
+    """Whether a method is given the representative split's target labels, to preserve them."""
+    categories: tuple[tuple[int, int], ...] = ()
+    """The blocks of columns that one-hot encode a category in a table's encoded input."""
+    screened_out: tuple[str, ...] = ()
+    """The concepts that screening kept out of the search. Only LEACE suppresses them."""
 
     def method(self, name: str) -> Method:
         return self.methods.get(name) or Method(name)
 
+
+@dataclass(frozen=True, kw_only=True)
+class HeadSettings:
+    """The settings with which heads are trained, apart from those that are searched."""
+
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+    threshold_goal: ThresholdGoal | None = None
+    is_table: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """The metrics that trials are scored on."""
+
+    objectives: tuple[str, ...]
+    constraints: dict[str, Bound] = field(default_factory=dict)
+    leakage_aims: tuple[str, ...] = ()
+    """The metrics that are bounded by a concept's `max_leakage`, and by no constraint."""
+    also_scored: tuple[str, ...] = ()
+    """Costly metrics that the spec asks trials to score, besides those that decide the winner."""
+    races: bool = False
+    is_brief: bool = False
+    """Whether probes run only where the winner depends on them. A report needs them all."""
+
+    @classmethod
+    def of(cls, spec: Spec) -> "Scoring":
+        return cls(
+            objectives=tuple(spec.objectives or ()),
+            constraints=spec.constraints,
+            leakage_aims=tuple(name for name in spec.bounded if name not in spec.constraints),
+            also_scored=tuple(spec.metrics),
+            races=bool(spec.search.race),
+        )
+
+    @property
+    def judged_on(self) -> tuple[str, ...]:
+        """The metrics that decide the winner."""
+        return tuple(dict.fromkeys([*self.objectives, *self.constraints, *self.leakage_aims]))
+
+    @property
+    def needs_errors(self) -> bool:
+        """Whether every trial needs standard errors, as bounds and a race do."""
+        return bool(self.constraints or self.leakage_aims or self.races)
+
     def asks_for(self, *families: str) -> bool:
         return any(family(metric) in families for metric in (*self.judged_on, *self.also_scored))
+
+    def gap_limits(self, schema: Schema) -> dict[str, dict[str, float]]:
+        """Return each concept's fairness gaps with their upper bounds. An objective's is 0."""
+        gaps: dict[str, dict[str, float]] = {}
+        bounds = dict.fromkeys(self.objectives, 0.0)
+        bounds |= {n: each.max for n, each in self.constraints.items() if each.max is not None}
+        for name, bound in bounds.items():
+            if not isinstance(metric_of(name), GapMetric | MaximalCorrelation):
+                continue
+            # Between two equal groups at a rate of one half, the correlation equals the gap.
+            # Half of the bound leaves room for other rates.
+            gap, most = ("dp_gap", bound / 2) if family(name) == "hgr" else (family(name), bound)
+            for concept in concepts_behind(name, schema):
+                limits = gaps.setdefault(concept, {})
+                limits[gap] = min(most, limits.get(gap, most))
+        return gaps
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    schema: Schema
+    splits: Splits
+    edits: EditSettings
+    heads: HeadSettings
+    scoring: Scoring
+    seed: int
+    checkpoint_seconds: float
+
+    def on_sample(self) -> "Task":
+        samples: dict[str, Any] = self.splits.samples
+        return replace(self, splits=replace(self.splits, **samples))
+
+    def in_play(self, *roles: Role) -> tuple[str, ...]:
+        """List the concepts that have one of these roles and were not screened out."""
+        names = self.schema.names(*roles)
+        return tuple(name for name in names if name not in self.edits.screened_out)
+
+    @property
+    def balanced_concepts(self) -> tuple[str, ...]:
+        return self.in_play("suppress", "search") or self.edits.screened_out
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.schema)
 
 
 def pack_labels(labels: Labels) -> Artifact:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,13 +21,10 @@ from cct.nn.context import Context
 from cct.nn.optimisers import in_chunks
 from cct.nn.standardiser import ROWS_FOR_STATISTICS, as_vectors
 from cct.storage.storable import Storable
+from cct.workflows.new_head.target_kinds import target_kind
+from cct.workflows.new_head.trial.base import EVERY_FOLD, Trial
 from cct.workflows.new_head.trial.keys import edit_splits, head_splits
 from cct.workflows.new_head.trial.task import StoredSplit
-
-if TYPE_CHECKING:
-    from cct.workflows.new_head.trial.stages import Trial
-
-EVERY_FOLD = (0, 1, 2)
 
 
 def folds_of(labels: Labels) -> Codes:
@@ -48,7 +45,7 @@ def untied_rows(features: Tensor, labels: Labels, names: tuple[str, ...]) -> tup
     return moved.reshape(features.shape), labels
 
 
-def rows_for_the_edit(trial: "Trial") -> tuple[Tensor, Labels]:
+def rows_for_the_edit(trial: Trial) -> tuple[Tensor, Labels]:
     """Unedited features on the CPU, and their labels."""
     task, recipe = trial.task, trial.recipe
     splits = edit_splits(task, recipe)
@@ -74,7 +71,7 @@ def edited(features: Tensor, edit: Storable) -> Tensor:
     return in_chunks(lambda chunk: edit(as_vectors(features[chunk])), len(features))
 
 
-def _unedited(trial: "Trial", split: StoredSplit, setup: HeadSetup) -> Examples:
+def _unedited(trial: Trial, split: StoredSplit, setup: HeadSetup) -> Examples:
     labels, device = trial.labels(split), trial.context.device
     unlearned = [torch.from_numpy(labels.concepts[name]) for name in trial.recipe.training.unlearn]
     return Examples(
@@ -85,7 +82,7 @@ def _unedited(trial: "Trial", split: StoredSplit, setup: HeadSetup) -> Examples:
 
 
 def examples(
-    trial: "Trial", split: StoredSplit, edit: Storable, setup: HeadSetup, most: int | None = None
+    trial: Trial, split: StoredSplit, edit: Storable, setup: HeadSetup, most: int | None = None
 ) -> Examples:
     """A split's rows with their features edited, or an evenly spaced sample of `most` of them."""
     found = _unedited(trial, split, setup)
@@ -99,9 +96,7 @@ def examples(
     return replace(found, rows=rows)
 
 
-def _joined(
-    trial: "Trial", splits: list[StoredSplit], edit: Storable, setup: HeadSetup
-) -> Examples:
+def _joined(trial: Trial, splits: list[StoredSplit], edit: Storable, setup: HeadSetup) -> Examples:
     if trial.recipe.transfer == "source" and trial.context.device.type == "cpu":
         parts = [_unedited(trial, split, setup) for split in splits]
         features = [part.rows.features for part in parts if part.rows.features is not None]
@@ -111,9 +106,12 @@ def _joined(
     return Examples.joined([examples(trial, split, edit, setup) for split in splits])
 
 
-def _head_rows(trial: "Trial") -> tuple[list[StoredSplit], Labels, Codes]:
+def _head_rows(trial: Trial) -> tuple[list[StoredSplit], Labels, Codes]:
     """The splits that a head learns from, all their labels, and the positions of its rows."""
-    splits = [*head_splits(trial.task, trial.recipe), *[trial.task.validation] * bool(trial.folds)]
+    splits = [
+        *head_splits(trial.task, trial.recipe),
+        *[trial.task.splits.validation] * bool(trial.folds),
+    ]
     parts = [trial.labels(split) for split in splits]
     is_used = (labels := Labels.joined(parts)).target != MISSING
     if trial.folds:
@@ -121,12 +119,12 @@ def _head_rows(trial: "Trial") -> tuple[list[StoredSplit], Labels, Codes]:
     return splits, labels, np.flatnonzero(is_used)
 
 
-def labels_for_the_head(trial: "Trial") -> Labels:
+def labels_for_the_head(trial: Trial) -> Labels:
     _, labels, used = _head_rows(trial)
     return labels.take(used)
 
 
-def rows_for_the_head(trial: "Trial", edit: Storable, setup: HeadSetup) -> tuple[Examples, Labels]:
+def rows_for_the_head(trial: Trial, edit: Storable, setup: HeadSetup) -> tuple[Examples, Labels]:
     splits, labels, used = _head_rows(trial)
     train = _joined(trial, splits, edit, setup)
     if len(used) == len(labels):
@@ -135,7 +133,7 @@ def rows_for_the_head(trial: "Trial", edit: Storable, setup: HeadSetup) -> tuple
 
 
 def fit_head(
-    trial: "Trial",
+    trial: Trial,
     train: Examples,
     labels: Labels,
     watched: Examples,
@@ -149,6 +147,5 @@ def fit_head(
     if not training.balanced or training.on_all:
         setup = replace(setup, epoch_rows=len(train))
     head = HEADS[trial.recipe.head.name].fit(train, watched, setup, context)
-    if schema.task == "regression":
-        head.rescale(schema.mean, schema.spread)
+    target_kind(schema).restore_unit(head, schema)
     return head

@@ -28,12 +28,18 @@ from cct.metrics.readability import LeakageMetric, ProbedMetric
 from cct.nn.context import Context
 from cct.records.record import Calibration
 from cct.storage.store import Artifact
-from cct.workflows.new_head.trial.keys import gate_split, gates_key, model_keys, probes_key
+from cct.workflows.new_head.trial.base import EVERY_FOLD, Trial
+from cct.workflows.new_head.trial.keys import gate_split, gates_key, probes_key
 from cct.workflows.new_head.trial.own_rows import cross_fitted_gaps, on_own_rows
 from cct.workflows.new_head.trial.reactions import reaction_of
-from cct.workflows.new_head.trial.stages import Trial, head_setup, train_model, trained_suppressor
+from cct.workflows.new_head.trial.stages import (
+    head_setup,
+    model_keys,
+    train_model,
+    trained_suppressor,
+)
 from cct.workflows.new_head.trial.task import StoredSplit, Task
-from cct.workflows.new_head.trial.training_rows import EVERY_FOLD, examples, folds_of
+from cct.workflows.new_head.trial.training_rows import examples, folds_of
 
 PROBED_ROWS = 4000
 RESAMPLES = 200
@@ -48,26 +54,35 @@ def run_trial(trial: Trial) -> Outcome:
     if trial.recipe.chooses_concepts:
         gates = _learned_gates(trial)
         trial = replace(trial, recipe=trial.recipe.with_mask(tuple(gates.suppress)))
-    labels, settings = trial.labels(task.validation), _probe_settings(trial)
+    labels, settings = trial.labels(task.splits.validation), _probe_settings(trial)
     predictor, outputs = _outputs_on_validation(trial, labels)
     predicted = task.target.decide(outputs)
-    concepts = task.schema.only([*task.in_play(), *map(concept_of, task.judged_on)])
-    probed = _probed(trial, predictor, task.validation, concepts, settings, trial.seeded("leakage"))
-    reaction = reaction_of(trial, outputs, task.validation)
+    concepts = task.schema.only([*task.in_play(), *map(concept_of, task.scoring.judged_on)])
+    probed = _probed(
+        trial, predictor, task.splits.validation, concepts, settings, trial.seeded("leakage")
+    )
+    reaction = reaction_of(trial, outputs, task.splits.validation)
     scores = all_scores(
         Predictions(
-            predicted, probed, labels, task.schema, settings.resamples, task.judged_on, reaction
+            predicted,
+            probed,
+            labels,
+            task.schema,
+            settings.resamples,
+            task.scoring.judged_on,
+            reaction,
         )
     )
     scores |= cross_fitted_gaps(trial, settings.resamples)
     # A rerun that misses a bound may still be one of a finalist that meets it on average.
     may_win = bool(trial.replicate) or all(
-        bound.excess(float(scores[name][0])) <= 0 for name, bound in task.constraints.items()
+        bound.excess(float(scores[name][0])) <= 0
+        for name, bound in task.scoring.constraints.items()
     )
-    final = model_keys(task, trial.recipe, trial.replicate, trial.final().folds)
+    final = model_keys(trial.final())
     return Outcome(
         scores=scores,
-        with_errors=(*task.judged_on, task.target.objective),
+        with_errors=(*task.scoring.judged_on, task.target.objective),
         is_compared_in_pairs=trial.replicate > 0,
         details={
             "suppress": list(trial.recipe.suppress),
@@ -83,8 +98,11 @@ def run_trial(trial: Trial) -> Outcome:
 
 def _outputs_on_validation(trial: Trial, labels: Labels) -> tuple[Predictor, Tensor]:
     """A model to probe, and each row's outputs from a model that did not learn from it."""
-    task, rows = trial.task, trial.rows(trial.task.validation)
-    if not (task.cross_fits and trial.recipe.training.on_all) or trial.recipe.has_own_network:
+    task, rows = trial.task, trial.rows(trial.task.splits.validation)
+    if (
+        not (task.splits.cross_fits and trial.recipe.training.on_all)
+        or trial.recipe.has_own_network
+    ):
         predictor = train_model(trial)
         return predictor, predictor.decide(predictor.logits(rows), labels.concepts)
     fold, parts = folds_of(labels), []
@@ -95,7 +113,7 @@ def _outputs_on_validation(trial: Trial, labels: Labels) -> tuple[Predictor, Ten
 
 
 def _asks_for_probes(task: Task) -> bool:
-    asked = (*task.judged_on, *task.also_scored)
+    asked = (*task.scoring.judged_on, *task.scoring.also_scored)
     return any(isinstance(metric_of(name), ProbedMetric) for name in asked)
 
 
@@ -104,10 +122,10 @@ def final_probes(trial: Trial, predictor: Predictor, split: StoredSplit) -> dict
     settings, context = FINAL_PROBES, trial.context.for_stage("audit", 0)
     if not _asks_for_probes(trial.task):
         settings = replace(settings, most_numbers=UNASKED_IN_THE_ANSWER)
-    if trial.task.asks_for("mi", "target_mi"):
+    if trial.task.scoring.asks_for("mi", "target_mi"):
         settings = replace(settings, information_steps=FULL_INFORMATION_STEPS)
-    elif trial.task.is_brief:
-        within_class = trial.task.asks_for("leakage_within_class")
+    elif trial.task.scoring.is_brief:
+        within_class = trial.task.scoring.asks_for("leakage_within_class")
         settings = replace(settings, information_steps=0, within_class=within_class)
     return _probed(trial, predictor, split, trial.task.schema, settings, context)
 
@@ -120,11 +138,11 @@ def _learned_gates(trial: Trial) -> GateOutcome:
         assert isinstance(factorisation, Factorisation)
         train, for_gates = (
             examples(trial, split, NoEdit(), setup)
-            for split in (task.train, gate_split(task, recipe))
+            for split in (task.splits.train, gate_split(task, recipe))
         )
         searched = task.in_play("search")
         learned = learn_gates(
-            factorisation, searched, train, for_gates, setup, params, task.gates, context
+            factorisation, searched, train, for_gates, setup, params, task.edits.gates, context
         )
         return Artifact(notes=asdict(learned))
 
@@ -135,14 +153,16 @@ def _probe_settings(trial: Trial) -> ProbeSettings:
     task, recipe = trial.task, trial.recipe
     # Where leakage decides, the search must not chase edits that only fool the cheap probes.
     # An unedited network has new features in every trial, and is not tuned on its leakage.
-    leakage_decides = any(isinstance(metric_of(name), LeakageMetric) for name in task.judged_on)
+    leakage_decides = any(
+        isinstance(metric_of(name), LeakageMetric) for name in task.scoring.judged_on
+    )
     is_worth_it = bool(trial.replicate or recipe.suppress or not recipe.has_own_network)
     return ProbeSettings(
-        resamples=RESAMPLES if trial.replicate or task.needs_errors else 0,
+        resamples=RESAMPLES if trial.replicate or task.scoring.needs_errors else 0,
         probed_rows=PROBED_ROWS,
-        within_class=task.asks_for("leakage_within_class"),
+        within_class=task.scoring.asks_for("leakage_within_class"),
         all_probes=leakage_decides and is_worth_it,
-        information_steps=FULL_INFORMATION_STEPS * task.asks_for("mi", "target_mi"),
+        information_steps=FULL_INFORMATION_STEPS * task.scoring.asks_for("mi", "target_mi"),
         most_numbers=None if _asks_for_probes(task) else UNASKED_IN_TRIALS,
     )
 
@@ -156,8 +176,10 @@ def _probed(
     context: Context,
 ) -> dict[str, Draws]:
     """The scores of probes that read `schema`'s concepts from what the head sees."""
-    is_judged = any(isinstance(metric_of(name), ProbedMetric) for name in trial.task.judged_on)
-    if not schema.concepts or (trial.task.is_brief and not is_judged):
+    is_judged = any(
+        isinstance(metric_of(name), ProbedMetric) for name in trial.task.scoring.judged_on
+    )
+    if not schema.concepts or (trial.task.scoring.is_brief and not is_judged):
         return {}
 
     def compute() -> Artifact:

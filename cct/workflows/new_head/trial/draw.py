@@ -1,0 +1,100 @@
+"""The values that a recipe may have, and drawing them one at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cct.core.parameters import Domain, Parameter, values_of
+from cct.heads import HEADS
+from cct.methods import traits_of
+from cct.records.recipe import Choice
+from cct.search.space import Choose, Space
+from cct.workflows.new_head.trial.recipe import HeadRecipe, Training
+
+MethodDomains = dict[str, Domain]
+"""The domain of each of a method's searched parameters."""
+
+
+def method_choice(name: str, values: dict[str, Any], rows: str) -> Choice:
+    return Choice.of(name, **values, edit_rows=None if rows == "representative" else rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecipeSpace(Space):
+    """The domains from which the search and the baselines draw their recipes."""
+
+    parameters: dict[str, Parameter]
+    """Each with its default for this data."""
+    domains: dict[str, Domain]
+    methods: dict[str, dict[str, MethodDomains]]
+    """The methods that work at each layer."""
+    concepts: tuple[str, ...]
+    """Those that may be suppressed."""
+    searched: tuple[str, ...]
+    screened_out: tuple[str, ...] = ()
+    """Concepts that no search trial suppresses. Each is only tried on top of the winner."""
+    suspects: tuple[str, ...] = ()
+    """The concepts that screening takes for shortcuts."""
+    baseline: str | None = None
+    unit: float = 1.0
+    """What the first objective's effects are measured against: 1, or a numeric target's spread."""
+    metric: str = "group_balanced_accuracy"
+    """The metric by which the first trials pick a layer, and a race drops costly choices."""
+    races: bool = False
+
+    def choices(self, name: str) -> list[Any]:
+        """The domain of a parameter that cannot be a range."""
+        return list(values_of(self.domains[name]))
+
+    @property
+    def plain(self) -> Training:
+        """How a head is trained when nothing but an edit works against a shortcut."""
+        rows, weightings = self.choices("head_rows"), self.choices("weighting")
+        return Training.of(
+            "train" if "train" in rows else rows[0], "none" if "none" in weightings else "groups"
+        )
+
+    def edit_rows(self, method: str) -> list[str]:
+        """List the values of `edit_rows` that a method may be fitted with."""
+        return (
+            self.choices("edit_rows") if traits_of(method).takes_edit_rows else ["representative"]
+        )
+
+    def draw(self, choose: Choose) -> HeadRecipe:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One recipe being drawn from a space."""
+
+    space: RecipeSpace
+    choose: Choose
+
+    def pick(self, name: str, domain: Domain | None = None) -> Any:
+        whole = self.space.domains[name]
+        domain = whole if domain is None else domain
+        if isinstance(domain, list) and len(domain) == 1:
+            return domain[0]
+        # Optuna needs a name of its own for a narrowed domain.
+        return self.choose(name if domain == whole else f"{name} in {domain}", domain)
+
+    def head(self, *, differentiable: bool = False, **fixed: Any) -> Choice:
+        """If the space has no `differentiable` head, one that must be is an MLP."""
+        kinds = self.space.choices("head")
+        kinds = [k for k in kinds if HEADS[k].is_differentiable or not differentiable] or ["mlp"]
+        kind = self.pick("head", kinds)
+        names = HEADS[kind].parameters
+        return Choice.of(kind, **{n: fixed[n] if n in fixed else self.pick(n) for n in names})
+
+    def transfer(self, head: Choice, training: Training) -> str:
+        """A network of its own is slow and is not cross-fitted, so only plain heads get one."""
+        has_source = "source" in self.space.choices("transfer")
+        if not HEADS[head.name].is_differentiable or (has_source and training != self.space.plain):
+            return "source"
+        return self.pick("transfer")
+
+    def method(self, layer: str, among: list[str]) -> Choice:
+        name = self.pick("method", among)
+        domains = self.space.methods[layer][name]
+        values = {key: self.pick(key, domain) for key, domain in domains.items()}
+        return method_choice(name, values, self.pick("edit_rows", self.space.edit_rows(name)))
