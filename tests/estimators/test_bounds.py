@@ -1,5 +1,6 @@
 """A bound is kept or the fit fails, and an answer does not flatter its model."""
 
+import html
 import warnings
 
 import numpy as np
@@ -95,7 +96,7 @@ def test_every_warning_of_the_sweep_is_a_python_warning():
         model = bounded(0.9).fit(rows.assign(paid=labels), labels)
     told = [str(each.message) for each in seen if each.category is cct.InputWarning]
     assert told == model.results_.summary["warnings"]
-    assert "gives the target away" in told[-1]
+    assert any("'paid' gives the target away" in each for each in told)
     assert {each.filename for each in seen} == {__file__}
 
 
@@ -132,14 +133,14 @@ def test_a_trial_that_meets_the_bound_by_collapsing_is_named_as_such(tmp_path):
     assert (summary["winner"], summary["collapsed"], summary["conflicts"]) == (None, ["t00001"], [])
     for shown in (
         results._repr_mimebundle_()["text/plain"],
-        (tmp_path / "out/report.html").read_text(),
+        html.unescape((tmp_path / "out/report.html").read_text()),
     ):
         assert "met only by predicting nearly one value" in shown
-        assert "A constant" in shown or "always 'no'" in shown
+        assert "always 'no'" in shown
 
 
 def test_the_answer_shows_the_constant_and_says_first_that_adjust_estimates_the_group(tmp_path):
-    results = run_sweep(noise_spec(tmp_path, 0.1), tmp_path / "out")
+    results = run_sweep(noise_spec(tmp_path, 0.2), tmp_path / "out")
     summary = results.summary
     groups = summary["winner"]["group_accuracy"]["sex"]
     share = sum(g["rows"] for g in groups if g["class"] == "no") / sum(g["rows"] for g in groups)

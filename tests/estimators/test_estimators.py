@@ -134,11 +134,11 @@ def test_a_search_gives_verdicts():
     assert summary["concepts"]["city"]["verdict"] != "suppress"
 
 
-def test_constraints_that_no_model_meets_give_the_nearest_with_a_warning():
+def test_constraints_that_no_model_meets_raise_with_the_nearest_figure():
     model = cct.ConceptClassifier("sex", constraints=PARITY | {"accuracy": {"min": 0.999}}, **QUICK)
-    with pytest.warns(InputWarning, match="the nearest was taken: on validation, accuracy is 0"):
+    with pytest.raises(cct.SweepError, match=r"For the nearest, accuracy is 0\.8"):
         model.fit(X, HIRED)
-    assert model.score(NEW, NEW_HIRED) > 0.8
+    assert not hasattr(model, "model_")
 
 
 def test_an_eraser_hides_the_concept_and_keeps_names_and_units():

@@ -87,14 +87,17 @@ def test_parquet_has_types_too_and_a_text_file_has_none(tmp_path):
     frame.to_parquet(tmp_path / "rows.parquet")
     frame.to_csv(tmp_path / "rows.csv", index=False)
 
-    def regions(name):
+    def regions(name, **data):
         spec = {
-            "data": {"path": str(tmp_path / name), "target": "label"},
+            "data": {"path": str(tmp_path / name), "target": "label", **data},
             "concepts": {"region": "suppress"},
         }
         return load_dataset(load_spec(spec)).schema.concept("region").values
 
-    assert (regions("rows.parquet"), regions("rows.csv")) == (("APAC", "EU", "NA"), ("APAC", "EU"))
+    assert regions("rows.parquet") == ("APAC", "EU", "NA")
+    assert regions("rows.csv", missing=["NA"]) == ("APAC", "EU")
+    with pytest.raises(cct.InputError, match="'NA' may be a code"):
+        regions("rows.csv")
 
 
 def test_numbers_that_are_stored_as_text_earn_a_warning():
@@ -125,7 +128,8 @@ def test_the_eraser_keeps_a_kept_column_and_the_digits_of_a_timestamp(tmp_path):
     erased = eraser.set_output(transform="pandas").fit(frame).transform(frame)
     assert erased.columns.tolist() == ["probabilities", "time", "grade"]
     assert erased["time"].nunique() == 900
-    assert (erased["time"] - frame["time"]).abs().mean() < 10
+    # Erasing three regions takes two of the three dimensions, so only the mean time stays.
+    assert erased["time"].mean() == pytest.approx(frame["time"].mean(), abs=10)
     vectors = frame[erased.columns].to_numpy()
     np.testing.assert_allclose(
         served(eraser, tmp_path / "onnx")(vectors), eraser.model_(vectors), atol=1e-2

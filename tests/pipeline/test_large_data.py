@@ -39,7 +39,11 @@ def test_features_that_are_never_copied_train_the_same_head(given, tmp_path, mon
     np.savez(tmp_path / "rows.npz", vectors=vectors, label=label, site=site)
     copied = Bench(tmp_path, SPEC, "copied")
     expected = run_trial(copied.trial(copied.recipe(**given)))
-    for module in ("data.modalities.vectors", "pipeline.training_rows", "heads.gates"):
+    for module in (
+        "data.modalities.vectors",
+        "workflows.new_head.trial.training_rows",
+        "heads.gates",
+    ):
         monkeypatch.setattr(f"cct.{module}.COPIED_NUMBERS", 0)
     mapped = Bench(tmp_path, SPEC, "mapped")
     assert isinstance(mapped.problem.dataset.splits["train"].inputs, VectorRows)

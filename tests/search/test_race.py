@@ -1,5 +1,6 @@
 """The race, over real samplers, with each trial's result given by a formula."""
 
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -9,10 +10,19 @@ from test_trial_queue import CONTINUOUS, drive, planned, result
 from trial_records import record
 
 import cct
-from cct.search.race import BASELINE_PATIENCE, BEATEN_PATIENCE, SEARCH_PATIENCE
+from cct.search.leaderboard import Leaderboard
+from cct.search.race import BASELINE_PATIENCE, BEATEN_PATIENCE, SEARCH_PATIENCE, Race
+from cct.search.trial_queue import TrialQueue
 from cct.spec.loader import load_spec
+from cct.workflows.new_head.search.selection import HeadSelection
 
-RACE = {"search.race": True, **CONTINUOUS}
+
+def racing(records=(), **settings):
+    fixed = planned(trials=40, **CONTINUOUS | settings).selection
+    space = replace(fixed.space, races=True)
+    spaces = {name: space.for_baseline(name) for name in fixed.policy.spaces}
+    board = Leaderboard(replace(fixed.policy, race=Race(), spaces=spaces))
+    return TrialQueue(HeadSelection(board, space), list(records), time.monotonic())
 
 
 def tuned(queue):
@@ -21,8 +31,8 @@ def tuned(queue):
 
 def test_a_race_finds_the_same_winner_with_far_fewer_trials():
     drive(fixed := planned(trials=40, **CONTINUOUS))
-    drive(raced := planned(trials=40, **RACE))
-    winners = [each.leaderboard.winner() for each in (fixed, raced)]
+    drive(raced := racing())
+    winners = [each.selection.winner() for each in (fixed, raced)]
     assert {(each.suppress, each.recipe.layer) for each in winners} == {(("a",), "wide")}
     assert len(raced.records) < len(fixed.records) / 2
     assert len(winners[1].runs) == 3
@@ -32,15 +42,24 @@ def test_a_family_that_keeps_gaining_keeps_running():
     def rising(job):
         return record(job, accuracy=0.3 + 0.004 * job.number if job.baseline is None else 0.1)
 
-    drive(queue := planned(trials=40, **RACE), rising, workers=1)
+    drive(queue := racing(), rising, workers=1)
     assert tuned(queue)[None] == 40
+
+
+def test_gains_within_the_metric_s_own_error_do_not_prolong_the_race():
+    def noisy(job):
+        rising = record(job, accuracy=0.3 + 0.004 * job.number if job.baseline is None else 0.1)
+        return replace(rising, errors={"accuracy": 0.5})
+
+    drive(queue := racing(), noisy, workers=1)
+    assert tuned(queue)[None] == 3 + SEARCH_PATIENCE
 
 
 def test_a_beaten_baseline_stops_sooner_than_one_that_may_win():
     def scores(job):
         return record(job, accuracy=0.3 if job.baseline == "target_only" else 0.9)
 
-    drive(queue := planned(trials=40, **RACE), scores, workers=1)
+    drive(queue := racing(), scores, workers=1)
     assert tuned(queue) == {
         None: 3 + SEARCH_PATIENCE,
         "no_edit": 2 + BASELINE_PATIENCE,
@@ -51,7 +70,7 @@ def test_a_beaten_baseline_stops_sooner_than_one_that_may_win():
 
 
 def test_a_search_goes_on_while_no_trial_meets_the_constraints():
-    drive(queue := planned(trials=40, constraints={"leakage/a": {"max": 0.01}}, **RACE))
+    drive(queue := racing(constraints={"leakage/a": {"max": 0.01}}))
     assert tuned(queue)[None] == 40
 
 
@@ -61,16 +80,16 @@ def test_a_finalist_that_was_lucky_in_tuning_loses_on_its_first_fresh_seed():
             return record(job, accuracy=0.6 if job.replicate else 0.81)
         return record(job, accuracy=0.8)
 
-    drive(queue := planned(trials=40, **RACE | {"space.learning_rate": 0.01}), lucky)
-    assert queue.leaderboard.finalists("no_edit").value[0].recipe.layer == "narrow"
+    drive(queue := racing(**{"space.learning_rate": 0.01}), lucky)
+    assert queue.selection.finalists("no_edit").value[0].recipe.layer == "narrow"
 
 
 @pytest.mark.parametrize("most", [5, 17, 30, 10**6])
 def test_a_resumed_race_ends_and_then_has_no_more_work(most):
-    drive(first := planned(trials=40, **RACE), most=most)
-    drive(second := planned(trials=40, records=first.records, **RACE))
-    assert second.leaderboard.winner().suppress == ("a",)
-    assert not planned(trials=40, records=second.records, **RACE).has_work()
+    drive(first := racing(), most=most)
+    drive(second := racing(records=first.records))
+    assert second.selection.winner().suppress == ("a",)
+    assert not racing(records=second.records).has_work()
 
 
 @pytest.mark.parametrize(("gain", "fewest", "most"), [(-0.1, 2, 2), (0.1, 6, 40)])
@@ -79,7 +98,7 @@ def test_concat_is_drawn_again_only_if_it_leads(gain, fewest, most):
         accuracy = 0.2 + 0.003 * job.number + (gain * 10) * job.recipe.has_own_network
         return replace(result(job), metrics={"accuracy": accuracy})
 
-    queue = planned(trials=40, **RACE, **{"space.transfer": ["source", "concat"]})
+    queue = racing(**{"space.transfer": ["source", "concat"]})
     assert fewest <= sum(job.recipe.has_own_network for job in drive(queue, scores, 1)) <= most
 
 
