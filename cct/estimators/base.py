@@ -46,7 +46,7 @@ from cct.workflows.new_head.workflow import NewHead
 class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[str]
     _widest_table: ClassVar[int] = 256
-    """More columns than this, if all are numbers and none is missing, are read as vectors."""
+    """A table with more columns, all numeric and complete, is read as vectors."""
     model_: Any
     results_: Results | None
 
@@ -80,7 +80,7 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "results_")
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model travels as its files, which also hold a user's own modules."""
+        """Pickle the model as its exported files, which also hold a user's own modules."""
         state = dict(super().__getstate__())
         return state | {"model_": None} if "_files" in state else state
 
@@ -90,7 +90,7 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             self.model_ = load_files(self._files)
 
     def _fit(self, frame: pd.DataFrame, target: pd.Series | None, given: Any) -> bool:
-        """Returns whether there was a concept, and so a sweep."""
+        """Run the sweep if there is a concept, and return whether there was one."""
         for stale in ("results_", "_files", "_about"):
             self.__dict__.pop(stale, None)
         table, concepts = with_concepts(frame, self.concepts, given)
@@ -164,7 +164,8 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
                 matrix = load_matrix(spec, settings | given)
                 workflow = NewHead(is_brief=not self.folder)
                 results = run_sweep(matrix, workflow, out, self._executor())
-                if (summary := results.summary) and summary["winner"]:
+                summary = results.summary
+                if summary and summary["winner"]:
                     self._files, self._about = trial_model(out, "winner", workflow)
                     break
         assert summary is not None
@@ -181,7 +182,7 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         return RayExecutor(self.address)
 
     def _batch(self, rows: Any) -> Any:
-        """What the model takes. Columns that it does not read may be left out."""
+        """Convert rows to the model's input. Columns that it does not read may be left out."""
         check_is_fitted(self)
         names = list(getattr(self, "feature_names_in_", ()))
         if isinstance(rows, pd.DataFrame) and set() < set(names) - set(rows) <= set(self._optional):

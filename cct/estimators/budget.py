@@ -13,20 +13,25 @@ from cct.workflows.new_head.trial.adjusting import MOST_LEAVES, leaves_for
 from cct.workflows.new_head.workflow import NewHead
 
 SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
+"""An estimator is wanted for its model, so most rows go to training and few to scoring."""
 GAP_TRIALS, ERASURE_TRIALS, OTHER_TRIALS = 2, 4, 10
+"""These budgets are small because the caller waits. More trials may find a better model."""
 TRIALS_BEFORE_GIVING_UP = 20
+"""A larger budget meets tight bounds more often, but an impossible bound fails later."""
 FEW_TREES = [60, 30, 120]
+"""A small table gets fewer trees than a sweep's default, which would memorise its rows."""
 
 
 def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[str, Any]]:
-    """The settings to run with, and then larger ones to go on with while no model wins."""
-    yield (settings := _usual_settings(matrix, rows))
+    """Yield the settings of the sweep, and then a larger budget for when no model wins."""
+    settings = _usual_settings(matrix, rows)
+    yield settings
     if "search.trials" not in given and matrix.shared.constraints:
         yield settings | {"search.trials": TRIALS_BEFORE_GIVING_UP}
 
 
 def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
-    """Dotted keys, for what the spec leaves open."""
+    """Return the estimators' defaults for what the spec leaves open, by dotted key."""
     spec = matrix.shared
     if not (matrix.is_single and NewHead.takes(spec.space)):
         raise InputError("An estimator runs one sweep with a new head. Use `cct.sweep` for this.")
@@ -54,6 +59,7 @@ def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
     if kind_of(spec.data.kind).modality.reads_every_column:
         settings |= {"search.trials": GAP_TRIALS, "search.baseline_trials": 1}
         settings |= {"data.shares": SHARES, "space.head": "trees"}
-        if (leaves := leaves_for(rows)) < MOST_LEAVES:
+        leaves = leaves_for(rows)
+        if leaves < MOST_LEAVES:
             settings |= {"space.trees": FEW_TREES, "space.leaves": [leaves, 2 * leaves]}
     return settings

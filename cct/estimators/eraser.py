@@ -1,4 +1,4 @@
-"""`ConceptEraser`."""
+"""The scikit-learn transformer that erases concepts from features."""
 
 from typing import Any, Self
 
@@ -12,10 +12,22 @@ from cct.estimators.inputs import as_frame
 
 
 class ConceptEraser(TransformerMixin, ConceptEstimator):  # type: ignore[misc]
-    """Features that no longer tell the concepts, and keep as much as they can of the rest.
+    """A transformer that removes the concepts from features, and keeps what it can of the rest.
 
-    It takes the parameters of `ConceptClassifier`, and ignores y. Numbers come back in their own
-    columns and units. A table with categories or missing cells comes back encoded.
+    `fit` ignores y. Numbers come back in their own columns and units. A table with categories or
+    missing cells comes back encoded.
+
+    Args:
+        concepts: The columns of X to suppress, or a mapping from names to roles as in a spec.
+            Labels that are not in X are given to `fit` as `concepts`.
+        constraints: Bounds on metrics, such as `{"leakage": {"max": 0.1}}`.
+            If no model meets them, `fit` raises `cct.SweepError`.
+        objectives: The metrics to optimise, the most important first.
+        trials: The number of models to try. The default is 4.
+        overrides: Any other keys of a spec, such as `{"space.method": "leace"}`.
+        folder: A folder in which to keep the sweep and its report. By default no file is left.
+        address: The address of a Ray cluster. By default the sweep runs in this process.
+        random_state: The seed of the splits and of the search.
 
     >>> labels = np.arange(400) % 2
     >>> vectors = np.random.default_rng(0).normal(size=(400, 6)) + 3 * labels[:, None]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 from cct.core.errors import InputError, not_one_of
 
 Concepts = dict[str, dict[str, Any]]
-"""The spec's section."""
+"""The `concepts` section of a spec."""
 
 
 def unused_name(wanted: Any, otherwise: str, taken: Container[str]) -> str:
@@ -23,14 +23,14 @@ def unused_name(wanted: Any, otherwise: str, taken: Container[str]) -> str:
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:
-    """NumPy turns an array's numbers into text if any column is text. This turns them back."""
+    """Restore a column's numbers, which NumPy turns into text if any other column is text."""
     with suppress(ValueError):
         return column.astype(float)
     return column
 
 
 def as_frame(estimator: Any, rows: Any, *, reset: bool) -> pd.DataFrame:
-    """`rows`, checked as scikit-learn does. Columns without names are x0, x1 and so on."""
+    """Check `rows` as scikit-learn does, and name unnamed columns x0, x1 and so on."""
     rows = rows.to_pandas() if hasattr(rows, "to_pandas") else rows
     is_mixed = isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "OU"
     if isinstance(rows, pd.DataFrame) or (is_mixed and any(isinstance(c, str) for c in rows.flat)):
@@ -59,7 +59,7 @@ def _long_forms(concepts: Any) -> dict[Any, dict[str, Any]]:
 
 
 def _labels(given: Any, named: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
-    """One column for each concept. Unnamed ones take the names that are no columns of `frame`."""
+    """Return a column of labels for each concept. Unnamed ones take the names not in `frame`."""
     if isinstance(given, Mapping):
         given = pd.DataFrame({name: np.asarray(each, object) for name, each in given.items()})
         if len(given) != len(frame):
@@ -81,7 +81,7 @@ def _labels(given: Any, named: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_concepts(frame: pd.DataFrame, concepts: Any, given: Any) -> tuple[pd.DataFrame, Concepts]:
-    """`frame` with the `given` labels as further columns, and the spec's `concepts`."""
+    """Return `frame` with the `given` labels as further columns, and the spec's `concepts`."""
     if hasattr(concepts, "ndim") and not isinstance(concepts, pd.Index):
         raise InputError("concepts: here it names columns. Give labels as fit(X, y, concepts=...).")
     described = {

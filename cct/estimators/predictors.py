@@ -42,17 +42,27 @@ class _Plain:
 class _Predictor(ConceptEstimator):
     def _checked(self, rows: Any, y: Any) -> tuple[pd.DataFrame, NDArray[Any]]:
         values = validate_data(self, y=y, y_numeric=is_regressor(self))
-        check_consistent_length(frame := as_frame(self, rows, reset=True), values)
+        frame = as_frame(self, rows, reset=True)
+        check_consistent_length(frame, values)
         return frame, values
 
 
 class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
     """A classifier that does not rely on the concepts, or keeps a gap between their values small.
 
-    `concepts` names columns of X, each with a role as in a spec; a list of names suppresses them
-    all. Their labels may be given to `fit` instead. `constraints`, `objectives` and `trials` are
-    the spec's, and `overrides` maps any other dotted key to a value. With a `folder`, the sweep
-    and its report stay there. After `fit`, `results_` has the evidence and `model_` the model.
+    After `fit`, `model_` is the chosen model and `results_` holds the sweep's records.
+
+    Args:
+        concepts: The columns of X to suppress, or a mapping from names to roles as in a spec.
+            Labels that are not in X are given to `fit` as `concepts`.
+        constraints: Bounds on metrics, such as `{"dp_gap": {"max": 0.03}}`.
+            If no model meets them, `fit` raises `cct.SweepError`.
+        objectives: The metrics to optimise, the most important first.
+        trials: The number of models to try. The default is 2 for a gap in a table, and else 10.
+        overrides: Any other keys of a spec, such as `{"space.method": "leace"}`.
+        folder: A folder in which to keep the sweep and its report. By default no file is left.
+        address: The address of a Ray cluster. By default the sweep runs in this process.
+        random_state: The seed of the splits and of the search.
 
     >>> rows = pd.read_csv(rows_file)
     >>> model = ConceptClassifier("branch", constraints={"dp_gap": {"max": 0.3}})
@@ -89,7 +99,21 @@ class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
 
 class ConceptRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
-    """As `ConceptClassifier`, for a number. `dp_gap` is in the target's unit.
+    """A regressor that does not rely on the concepts, or keeps a gap between their values small.
+
+    After `fit`, `model_` is the chosen model and `results_` holds the sweep's records.
+
+    Args:
+        concepts: The columns of X to suppress, or a mapping from names to roles as in a spec.
+            Labels that are not in X are given to `fit` as `concepts`.
+        constraints: Bounds on metrics, such as `{"dp_gap": {"max": 8}}`. A gap is in y's unit.
+            If no model meets them, `fit` raises `cct.SweepError`.
+        objectives: The metrics to optimise, the most important first.
+        trials: The number of models to try. The default is 2 for a gap in a table, and else 10.
+        overrides: Any other keys of a spec, such as `{"space.method": "leace"}`.
+        folder: A folder in which to keep the sweep and its report. By default no file is left.
+        address: The address of a Ray cluster. By default the sweep runs in this process.
+        random_state: The seed of the splits and of the search.
 
     >>> rows = pd.read_csv(rows_file)
     >>> model = ConceptRegressor("branch", constraints={"dp_gap": {"max": 8}})

@@ -27,13 +27,13 @@ METHODS: dict[str, type[Suppressor]] = {
     "variants": FromVariants,
 }
 DEFAULT_METHODS = ["transport", "leace", "splince", "cells", "iin"]
-"""A search tries the first one first, since it is quick and seldom far from the best."""
+"""The default methods. The first is tried first, as it is quick and seldom far from the best."""
 GAP_METHODS = ["adjust", "leace"]
-"""The defaults where only a gap in the predictions counts, and leakage does not."""
+"""The default methods if only a gap in the predictions counts, and leakage does not."""
 ERASURE_METHODS = ["transport", "leace", "flow_matching"]
-"""The defaults without a target."""
+"""The default methods of a sweep without a target."""
 VARIANT_METHODS = ["variants", "transport", "leace"]
-"""The defaults where words, a transform or pairs define a concept."""
+"""The default methods if words, a transform or pairs define a concept."""
 
 
 def traits_of(name: str | None) -> Traits:

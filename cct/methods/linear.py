@@ -21,11 +21,13 @@ from cct.nn.standardiser import ROWS_FOR_STATISTICS
 from cct.storage.storable import Storable
 
 NARROW = 64
+"""Up to this width, two full matrix products are cheap, so the low-rank form gains nothing."""
 ROWS_AT_ONCE = 4096
+"""Statistics are gathered in batches of this size, which bounds the double-precision copy."""
 
 
 class LinearErasure(Storable, kind="linear_erasure"):
-    """x - (x - mean) `read`ᵀ `write`ᵀ, on the live principal components."""
+    """Applies x - (x - mean) `read`ᵀ `write`ᵀ to the principal components that are kept."""
 
     mean: Tensor
     read: Tensor
@@ -52,16 +54,16 @@ class LinearErasure(Storable, kind="linear_erasure"):
 
 
 def _fitter(parts: Iterator[tuple[Tensor, Tensor]]) -> Any:
-    """`parts` are batches of components and their labels."""
-    with warnings.catch_warnings(action="ignore"):  # It uses torch.jit, which is deprecated.
+    """Gather LEACE's statistics from `parts`, which are batches of components and labels."""
+    with warnings.catch_warnings(action="ignore"):  # Its use of torch.jit is deprecated.
         from concept_erasure import LeaceFitter
 
     # Holding the trace down would mix in a projection that does not erase.
     fitter = LeaceFitter.fit(*next(parts), constrain_cov_trace=False, svd_tol=RANK_TOLERANCE)
     for components, labels in parts:
         fitter.update(components, labels)
-    # Its shrinkage has no bound. On nearly white features it overshoots, so that the largest
-    # variances become the smallest or negative, and their directions are not erased.
+    # The covariance shrinkage has no bound. On nearly white features it overshoots, so that the
+    # largest variances become the smallest or negative, and their directions are not erased.
     shrunk, sample = fitter.sigma_xx, fitter.sigma_xx_
     shrunk.diagonal().sub_(shrunk.diagonal().mean())
     fitter.shrinkage = bool((shrunk * sample).sum() > 0)

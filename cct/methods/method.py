@@ -70,7 +70,7 @@ class Method:
 
     @property
     def parameters(self) -> list[Parameter]:
-        """Its searched parameters. All but `prototype` are arguments of the constructor."""
+        """The method's searched parameters. All but `prototype` go to its constructor."""
         kind = self.kind
         usual = [PARAMETERS[name] for name, flag in USUAL_PARAMETERS.items() if getattr(kind, flag)]
         return [*usual, *kind.searched]
@@ -86,7 +86,7 @@ class Method:
         context: Context,
         hints: Hints | None = None,
     ) -> Storable:
-        """`values` are those of the searched parameters that the constructor takes."""
+        """Fit the method. `values` holds the searched parameters that its constructor takes."""
         if_wanted = (
             {"hints": hints} if "hints" in inspect.signature(self.kind.fit).parameters else {}
         )

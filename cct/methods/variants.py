@@ -22,11 +22,13 @@ from cct.methods.suppressor import BuiltInSuppressor, FitInputs
 from cct.nn.pca import Whitening
 
 STRENGTH = Parameter("strength", float, [300.0, 30.0, 3000.0], least=1e-9)
+"""The search tries λ a factor of ten apart. A larger one removes more, and changes more."""
 ALL_BUT_GONE = 0.95
+"""A direction that loses this share is removed wholly, as a new head would scale it up again."""
 
 
 def _means(rows: Tensor, groups: Tensor) -> Tensor:
-    """For each row, the mean of its group's."""
+    """Return, for each row, the mean of the rows in its group."""
     _, inverse, sizes = groups.unique(return_inverse=True, return_counts=True)
     sums = rows.new_zeros(len(sizes), rows.shape[1]).index_add_(0, inverse, rows)
     return (sums / sizes[:, None])[inverse]
@@ -34,9 +36,11 @@ def _means(rows: Tensor, groups: Tensor) -> Tensor:
 
 def _differences(whitened: Tensor, name: str, given: FitInputs) -> Tensor:
     if (pairs := given.hints.measurements.get(pair_key(name))) is not None:
-        known = ~(pairs := pairs[:, 0].to(whitened.device)).isnan()
+        pairs = pairs[:, 0].to(whitened.device)
+        known = ~pairs.isnan()
         return whitened[known] - _means(whitened[known], pairs[known])
-    known = (codes := given.concepts[name].to(whitened.device)) != MISSING
+    codes = given.concepts[name].to(whitened.device)
+    known = codes != MISSING
     return _means(whitened[known], codes[known]) - whitened[known].mean(0)
 
 
@@ -54,7 +58,7 @@ class FromVariants(BuiltInSuppressor[LinearErasure]):
         differences = (_differences(whitened, name, given).double() for name in given.concepts)
         sizes, directions = difference_spectrum(each.T @ each for each in differences)
         removed = removed_shares(sizes, self.strength)
-        removed[removed > ALL_BUT_GONE] = 1  # A new head would scale the rest up again.
+        removed[removed > ALL_BUT_GONE] = 1
         width, spread = len(sizes), whitening.spread[:, None]
         module = LinearErasure(given.features.shape[1], width, width).to(whitened.device)
         module.whitening = whitening

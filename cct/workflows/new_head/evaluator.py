@@ -55,7 +55,7 @@ from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.trial import final_probes
 
 REDRAWN_LOTS = 16
-"""`cells` breaks ties by a hash. A prediction that this many other hashes leave alone is firm."""
+"""`cells` breaks ties by a hash. This many redraws find nearly all predictions that it decides."""
 
 
 def trial_files(

@@ -78,11 +78,13 @@ def _as_started(problem: Problem, manifest: Manifest) -> tuple[Problem, Key]:
     """Return the problem and its source's key, with any differences due to an upgrade undone."""
     digests = {name: manifest["hashes"].get(f"the {name} split") for name in problem.dataset.splits}
     problem = replace(problem, dataset=hashed_as_started(problem.dataset, digests))
-    if (key := source_key(problem)).digest == manifest["source"]:
+    key = source_key(problem)
+    if key.digest == manifest["source"]:
         return problem, key
     packed, versions = pack(problem.source), manifest["started_with"]["versions"]
     for described, tensors in sources_as_started(packed.notes["module"], packed.tensors, versions):
         earlier = replace(problem, source=unpack(Artifact(tensors, {"module": described}), Source))
-        if (earlier_key := source_key(earlier)).digest == manifest["source"]:
+        earlier_key = source_key(earlier)
+        if earlier_key.digest == manifest["source"]:
             return earlier, earlier_key
     return problem, key

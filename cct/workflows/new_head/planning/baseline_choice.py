@@ -20,7 +20,7 @@ SHARE_OF_A_BOUND = 0.5
 
 
 def representative_is_enough(dataset: Dataset) -> bool:
-    """Whether it has labelled rows in each group that validation has."""
+    """Whether the representative split has labelled rows in each group that validation has."""
     own, scored = (
         group_sizes(dataset.splits[name].labels, dataset.schema)
         for name in ("representative", "validation")
@@ -53,7 +53,7 @@ def resolve_baselines(given: list[str] | None, dataset: Dataset) -> list[str]:
 
 
 def threshold_goal(spec: Spec, dataset: Dataset) -> ThresholdGoal:
-    """The goal for the concept of the spec's first gap, or else for the likeliest shortcut."""
+    """Aim the thresholds at the concept of the spec's first gap, or the likeliest shortcut."""
     schema = dataset.schema
     ties = associations(dataset)
     named = [

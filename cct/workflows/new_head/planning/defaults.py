@@ -24,9 +24,11 @@ from cct.workflows.new_head.search.space import HeadSpace
 from cct.workflows.new_head.trial.draw import MethodDomains
 
 DEFAULT_ZB = (2, 8)
+"""The search tries a small and a large partition: a larger one removes more, and costs more."""
 WIDE_LAYER, FEW_ROWS_A_FEATURE = 128, 10
+"""A head can memorise its rows if the layer is this wide and has fewer rows for each feature."""
 WIDE_DECAYS = Range(1e-5, 3.0, log=True)
-"""For a wide layer and few rows, where a head can memorise them."""
+"""The weight decays for a head that could memorise its rows reach higher than usual."""
 
 
 def protects_target(dataset: Dataset) -> bool:
@@ -37,11 +39,9 @@ def protects_target(dataset: Dataset) -> bool:
 def _zb_below(domain: Domain, largest: int) -> Domain:
     if isinstance(domain, Range):
         high = min(int(domain.high), largest)
-        return (
-            Range(domain.low, high, domain.log)
-            if high > domain.low
-            else [high] * (high == domain.low)
-        )
+        if high > domain.low:
+            return Range(domain.low, high, domain.log)
+        return [high] if high == domain.low else []
     return [zb for zb in domain if (1 if zb == AUTO else zb) <= largest]
 
 
@@ -82,8 +82,9 @@ def _can_gate(searched: tuple[str, ...], methods: dict[str, Method]) -> bool:
 
 
 def _domains(spec: Spec, parameters: dict[str, Parameter]) -> dict[str, Domain]:
-    for name in spec.space.keys() - parameters.keys():
-        raise not_one_of(f"space.{name}", "key", name, parameters)
+    for name in spec.space:
+        if name not in parameters:
+            raise not_one_of(f"space.{name}", "key", name, parameters)
     is_grid = spec.search.sampler == "grid"
     return {
         name: parse_domain(parameter, spec.space.get(name, parameter.default), is_grid=is_grid)
@@ -99,7 +100,7 @@ def build_space(
     opened: OpenedSource,
     methods: dict[str, Method],
 ) -> tuple[HeadSpace, list[str]]:
-    """The space with its defaults filled in, and warnings about what is left out of it."""
+    """Return the space with its defaults filled in, and warnings about what is left out."""
     schema, widths = dataset.schema, opened.widths
     must_go = schema.names("suppress")
     if not searched and not must_go:
@@ -133,12 +134,12 @@ def build_space(
     warnings = representative_warnings(dataset, domains)
     for layer in widths:
         zb = _zb_below(domains["zb"], largest[layer])
-        here = {
-            name: own
-            for name, method in methods.items()
-            if (own := _method_domains(method, domains, zb)).get("zb") != []
-            and (method.kind.gated or "mask" in values_of(domains["selection"]))
-        }
+        here = {}
+        for name, method in methods.items():
+            own = _method_domains(method, domains, zb)
+            can_select = method.kind.gated or "mask" in values_of(domains["selection"])
+            if can_select and own.get("zb") != []:
+                here[name] = own
         if here:
             options[layer] = here
         if zb != domains["zb"] and any(method.kind.sized for method in methods.values()):

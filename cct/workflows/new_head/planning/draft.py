@@ -39,11 +39,13 @@ from cct.workflows.new_head.planning.guess import (
 from cct.workflows.new_head.target_kinds import target_kind
 
 MOST_VALUES_UNBINNED = 12
+"""A numeric concept with more values is cut into bins, or its groups would be tiny."""
 BINS = 4
+"""Quartiles follow a numeric concept roughly, and still leave each group many rows."""
 
 
 def _require(frame: pd.DataFrame, name: str, flag: str, path: Path) -> str:
-    """The column's own name, or a message with the fix that suits this kind of path."""
+    """Return the column's name as the file spells it, or raise with a fix for this kind of path."""
     try:
         return str(require_column(frame, name, f"{flag}, in {path}"))
     except InputError as error:
@@ -54,13 +56,14 @@ def _require(frame: pd.DataFrame, name: str, flag: str, path: Path) -> str:
             )
         else:
             hint = " If the file has no header, add --set 'data.columns=[first, second]'."
-        raise InputError(f"{error}{hint * (flag == '--target' or path.is_dir())}") from None
+        may_help = flag == "--target" or path.is_dir()
+        raise InputError(f"{error}{hint if may_help else ''}") from None
 
 
 def _data_section(
     path: Path, target: str | None, concepts: list[str], given: dict[str, Any]
 ) -> tuple[dict[str, Any], pd.DataFrame, list[str]]:
-    """The spec's `data`, the rows, and notes on what was guessed."""
+    """Return the spec's `data` section, the rows, and notes on what was guessed."""
     kind = given.get("kind") or kind_of_path(path)
     data = {"kind": kind or "table", "path": str(path)}
     data |= {"task": "none"} if target is None else {"target": target}
@@ -111,8 +114,10 @@ def _data_lines(
         "task": "classification, regression or none",
         "positive": "the positive class, whose rates the gaps compare",
         "split": "any split that it lacks is carved from train",
-        "drop": "no inputs" + f"; {listing(suspects)} looks like an identifier" * bool(suspects),
+        "drop": "no inputs",
     }
+    if suspects:
+        comments["drop"] += f"; {listing(suspects)} looks like an identifier"
     lines = ["data:", *(line(key, value, comments.get(key, "")) for key, value in data.items())]
     if codes := [name for name in possible_codes(dataset) if name not in suspects]:
         hint = "data.categorical: these are read as numbers; list any that hold codes"
@@ -128,7 +133,7 @@ def _concept_lines(roles: dict[str, Any], dataset: Dataset, *, are_guesses: bool
         return [line("discover", True, "no column looks like a concept", "")]
     return [
         "# Roles: suppress (must go), search (the sweep decides) or keep (must pass through).",
-        *["# No --concept was given, so these are guesses."] * are_guesses,
+        *(["# No --concept was given, so these are guesses."] if are_guesses else []),
         "concepts:",
         *(line(c.name, roles[c.name], listing(c.values, 6)) for c in dataset.schema.concepts),
         "# Or `concepts: auto` for every column, and `discover: true` for unlabelled ones.",
@@ -148,7 +153,7 @@ def _goal_lines(name: str, schema: Schema) -> list[str]:
 def draft_spec(
     path: Path, target: str | None, concepts: list[str], overrides: dict[str, Any], goal: str
 ) -> str:
-    """`overrides` are `data.` keys that the file needs to be read."""
+    """Write a commented spec for a file. `overrides` holds the `data.` keys needed to read it."""
     if goal not in GOALS:
         raise not_one_of("--goal", "goal", goal, GOALS)
     if target is None and goal != "erasure":
@@ -166,7 +171,8 @@ def draft_spec(
     taken += [
         n for n in frame if looks_like_split(frame[n], Dialect()) or looks_like_folds(frame[n])
     ]
-    roles = _roles(frame, names := names or guess_concepts(frame, taken), GOALS[goal])
+    names = names or guess_concepts(frame, taken)
+    roles = _roles(frame, names, GOALS[goal])
     if not names and (data["kind"] == "table" or goal != "robustness"):
         raise InputError(
             f"No column of {path} looks like a concept. Name one with --concept, from: "

@@ -18,7 +18,7 @@ class Goal:
         target = target_of(schema)
         if self.concept["role"] == "search":
             return [target.objective]
-        return [target.headline, *["leakage"] * (not self.gaps)]
+        return [target.headline] if self.gaps else [target.headline, "leakage"]
 
     def constraints(self, schema: Schema) -> dict[str, dict[str, float]]:
         return target_kind(schema).gap_constraints(self.gaps, schema)

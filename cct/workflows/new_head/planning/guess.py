@@ -19,12 +19,15 @@ from cct.data.tables.class_names import CLASS_NAMES
 from cct.data.tables.dialect import FEW_NUMBERS, Dialect
 
 GUESSED_CONCEPTS = 3
+"""Each guessed concept doubles the number of masks, so a draft names only a few."""
 MOST_VALUES_GUESSED = 6
+"""A column with more values is not guessed to be a concept, since its groups would be small."""
 MOST_PHRASES = 20
 """A wordy column with no more values than this, each of which repeats, holds categories."""
 TABLE_MEASUREMENTS, TABLE_COLUMNS = 2, 4
 """With this many measurements, or this many columns of any kind, the other columns are a table."""
 MOST_FRACTIONAL_CLASSES = 10
+"""A target with this few fractional values, such as half-star ratings, is read as classes."""
 CLASS_WORDS = {"class", "label", "id", "code", "category"}
 SENSITIVE_WORDS = {"sex", "gender", "race", "ethnicity", "age", "marital", "religion"}
 SENSITIVE_WORDS |= {"nationality", "disability"}
@@ -38,7 +41,7 @@ def distinct_values(column: pd.Series) -> int:
 
 
 def kind_of_path(path: Path) -> str | None:
-    """The kind of data, where the path alone tells it."""
+    """Return the kind of data, if the path alone tells it."""
     if path.is_dir():
         published = (name for name, kind in KINDS.items() if kind.recognises(path))
         return next(published, "images" if is_image_folder(path) else None)
@@ -59,7 +62,7 @@ def _is_a_table(others: pd.DataFrame) -> bool:
 
 
 def guess_input(frame: pd.DataFrame, taken: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The `data` keys that say which columns are the input, and notes on a close call."""
+    """Return the `data` keys that name the input columns, and notes on a close call."""
     frame = frame.iloc[:: max(1, len(frame) // EXAMINED_ROWS)]
     for kind in dict.fromkeys(["features", *KINDS]):
         modality = KINDS[kind].modality

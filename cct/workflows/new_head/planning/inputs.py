@@ -41,6 +41,7 @@ from cct.workflows.new_head.trial.task import (
 
 AUTOENCODER_SPLITS = ("train", "representative")
 SAMPLE_ROWS = 20_000
+"""A race on large data tunes on this many rows. More would rank recipes better, but slowly."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class StoredInputs:
     task: Task
     source: Key
     test: StoredSplit
-    """Kept out of `task`, so that only the final audit can read test rows."""
+    """The test split stays out of `task`, so that only the final audit can read it."""
 
 
 def source_key(problem: Problem) -> Key:
@@ -60,7 +61,8 @@ def source_key(problem: Problem) -> Key:
     else:
         weights = source.state_dict().values()
         arguments["weights"] = digest(*(np.asarray(tensor_bytes(tensor)) for tensor in weights))
-    if (rows := problem.dataset.source_rows) and (training := problem.spec.source.training):
+    rows, training = problem.dataset.source_rows, problem.spec.source.training
+    if rows and training:
         arguments["training"] = training.model_dump()
         arguments["rows"] = digest(rows.row_hashes, *rows.labels.values())
         arguments["seed"] = problem.spec.data.seed
@@ -77,7 +79,8 @@ def large_splits(dataset: Dataset) -> list[str]:
 
 
 def _stored_labels(labels: Labels, store: Store) -> Key:
-    store.get_or_compute(key := labels_key(labels), lambda: pack_labels(labels))
+    key = labels_key(labels)
+    store.get_or_compute(key, lambda: pack_labels(labels))
     return key
 
 
@@ -96,7 +99,8 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     source = problem.source
     # The source stands for a pretrained model, so the search's seed does not change it.
     context = context.for_stage("source", problem.spec.data.seed)
-    if (rows := problem.dataset.source_rows) and (given := problem.spec.source.training):
+    rows, given = problem.dataset.source_rows, problem.spec.source.training
+    if rows and given:
         training = SourceTraining(**given.model_dump(exclude={"labels"}))
 
         def show(_stage: str, epoch: int, figures: Mapping[str, float]) -> None:
@@ -116,7 +120,7 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     images = torch.cat(
         [source.encoder(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
-    with threads(1):  # It is too small to gain from more.
+    with threads(1):  # The autoencoder is too small to gain from more.
         trained = train_autoencoder(images, source.backbone.pooling, context)
     return Source(source.encoder, trained, source.batch_size, source.uses_bfloat16)
 
@@ -129,7 +133,7 @@ def store_inputs(
     extract_elsewhere: Extract | None = None,
     with_inputs: Callable[[], Problem] | None = None,
 ) -> StoredInputs:
-    """`with_inputs` reloads a problem whose inputs were dropped, if the store lacks features."""
+    """Store the source, features and labels. `with_inputs` reloads freed inputs if need be."""
     whole = cache(with_inputs or (lambda: problem))
     spec, splits = problem.spec, problem.dataset.splits
     saving = Checkpoint(
@@ -148,12 +152,10 @@ def store_inputs(
         def batches() -> Iterator[Tensor]:
             inputs = whole().dataset.splits[name].inputs
             with progress_bar(f"Extracting {name:<15}", len(split.labels)) as advance:
-                for start in range(0, len(inputs), size := source().batch_size):
-                    yield (
-                        rows := source()(take(inputs, slice(start, start + size)), layers)[
-                            INPUT_LAYER
-                        ]
-                    )
+                size = source().batch_size
+                for start in range(0, len(inputs), size):
+                    rows = source()(take(inputs, slice(start, start + size)), layers)[INPUT_LAYER]
+                    yield rows
                     advance(len(rows))
 
         def extract() -> Artifact | Batches:

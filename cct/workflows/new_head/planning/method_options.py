@@ -58,7 +58,7 @@ def _default_names(spec: Spec, schema: Schema) -> list[str]:
 
 
 def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> dict[str, Method]:
-    """The methods that suit the data. One that the spec names and that does not is an error."""
+    """Keep the methods that suit the data. Refuse an unsuitable one that the spec names."""
     schema = dataset.schema
     has_keep = protects_target(dataset) or bool(schema.names("keep"))
     if "method" in spec.space:

@@ -15,10 +15,11 @@ from cct.workflows.new_head.planning.training import STRONG
 
 
 def resolve_objectives(spec: Spec, schema: Schema, scored: Labels) -> list[str]:
-    """Also checks the constraints' metrics, on the validation rows that will score them."""
+    """Return the objectives, and check that validation can score them and the constraints."""
     must_go = bool(schema.names("suppress"))
     target, known = target_of(schema), all_metrics(schema)
-    objectives = list(dict.fromkeys(spec.objectives or [target.objective, *["leakage"] * must_go]))
+    defaults = [target.objective, "leakage"] if must_go else [target.objective]
+    objectives = list(dict.fromkeys(spec.objectives or defaults))
     perfect = Predictions(target.known(scored), {}, scored, schema, 0)
     for key, names in (("objectives", objectives), ("constraints", spec.constraints)):
         for name in names:

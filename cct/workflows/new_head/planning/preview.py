@@ -10,6 +10,7 @@ from cct.data.checks import group_sizes, possible_codes
 from cct.workflows.new_head.planning.problem import MOST_SCREENED_IN, Problem
 
 MOST_GROUPS_IN_A_TABLE = 144
+"""A table of more than 12 by 12 groups would not fit a terminal, so it is summarised."""
 
 
 def _splits(problem: Problem) -> Table:
@@ -55,9 +56,8 @@ def show_problem(problem: Problem, console: Console) -> None:
         _groups(problem, split, console)
     console.print()
     for kind in ("number", "date", "category", "identifier"):
-        if names := [
-            n for n, each in problem.dataset.codebook.input_columns.items() if each == kind
-        ]:
+        names = [n for n, each in problem.dataset.codebook.input_columns.items() if each == kind]
+        if names:
             console.print(f"Inputs read as {kind}: {listing(names, 100)}")
     if codes := possible_codes(problem.dataset):
         console.print(

@@ -31,7 +31,9 @@ from cct.workflows.new_head.trial.baselines import BASELINES
 
 GATE_SPLIT = "gate_validation"
 GATE_SHARE = 0.25
+"""Gates and baselines learn on this share of validation. A larger one makes scores noisier."""
 MOST_UNSCREENED, MOST_SCREENED_IN = 4, 6
+"""Each searched concept doubles the number of masks, so screening keeps their number small."""
 
 Reader = Callable[[Spec], Dataset]
 
@@ -39,9 +41,9 @@ Reader = Callable[[Spec], Dataset]
 @dataclass(frozen=True, kw_only=True)
 class Problem:
     spec: Spec
-    """With every default filled in, as `spec.yaml` records it."""
+    """The spec with every default filled in, as `spec.yaml` records it."""
     dataset: Dataset
-    """Its splits include `GATE_SPLIT` where something learns on a part of validation."""
+    """The data. It has a `GATE_SPLIT` if gates or baselines learn on a part of validation."""
     source: Source
     widths: dict[str, int]
     methods: dict[str, Method]
@@ -75,7 +77,7 @@ def _check_target_network(spec: Spec, input_shape: list[int]) -> None:
 
 
 def _unfamiliar_columns(source: Source, dataset: Dataset) -> list[str]:
-    """Where another split's file spells or scales a column otherwise than training's."""
+    """Warn of columns that another split's file spells or scales differently from training's."""
     found = {
         name: source.encoder.unfamiliar(
             take(split.inputs, slice(None, None, 1 + len(split.labels) // EXAMINED_ROWS))
@@ -94,15 +96,15 @@ def _unfamiliar_columns(source: Source, dataset: Dataset) -> list[str]:
 
 def _to_discover(spec: Spec, schema: Schema) -> list[str]:
     names = [] if spec.discover is None else list(spec.discover.places())
-    for name in set(names) & set(schema.names()):
+    if taken := [name for name in names if name in schema.names()]:
         raise InputError(
-            f"discover: '{name}' is also a labelled concept. Rename it in `discover.names`."
+            f"discover: '{taken[0]}' is also a labelled concept. Rename it in `discover.names`."
         )
     return names
 
 
 def _most_searched(spec: Spec, schema: Schema) -> tuple[bool, tuple[str, ...]]:
-    """Whether to screen the concepts, and the largest set that could then be searched."""
+    """Return whether to screen the concepts, and the largest set that could then be searched."""
     candidates, screening = schema.names("search"), spec.search.screening
     if screening is None:
         screening = len(candidates) > MOST_UNSCREENED or spec.discover is not None
@@ -112,7 +114,8 @@ def _most_searched(spec: Spec, schema: Schema) -> tuple[bool, tuple[str, ...]]:
 def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
     methods, dataset = resolve_methods(request), read(request)
     labelled = dataset.schema
-    dataset = with_placeholders(dataset, to_discover := _to_discover(request, labelled))
+    to_discover = _to_discover(request, labelled)
+    dataset = with_placeholders(dataset, to_discover)
     check_groups(dataset.splits["validation"].labels, dataset.schema)
     objectives = resolve_objectives(request, dataset.schema, dataset.splits["validation"].labels)
     warnings = [*dataset.warnings, *overlap_warnings(dataset), *column_warnings(dataset)]

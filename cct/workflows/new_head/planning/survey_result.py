@@ -24,17 +24,19 @@ from cct.workflows.new_head.planning.problem import GATE_SPLIT, MOST_SCREENED_IN
 from cct.workflows.new_head.trial.training_rows import untied_rows
 
 ENTANGLED = 0.8
+"""From this Cramér's V between two concepts, suppressing one removes much of the other."""
 CLEAR_DROP = (0.1, 4.0)
-"""The least drop that counts, absolute and in standard errors. The best of many is lucky."""
+"""A drop must reach this size and this many standard errors, as the best of many is lucky."""
 TYPICAL_ROWS = 10
+"""The report shows this many examples of each discovered value, which fill one row of pictures."""
 
 
 @dataclass(frozen=True)
 class Survey:
     concepts: dict[str, dict[str, Any]]
-    """What `screen` found, with `searched` and `entangled_with`."""
+    """The result of screening for each concept, with `searched` and `entangled_with` added."""
     discovered: dict[str, dict[str, Any]]
-    """Each has its `codes` in every split, and the `typical` representative rows of each value."""
+    """The found concepts, with their `codes` in every split and each value's `typical` rows."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,7 +54,9 @@ class _Layers:
         self._store, self._keys = store, keys | {"test": staged.test.features}
         train, representative = (store.get(keys[n]).tensors for n in ("train", "representative"))
         # A colour or a word may be plainer in the input than at any layer that is edited.
-        names = [*problem.widths, *[INPUT_LAYER] * (problem.spec.discover is not None)]
+        names = list(problem.widths)
+        if problem.spec.discover is not None:
+            names.append(INPUT_LAYER)
         with Context().for_stage("survey", problem.spec.data.seed).seeded():
             self._sketches = {n: Sketch.fit(train[n], representative[n]) for n in names}
 
@@ -105,7 +109,7 @@ def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
 
 
 def _entangled(labels: Labels, schema: Schema) -> dict[str, list[str]]:
-    """For each concept, the others that it nearly determines in the representative split."""
+    """Map each concept to the others that it nearly determines in the representative split."""
     partners: dict[str, list[str]] = {name: [] for name in schema.names()}
     for first, second in combinations(schema.concepts, 2):
         codes = labels.concepts[first.name], labels.concepts[second.name]
@@ -128,7 +132,7 @@ def _searched(found: dict[str, dict[str, Any]], spec: Spec, schema: Schema) -> l
 
 
 def _untied(samples: list[Sample], schema: Schema) -> Sample:
-    """The rows as `edit_rows: within_class` gives them to an edit."""
+    """Rebuild the rows as `edit_rows: within_class` gives them to an edit."""
     labels, layers = Labels.joined([each.labels for each in samples]), {}
     for layer in samples[0].layers:
         rows = torch.from_numpy(np.concatenate([each.layers[layer] for each in samples]))
@@ -138,7 +142,7 @@ def _untied(samples: list[Sample], schema: Schema) -> Sample:
 
 
 def survey(problem: Problem, staged: StoredInputs, store: Store) -> Survey:
-    """No test label is read. Test rows only get their discovered concepts' values."""
+    """Discover and screen the concepts. No test label is read."""
     with threads(1):
         layers = _Layers(problem, staged, store)
         discovered = _discover(problem, layers)
@@ -190,7 +194,7 @@ def survey_warnings(found: Survey, schema: Schema) -> list[str]:
 
 
 def surveyed(problem: Problem, found: Survey) -> Problem:
-    """`problem` with its discovered concepts' labels, and its space narrowed by the screen."""
+    """Add the discovered concepts' labels to `problem`, and narrow its space by the screening."""
     dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in found.discovered.items()})
     schema = dataset.schema
     candidates = schema.names("search")

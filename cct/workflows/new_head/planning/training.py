@@ -13,20 +13,22 @@ from cct.spec.schema import Spec
 from cct.workflows.new_head.target_kinds import target_kind
 
 STRONG = 0.5
-"""The association with the target from which a split counts as biased."""
+"""A split counts as biased from this Cramér's V between a concept and the target."""
 MOST_CLASSES_FOR_TREES = 10
+"""Boosting grows a tree for each class in each round, so it is too slow for more classes."""
 MOST_ROWS_TO_CROSS_FIT = 2000
+"""Cross-fitting trains each head three times, which pays only while validation is small."""
 FIXED: dict[str, Domain] = {
     "head": ["mlp"],
     "weighting": ["none"],
     "head_rows": ["train"],
     "edit_rows": ["representative"],
 }
-"""The papers' protocol. A grid keeps to it, unless the spec says otherwise."""
+"""These settings follow the papers. A grid keeps to them, unless the spec says otherwise."""
 
 
 def cross_fits(dataset: Dataset) -> bool:
-    """A small validation split of its own may hold the only rows that break a shortcut."""
+    """Whether to cross-fit: a small, given validation split may be all that breaks a shortcut."""
     rows = len(dataset.splits["validation"].labels)
     return "validation" not in dataset.carved and rows <= MOST_ROWS_TO_CROSS_FIT
 
@@ -41,7 +43,7 @@ def _learnable(dataset: Dataset) -> Labels:
 
 
 def tied_in_representative(dataset: Dataset) -> dict[str, bool]:
-    """The concepts whose bias that split shares, and whether enough rows break the tie."""
+    """Map each concept that is tied to the target there to whether enough rows break the tie."""
     ties = associations(dataset, ("train", "representative"))
     sizes = group_sizes(_learnable(dataset), dataset.schema)
     return {
@@ -58,7 +60,9 @@ def _edit_rows(spec: Spec, dataset: Dataset) -> list[str]:
     if not (tied or may_be_tied):
         return ["representative"]
     # Within classes, an edit leaves what the class tells of a concept, and that counts as leakage.
-    return ["within_class", *["representative"] * bool(dataset.schema.names("suppress"))]
+    return (
+        ["within_class", "representative"] if dataset.schema.names("suppress") else ["within_class"]
+    )
 
 
 def _allows_trees(spec: Spec) -> bool:

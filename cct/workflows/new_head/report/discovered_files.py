@@ -39,7 +39,7 @@ def _values(
 
 
 def _image_column(dataset: Dataset, split: Split) -> dict[str, pa.Array]:
-    """Each row's image file. Images that are stored in a table or an array have none."""
+    """Return each row's image file. Images that are stored in a table or an array have none."""
     if dataset.codebook.modality.name != "images":
         return {}
     files = [each if isinstance(each, str) else None for each in split.inputs]
@@ -67,7 +67,7 @@ def _labels(dataset: Dataset, names: list[str]) -> pa.Table:
 def write_discoveries(
     discovered: dict[str, dict[str, Any]], dataset: Dataset, inputs: Tensor, outputs: Outputs
 ) -> None:
-    """`inputs` is the representative split's layer `input`."""
+    """Write the discovered concepts' files. `inputs` is the encoded representative split."""
     modality = dataset.codebook.modality
     described = {}
     for number, (name, found) in enumerate(discovered.items(), 1):

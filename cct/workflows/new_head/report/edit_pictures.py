@@ -19,6 +19,7 @@ from cct.storage.storable import Storable
 from cct.workflows.new_head.trial.recipe import HeadRecipe
 
 EXAMPLES = 10
+"""This many pictures of `SIDE` pixels fit across the page."""
 SIDE = 64
 CAPTION_WIDTH, FONT_SIZE, GAP = 84, 14, 2
 
@@ -29,7 +30,7 @@ class NullSampling(Protocol):
 
 
 def sheet(rows: dict[str, Tensor]) -> Image.Image:
-    """A captioned row for each batch of pictures, whose values run from 0 to 1."""
+    """Draw a captioned row for each batch of pictures, whose values run from 0 to 1."""
     step, count = SIDE + GAP, len(next(iter(rows.values())))
     page = Image.new("RGB", (CAPTION_WIDTH + step * count, step * len(rows)), "white")
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(FONT_SIZE)
@@ -44,7 +45,8 @@ def sheet(rows: dict[str, Tensor]) -> Image.Image:
 
 
 def png_bytes(picture: Image.Image) -> bytes:
-    picture.save(content := BytesIO(), "PNG")
+    content = BytesIO()
+    picture.save(content, "PNG")
     return content.getvalue()
 
 
@@ -69,7 +71,7 @@ def edited_pictures(
     labels: Labels,
     schema: Schema,
 ) -> dict[str, Image.Image]:
-    """Sheets by name; none unless the edit is on pictures, or the source can decode its layer."""
+    """Draw the edit's effect, if it is made on pictures or at a layer that can be decoded."""
     backbone, layer, inputs = source.backbone, recipe.layer, layers[INPUT_LAYER]
     chosen = _spread_over(len(inputs))
     if layer == INPUT_LAYER and recipe.fit() and inputs.ndim == 4 and inputs.shape[1] == 3:
@@ -111,7 +113,7 @@ def edited_pictures(
 def edited_rows(
     source: Source, edit: Storable, recipe: HeadRecipe, inputs: Tensor
 ) -> pd.DataFrame | None:
-    """A table's rows beside their null-samples, where the edit is on the input."""
+    """Return a table's rows beside their edited forms, if the edit is made on the input."""
     if (
         recipe.layer != INPUT_LAYER
         or not recipe.fit()

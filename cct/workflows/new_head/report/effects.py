@@ -10,6 +10,7 @@ from cct.report.sweep_report import Interval, SweepReport
 TITLES = {"layer": "Layer", "method": "Method", "prototype": "Prototype", "zb": "Size z_b"}
 TRAINING_TITLES = {"head": "Head", "head_rows": "The head's rows", "weighting": "Weighting"}
 MOST_SIZES = 8
+"""More partition sizes than this are pooled into ranges, so that the table stays short."""
 UNEDITED = "no edit"
 
 
@@ -34,7 +35,7 @@ def _size_range(size: int) -> str:
 
 
 def _level_of_each(sweep: SweepReport, trials: pd.DataFrame, parameter: str) -> pd.Series:
-    """In the order shown, and without the trials to which the parameter does not apply."""
+    """Return each trial's value of a parameter in display order, for the trials that have one."""
     if parameter == "layer":
         depth = {name: place for place, name in enumerate(sweep.spec["space"]["layer"])}
         return trials["layer"].dropna().sort_values(key=lambda layers: layers.map(depth))
@@ -59,7 +60,9 @@ def effects(sweep: SweepReport) -> Effects:
         for name, title in TRAINING_TITLES.items()
         if name in trials and trials[name].nunique() > 1
     }
-    for parameter, title in titles.items() if len(trials) else ():
+    if trials.empty:
+        titles = {}
+    for parameter, title in titles.items():
         names = _level_of_each(sweep, trials, parameter)
         levels = [
             Level(

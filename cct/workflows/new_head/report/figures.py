@@ -22,7 +22,7 @@ def _summarised(long: pd.DataFrame) -> pd.DataFrame:
 def _long(
     trials: pd.DataFrame, columns: dict[str, str], name_as: str, **places: object
 ) -> pd.DataFrame:
-    """A row for each trial and each of `columns`, whose names go in the column `name_as`."""
+    """Reshape to one row for each trial and column. The columns' names go in `name_as`."""
     return pd.concat(
         pd.DataFrame({**places, name_as: name, "value": trials[column]})
         for column, name in columns.items()

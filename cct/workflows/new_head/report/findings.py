@@ -42,7 +42,8 @@ class Leakage:
 
 
 def leakages(sweep: SweepReport) -> list[Leakage]:
-    """The leakage of each suppressed concept, the highest first."""
+    """List the leakage of each suppressed concept, the highest first."""
+    remaining = {name: on_test(sweep.winner, f"leakage/{name}") for name in sweep.suppressed}
     found = [
         Leakage(
             name,
@@ -51,7 +52,7 @@ def leakages(sweep: SweepReport) -> list[Leakage]:
             on_test(sweep.winner, f"leakage_within_class/{name}"),
             min(READABLE, sweep.spec["concepts"].get(name, {}).get("max_leakage", READABLE)),
         )
-        for name in sweep.suppressed
-        if (after := on_test(sweep.winner, f"leakage/{name}"))
+        for name, after in remaining.items()
+        if after
     ]
     return sorted(found, key=lambda each: (each.is_readable, each.after["mean"]), reverse=True)

@@ -7,6 +7,7 @@ from cct.core.labels import SMALLEST_SCORED_GROUP, Value
 from cct.report.sweep_report import Interval, Model, SweepReport
 
 MOST_DRAWN, WEAKEST_DRAWN = 16, 8
+"""A table with more groups would fill the screen, so only the weakest ones are drawn."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Groups:
         return max(falls, key=lambda each: each[0])[1] if falls else None
 
     def weakest(self, groups: list[Group]) -> list[Group]:
-        """All if they are few, or else those that the last model serves worst, small ones last."""
+        """Return all groups if they are few, or else the least accurate, with small ones last."""
         if len(groups) <= MOST_DRAWN:
             return groups
         return sorted(

@@ -14,6 +14,7 @@ from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 
 Summary = dict[str, Any]
 MOST_CONCEPTS, MOST_VALUES = 3, 4
+"""The summary stays a paragraph by naming at most this many concepts, and values of each."""
 _HEADS = {"mlp": "a small network", "trees": "boosted trees"}
 _ROWS = {
     "train": "the training rows",
@@ -31,7 +32,7 @@ def edits_predictions(params: Mapping[str, Any]) -> bool:
 
 
 def headline(summary: Summary) -> str:
-    """The metric that is shown first."""
+    """Name the metric that is shown first."""
     return _kind(summary).target.headline
 
 
@@ -71,7 +72,7 @@ def _constant(summary: Summary) -> Iterator[str]:
 
 
 def _of_values(rows: list[dict[str, Any]], key: str, form: str) -> str:
-    """All values if they are few, and otherwise the highest and the lowest."""
+    """List the figure of every value if they are few, or else the highest and the lowest."""
     rows = [row for row in rows if row["rows"] >= SMALLEST_SCORED_GROUP] or rows
     rows = sorted(rows, key=lambda row: -row[key])
     shown = rows if len(rows) <= MOST_VALUES else [rows[0], rows[-1]]
@@ -124,7 +125,7 @@ def _against_no_edit(summary: Summary) -> Iterator[str]:
 
 
 def sentences(summary: Summary) -> list[str]:
-    """All figures are on test. The first release's summaries lack them, and give no sentence."""
+    """Describe the winner on test. The first release's summaries lack the figures for this."""
     winner, concepts = summary["winner"], summary["concepts"]
     if not winner or "target" not in summary or "by_value" not in winner:
         return []

@@ -156,7 +156,7 @@ class NewHeadReport(SweepReport):
 
     @cached_property
     def concepts(self) -> list[str]:
-        """The most relevant first: those that go, then by effect, then by their tie in training."""
+        """The concepts in order of relevance: suppressed ones, then by effect, then by bias."""
         found = {} if self.summary is None else self.summary["concepts"]
 
         def relevance(name: str) -> tuple[bool, bool, float, float]:
@@ -181,10 +181,12 @@ class NewHeadReport(SweepReport):
         if not metric_of(metrics[0]).measures_the_task:
             return [*metrics, self.kind.target.headline]
         # Leakage is left out unless it is judged, because trials then face only two of the probes.
-        kinds = ["leakage"] * any(
+        bounds_leakage = any(
             each["role"] == "suppress" and each.get("max_leakage", 0) < 1
             for each in self.spec["concepts"].values()
         )
-        kinds += ["dp_gap", "worst_group_accuracy"]
+        kinds = ["dp_gap", "worst_group_accuracy"]
+        if bounds_leakage:
+            kinds.insert(0, "leakage")
         others = [f"{kind}/{name}" for name in self.concepts for kind in kinds]
         return [*metrics, next(filter(self.is_scored, others), others[0])]

@@ -68,9 +68,9 @@ def _side_effects(audit: Audit, winner: TestedModel, schema: Schema) -> Iterator
     changes = audit.differences.get("no_edit", {})
     for name in schema.names():
         worse = [
-            f"{kind} by {size_of(change, -sign(kind))}"
+            f"{kind} by {size_of(changes[f'{kind}/{name}'], -sign(kind))}"
             for kind in ("worst_group_accuracy", "tpr_gap", "dp_gap")
-            if (change := changes.get(f"{kind}/{name}")) and is_clear(change, -sign(kind), NOTABLE)
+            if is_clear(changes.get(f"{kind}/{name}"), -sign(kind), NOTABLE)
         ]
         # Where the whole task suffers or gains, so do all groups, whatever the model leans on.
         leans_more = is_clear(changes.get(f"tpr_gap/{name}"), 1, NOTABLE)

@@ -19,7 +19,7 @@ class Flips:
     def around(
         self, centre: Candidate, names: tuple[str, ...] | None = None
     ) -> Decision[dict[str, Candidate | None]]:
-        """For each searched concept, `centre` with only that concept toggled, on the same seeds."""
+        """Rerun `centre` on the same seeds, once for each concept with only that one toggled."""
         names = (*self.space.searched, *self.space.screened_out) if names is None else names
         names = names if self.board.policy.effort.reruns else ()
         flips, missing = rerun(
@@ -43,7 +43,7 @@ class Flips:
         return replace(centre.with_mask(mask, method), selection=Choice("mask"))
 
     def _best_method(self, layer: str) -> tuple[str, Choice]:
-        """The method that did best at this layer, or else the first that the space offers."""
+        """Return the layer and the method that did best there, or else the space's first."""
         here = [
             each for each in self.board.tuned(None) if each.suppress and each.recipe.layer == layer
         ]
@@ -65,7 +65,7 @@ class Flips:
         return name in leader.suppress or verdict_on(name, effect, self.space) == "suppress"
 
     def rivals(self, leader: Candidate, known: set[Recipe]) -> Decision[list[Candidate]]:
-        """The leader's flips that are not yet in the pool and may replace it."""
+        """List the leader's flips that are not yet in the pool and may replace it."""
         # There may be many screened-out concepts, so they wait until the others are settled.
         for names in (self.space.searched, self.space.screened_out):
             flips, missing = self.around(leader, names)

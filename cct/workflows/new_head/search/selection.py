@@ -36,16 +36,15 @@ class HeadSelection(Selection):
         return list({each.recipe.model(): each for each in candidates}.values())
 
     def _shortlists(self, baseline: str | None) -> list[list[Candidate]]:
-        """The search has two: of plainly trained heads, which verdicts rest on, and of the rest."""
+        """List a baseline's shortlist, or the search's two: plainly trained heads, and others."""
         if baseline:
             return [self.board.shortlist(baseline)]
         lists = []
         for is_plain in (True, False):
             trials = [t for t in self.board.tuned(None) if self.space.bracket(t.recipe) == is_plain]
             ranked = self.board.ranked(trials)
-            if (edge := self.rule.at_the_edge(trials)) and edge not in ranked[
-                : self.policy.effort.finalists
-            ]:
+            edge = self.rule.at_the_edge(trials)
+            if edge and edge not in ranked[: self.policy.effort.finalists]:
                 ranked.insert(min(1, self.policy.effort.finalists - 1), edge)
             lists.append(list(dict.fromkeys(ranked)))
         return lists
@@ -59,7 +58,7 @@ class HeadSelection(Selection):
         )
 
     def winner(self) -> Candidate | None:
-        """The best model, whatever made it so. All reruns must have finished."""
+        """Return the best model, with an edit or not. All reruns must have finished."""
         centre = self.best_plain().value
         if not self.policy.effort.reruns:
             return centre
@@ -75,7 +74,7 @@ class HeadSelection(Selection):
         return self.rule.choose([*filter(None, [centre]), *others], self.board.tuned(None))
 
     def other_finalists(self) -> Decision[list[Candidate]]:
-        """Those without a plain head. Their best is also tried without its needless concepts."""
+        """List the finalists whose head is not plain, and their best without needless edits."""
         if not self.policy.effort.reruns:
             return Decision([], [])
         centre, missing = self.best_plain()
@@ -101,7 +100,7 @@ class HeadSelection(Selection):
         return Decision([*kept, trimmed], [])
 
     def best_plain(self) -> Decision[Candidate | None]:
-        """The best model with a plainly trained head. Concepts are flipped around it."""
+        """Find the best model with a plainly trained head. Verdicts compare flips with it."""
         if not self.policy.effort.reruns:
             return Decision(next(iter(self.board.shortlist(None)), None), [])
         pool, missing = finalists(self.board, None, self._shortlists(None)[0])

@@ -103,18 +103,18 @@ class HeadSpace(RecipeSpace):
         return stages
 
     def first_method(self, layer: str) -> tuple[str, Choice]:
-        """A layer that can be edited, `layer` if possible, and its first method."""
+        """Return a layer that can be edited, `layer` if possible, and its first method."""
         layer = layer if layer in self.methods else next(iter(self.methods))
         name, domains = next(iter(self.methods[layer].items()))
         return layer, self.usual(name, domains)
 
     def usual(self, method: str, domains: MethodDomains | None = None) -> Choice:
-        """A method with the first value of each of its parameters."""
+        """Return a method with the first value of each of its parameters."""
         values = {key: values_of(each)[0] for key, each in (domains or {}).items()}
         return method_choice(method, values, self.edit_rows(method)[0])
 
     def fits(self) -> Iterator[tuple[str, str, int]]:
-        """The most fits that the search can need, by layer and method."""
+        """Yield each layer and method, with the most fits that the search can need there."""
         masks = 2 ** len(self.searched) - (len(self.searched) == len(self.concepts))
         for layer, methods in self.methods.items():
             for name, domains in methods.items():

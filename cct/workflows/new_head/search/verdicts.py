@@ -13,10 +13,11 @@ from cct.workflows.new_head.trial.recipe import head_recipe
 NEGLIGIBLE = 0.02
 """An effect whose whole interval lies within this of zero is no effect."""
 BEST_SHARE = 0.25
+"""Suppression rates count the best quarter of the trials. Fewer would make the rates noisy."""
 
 
 def family_size(name: str, space: HeadSpace) -> int:
-    """The searched concepts and those screened out each get half of the chance of an error."""
+    """Count the tests for Bonferroni's rule. Searched and screened-out concepts get half each."""
     groups = [group for group in (space.searched, space.screened_out) if group]
     return len(groups) * next(len(group) for group in groups if name in group)
 
@@ -39,10 +40,11 @@ def verdict_on(name: str, effect: Difference, space: HeadSpace) -> str:
 
 
 def suppression_rates(name: str, trials: list[Candidate], metric: str) -> dict[str, float | None]:
-    """How often a concept is suppressed in the best search trials, and in the gates' masks."""
+    """Return how often a concept is suppressed in the best trials, and in the gates' masks."""
     best = sorted(trials, key=lambda trial: -trial.score(metric))
     best = best[: math.ceil(BEST_SHARE * len(best))]
-    gated = [rates[name] for t in trials if name in (rates := t.runs[0].suppression_rates or {})]
+    of_gates = (trial.runs[0].suppression_rates or {} for trial in trials)
+    gated = [rates[name] for rates in of_gates if name in rates]
     return {
         "suppression_rate": sum(name in t.suppress for t in best) / len(best) if best else None,
         "gate_rate": sum(gated) / len(gated) if gated else None,
@@ -57,7 +59,7 @@ def concept_verdict(
     space: HeadSpace,
     entangled_with: list[str],
 ) -> dict[str, Any]:
-    """`effect` is what suppressing the concept gains on `metric`, on validation."""
+    """Return a concept's verdict, with what suppressing it gains in `metric` on validation."""
     if concept.role != "search":
         return {"verdict": concept.role, "reason": "The spec gives it this role."}
     if centre is None:
@@ -82,7 +84,7 @@ def concept_verdict(
 
 
 def unconfirmed(winner: Candidate | None, concepts: dict[str, dict[str, Any]]) -> list[str]:
-    """A warning for each concept that the winner suppresses without that verdict."""
+    """Warn of each concept that the winner suppresses without the verdict `suppress`."""
     return [
         f"The winner suppresses '{name}', but that is not shown to help the first objective: its "
         f"verdict is {concept['verdict']}. The models that let it pass lost under the winner's "

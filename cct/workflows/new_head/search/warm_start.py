@@ -21,7 +21,7 @@ def _usual(domain: Domain) -> Any:
 
 
 def _draws(space: RecipeSpace, **wanted: Any) -> Choices:
-    """Choices that suppress the suspected concepts, with the `wanted` values where allowed."""
+    """Return choices that suppress the suspected concepts, with `wanted` values where allowed."""
     mask = {f"suppress/{n}": n in (space.suspects or space.searched) for n in space.searched}
     wanted = {"selection": "mask", **mask, **space.plain.params, **wanted}
     draws = {}
@@ -39,13 +39,13 @@ def _draws(space: RecipeSpace, **wanted: Any) -> Choices:
 
 
 def each_layer(space: RecipeSpace) -> list[Choices]:
-    """A baseline has no methods to try, so it gets each head at each layer."""
+    """List one trial for each layer. A baseline gets one for each head at each layer."""
     heads = space.choices("head") if space.baseline else space.choices("head")[:1]
     return [_draws(space, layer=layer, head=head) for layer in space.methods for head in heads]
 
 
 def each_method(space: RecipeSpace, layer: str) -> Iterator[Choices]:
-    """Then each other head, and each other way to train it, without the edit and with it."""
+    """Yield a trial for each method, for each other head, and for each other way to train it."""
     if space.baseline:
         return
     for method in space.methods.get(layer, ()):

@@ -1,4 +1,4 @@
-"""Training the method `adjust`: a reader of the concepts, and shifts for the head's outputs."""
+"""The stage of `adjust`: it fits a classifier of the concepts, and shifts for the outputs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,6 +22,7 @@ from cct.workflows.new_head.trial.keys import head_splits, split_keys, validatio
 from cct.workflows.new_head.trial.training_rows import fit_head, folds_of, rows_for_the_head
 
 MOST_VALUES_FOR_TREES = 10
+"""Boosting grows a tree for each class in each round, so more classes get an MLP instead."""
 READER = {
     "trees": 80,
     "class_weight": "none",
@@ -31,8 +32,11 @@ READER = {
     "epochs": 15,
     "batch_size": 256,
 }
+"""The concept classifier is small and untuned, because it is fitted four times in a trial."""
 ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
 """Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
+UNWATCHED_ROWS = 64
+"""A head's fit needs rows for a learning curve. Nobody sees these curves, so a few rows do."""
 STAGE, OUT_OF_FOLD = "adjustment", "out_of_fold"
 
 
@@ -64,10 +68,11 @@ def out_of_fold_outputs(parts: Parts) -> Tensor:
 
 
 def _out_of_fold(fit: Callable[[Codes], HeadModel], train: Examples, labels: Labels) -> Tensor:
-    """Each row's outputs, from a model that `fit` trains on the other folds' rows."""
+    """Return each row's outputs from a model that `fit` trains on the other folds."""
     fold, positions, outputs = folds_of(labels), [], []
     for each in np.unique(fold):
-        positions.append(own := np.flatnonzero(fold == each))
+        own = np.flatnonzero(fold == each)
+        positions.append(own)
         model = fit(np.flatnonzero(fold != each)).to(train.target.device)
         outputs.append(_outputs(model, train.rows[torch.from_numpy(own)]))
     return torch.cat(outputs)[np.argsort(np.concatenate(positions))].cpu()
@@ -78,7 +83,7 @@ def _outputs(model: HeadModel, rows: Rows) -> Tensor:
 
 
 def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context) -> Artifact:
-    """A model of the concepts' joint value, with its out-of-fold logits."""
+    """Fit a classifier of the concepts' joint value, and keep its out-of-fold logits."""
     columns = np.stack([labels.concepts[name] for name in trial.recipe.suppress], axis=1)
     is_known, codes = (columns != MISSING).all(1), np.full(len(labels), MISSING)
     values, found = np.unique(columns[is_known], axis=0, return_inverse=True)
@@ -90,19 +95,19 @@ def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context)
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows[is_known[rows]])]
-        return head.fit(own, own[:64], setup, context)
+        return head.fit(own, own[:UNWATCHED_ROWS], setup, context)
 
     reader = pack(fit(np.arange(len(labels))))
     return Artifact(reader.tensors | {OUT_OF_FOLD: _out_of_fold(fit, train, labels)}, reader.notes)
 
 
 def _without_outputs(stored: Artifact) -> Artifact:
-    """A stored reader or adjustment, without the out-of-fold outputs that are kept beside it."""
+    """Drop the out-of-fold outputs that are stored beside a module's weights."""
     return Artifact({n: t for n, t in stored.tensors.items() if n != OUT_OF_FOLD}, stored.notes)
 
 
 def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
-    """The adjustment of `head`, with the shifted out-of-fold outputs of its training rows."""
+    """Fit the shifts for `head`, and keep its training rows' shifted out-of-fold outputs."""
     task, schema = trial.task, trial.task.schema
     # These fits are steps of one stage. They neither save checkpoints nor draw curves.
     context = replace(context, checkpoint=None, on_epoch=None)
@@ -115,7 +120,7 @@ def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context)
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows)]
-        return fit_head(trial, own, labels.take(rows), own[:64], setup, context)
+        return fit_head(trial, own, labels.take(rows), own[:UNWATCHED_ROWS], setup, context)
 
     outputs = _out_of_fold(fit, train.as_read(setup), labels)
     limits = task.scoring.gap_limits(schema)

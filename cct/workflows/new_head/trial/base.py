@@ -31,7 +31,7 @@ class Trial:
     folds: Folds = ()
 
     def final(self) -> "Trial":
-        """The trial whose model is tested and exported."""
+        """Return the trial whose model is tested and exported."""
         return replace(self, folds=EVERY_FOLD) if self.recipe.training.on_all else self
 
     def labels(self, split: StoredSplit) -> Labels:
@@ -45,7 +45,7 @@ class Trial:
         return self.context.for_stage(stage, self.task.seed, self.replicate)
 
     def stored(self, key: Key, compute: Callable[[Context], Artifact]) -> Artifact:
-        """The result under `key`. If it is missing, `compute` gets a seed and a checkpoint."""
+        """Load the result under `key`, or compute it with a seed and a checkpoint."""
         saving = Checkpoint(self.store, Key("checkpoint", key.digest), self.task.checkpoint_seconds)
         context = replace(self.seeded(key.stage), checkpoint=saving)
         return self.store.get_or_compute(key, lambda: compute(context))

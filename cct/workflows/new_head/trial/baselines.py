@@ -10,18 +10,18 @@ from cct.workflows.new_head.trial.recipe import HeadRecipe, Training
 class Baseline:
     title: str
     meaning: str
-    """One sentence for the report."""
+    """The sentence that explains this baseline in the report."""
     is_default = True
     uses_held_out = False
-    """Whether it needs labelled rows outside the training split."""
+    """Whether the baseline needs labelled rows outside the training split."""
     drawback = ""
-    """One sentence for the user, in case it beats the winner."""
+    """The sentence that warns of this baseline's cost, if it beats the winner."""
 
     def recipe(self, draw: Draw) -> HeadRecipe:
         raise NotImplementedError
 
     def obstacle(self, schema: Schema, train: Labels) -> str | None:
-        """Why it cannot run on this data, as the rest of a sentence that starts with its name."""
+        """Say why the baseline cannot run on this data, in words that follow its name."""
         return None
 
 

@@ -23,31 +23,31 @@ class RecipeSpace(Space):
     """The domains from which the search and the baselines draw their recipes."""
 
     parameters: dict[str, Parameter]
-    """Each with its default for this data."""
+    """The parameters of the space, each with its default for this data."""
     domains: dict[str, Domain]
     methods: dict[str, dict[str, MethodDomains]]
     """The methods that work at each layer."""
     concepts: tuple[str, ...]
-    """Those that may be suppressed."""
+    """The concepts that may be suppressed."""
     searched: tuple[str, ...]
     screened_out: tuple[str, ...] = ()
-    """Concepts that no search trial suppresses. Each is only tried on top of the winner."""
+    """The concepts that screening left out. Each is only tried on top of the winner's edit."""
     suspects: tuple[str, ...] = ()
     """The concepts that screening takes for shortcuts."""
     baseline: str | None = None
     unit: float = 1.0
-    """What the first objective's effects are measured against: 1, or a numeric target's spread."""
+    """The scale of the first objective: 1, or a numeric target's standard deviation."""
     metric: str = "group_balanced_accuracy"
     """The metric by which the first trials pick a layer, and a race drops costly choices."""
     races: bool = False
 
     def choices(self, name: str) -> list[Any]:
-        """The domain of a parameter that cannot be a range."""
+        """List the values of a parameter that cannot be a range."""
         return list(values_of(self.domains[name]))
 
     @property
     def plain(self) -> Training:
-        """How a head is trained when nothing but an edit works against a shortcut."""
+        """The plain training of a head, in which nothing but an edit works against a shortcut."""
         rows, weightings = self.choices("head_rows"), self.choices("weighting")
         return Training.of(
             "train" if "train" in rows else rows[0], "none" if "none" in weightings else "groups"
@@ -79,7 +79,7 @@ class Draw:
         return self.choose(name if domain == whole else f"{name} in {domain}", domain)
 
     def head(self, *, differentiable: bool = False, **fixed: Any) -> Choice:
-        """If the space has no `differentiable` head, one that must be is an MLP."""
+        """Draw a head. If it must be differentiable and the space has none that is, use an MLP."""
         kinds = self.space.choices("head")
         kinds = [k for k in kinds if HEADS[k].is_differentiable or not differentiable] or ["mlp"]
         kind = self.pick("head", kinds)
@@ -87,7 +87,7 @@ class Draw:
         return Choice.of(kind, **{n: fixed[n] if n in fixed else self.pick(n) for n in names})
 
     def transfer(self, head: Choice, training: Training) -> str:
-        """A network of its own is slow and is not cross-fitted, so only plain heads get one."""
+        """Draw a transfer mode. A second network is slow, so only plainly trained heads get one."""
         has_source = "source" in self.space.choices("transfer")
         if not HEADS[head.name].is_differentiable or (has_source and training != self.space.plain):
             return "source"

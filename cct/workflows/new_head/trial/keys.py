@@ -38,7 +38,7 @@ def edit_splits(task: Task, recipe: HeadRecipe) -> list[StoredSplit]:
 
 
 def validation_rows(task: Task, folds: Folds) -> tuple[dict[str, Any], list[Key]]:
-    """The arguments and parents that learning from these folds of validation adds."""
+    """Return the key arguments and parent keys that training on these validation folds adds."""
     return ({"folds": folds}, split_keys(task.splits.validation)) if folds else ({}, [])
 
 

@@ -29,10 +29,10 @@ def _scores(
 
 
 def on_own_rows(trial: Trial) -> dict[str, float]:
-    """The exported model's figure for each constraint on its predictions.
+    """Score each constraint on the predictions of the model that would be exported.
 
-    A model's own rows are all labelled rows outside test, if those were drawn from one set.
-    Otherwise they are validation, because train may have a bias that new rows lack.
+    The rows are all labelled rows outside test, if those were drawn from one set. Otherwise they
+    are validation alone, because the training split may have a bias that new rows lack.
     """
     trial, task = trial.final(), trial.task
     names = [

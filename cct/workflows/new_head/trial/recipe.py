@@ -17,7 +17,7 @@ from cct.records.recipe import Choice, Edit, Recipe
 LINEAR_ERASER = "leace"
 """The method for concepts that screening kept out of the search. It runs after any other."""
 NO_SOURCE = "no source"
-"""As a recipe's `transfer`: only a network of its own reads the input."""
+"""The `transfer` of a model that skips the pretrained model and reads the raw input."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,15 @@ class Training:
     """How the head is trained. By default: unweighted, on the training split."""
 
     on_held_out: bool = False
-    """On the representative split and the unscored part of validation instead."""
+    """Whether it trains on the representative split and the unscored validation rows instead."""
     on_all: bool = False
-    """On all of those. Once the model is chosen, it learns from the rest of validation too."""
+    """Whether it trains on training and held-out rows, and on validation too once it is chosen."""
     balanced: bool = False
-    """With rows weighted so that every group counts the same."""
+    """Whether rows are weighted so that every group counts the same."""
     thresholds: bool = False
-    """Followed by a decision threshold for each value of a concept."""
+    """Whether a decision threshold is then fitted for each value of a concept."""
     unlearn: tuple[str, ...] = ()
-    """Concepts that an adversary keeps out of the head's own network."""
+    """The concepts that an adversary keeps out of the network that reads the raw input."""
 
     @classmethod
     def of(cls, head_rows: str, weighting: str = "none") -> "Training":
@@ -53,7 +53,7 @@ class Fit(NamedTuple):
     layer: str
     method: Choice
     concepts: tuple[str, ...] | None
-    """None where one fit serves every mask."""
+    """The concepts to fit on, or None if one fit serves every subset of them."""
 
 
 # The journal stores a recipe as one flat mapping, in which these names stand for a `Training`.
@@ -63,7 +63,7 @@ _STORED_TRAININGS = {
     "retrained_head": Training(on_held_out=True, balanced=True),
     "group_thresholds": Training(thresholds=True),
 }
-# It leaves these out where they have the value that the first release implied.
+# The journal leaves these out where they have the value that the first release implied.
 _IMPLIED = {"head": "mlp", "trees": None, "leaves": None, "edit_rows": "representative"}
 
 
@@ -117,7 +117,7 @@ class HeadRecipe(Recipe):
         return Fit(self.layer, fitted, concepts)
 
     def features(self) -> "HeadRecipe | tuple[str, Edit | None]":
-        """A key that is equal for recipes whose heads see the same features. They share probes."""
+        """Return a key that is equal for recipes whose heads see the same features."""
         return self.model() if self.has_own_network else (self.layer, self.up_to_the_head().edit)
 
     @property

@@ -29,7 +29,9 @@ from cct.workflows.new_head.trial.training_rows import (
 )
 
 WATCHED_ROWS = 512
+"""A learning curve is scored on this many validation rows. More would slow every epoch."""
 STANDARDISED_ROWS = 4000
+"""Means and spreads are estimated on this many rows. More cost time and change them little."""
 
 
 def assemble_edit(recipe: HeadRecipe, parts: Parts) -> Storable:

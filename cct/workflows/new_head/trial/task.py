@@ -43,7 +43,7 @@ class Splits:
 
     @property
     def held_out(self) -> list[StoredSplit]:
-        """The splits that are outside both the training split and the scored validation rows."""
+        """The held-out splits: those that are neither the training split nor scored."""
         return [self.representative, *filter(None, [self.gate_validation])]
 
 

@@ -28,13 +28,13 @@ from cct.workflows.new_head.trial.task import StoredSplit
 
 
 def folds_of(labels: Labels) -> Codes:
-    """A fold for each row. Each fold gets its share of every group."""
+    """Assign each row to a fold, so that each fold gets its share of every group."""
     strata = [labels.target, *labels.concepts.values()]
     return carve(labels.units, strata, [1.0] * len(EVERY_FOLD), seed=0)
 
 
 def untied_rows(features: Tensor, labels: Labels, names: tuple[str, ...]) -> tuple[Tensor, Labels]:
-    """The rows that have a target, made over so that these concepts no longer go with it."""
+    """Rebuild the rows that have a target so that these concepts are independent of it."""
     known = np.flatnonzero(labels.target != MISSING)
     features, labels = features[known], labels.take(known)
     codes = {name: torch.from_numpy(labels.concepts[name]) for name in names}
@@ -46,7 +46,7 @@ def untied_rows(features: Tensor, labels: Labels, names: tuple[str, ...]) -> tup
 
 
 def rows_for_the_edit(trial: Trial) -> tuple[Tensor, Labels]:
-    """Unedited features on the CPU, and their labels."""
+    """Return the unedited features that an edit is fitted on, on the CPU, with their labels."""
     task, recipe = trial.task, trial.recipe
     splits = edit_splits(task, recipe)
     parts = [trial.store.get(split.features).tensors[recipe.layer] for split in splits]
@@ -84,7 +84,7 @@ def _unedited(trial: Trial, split: StoredSplit, setup: HeadSetup) -> Examples:
 def examples(
     trial: Trial, split: StoredSplit, edit: Storable, setup: HeadSetup, most: int | None = None
 ) -> Examples:
-    """A split's rows with their features edited, or an evenly spaced sample of `most` of them."""
+    """Return a split's rows with edited features, or an evenly spaced sample of `most` rows."""
     found = _unedited(trial, split, setup)
     if most is not None:
         found = found[:: -(-len(found) // most)]
@@ -107,13 +107,13 @@ def _joined(trial: Trial, splits: list[StoredSplit], edit: Storable, setup: Head
 
 
 def _head_rows(trial: Trial) -> tuple[list[StoredSplit], Labels, Codes]:
-    """The splits that a head learns from, all their labels, and the positions of its rows."""
-    splits = [
-        *head_splits(trial.task, trial.recipe),
-        *[trial.task.splits.validation] * bool(trial.folds),
-    ]
+    """Return a head's training splits, all their labels, and the positions of the rows used."""
+    splits = head_splits(trial.task, trial.recipe)
+    if trial.folds:
+        splits = [*splits, trial.task.splits.validation]
     parts = [trial.labels(split) for split in splits]
-    is_used = (labels := Labels.joined(parts)).target != MISSING
+    labels = Labels.joined(parts)
+    is_used = labels.target != MISSING
     if trial.folds:
         is_used[-len(parts[-1]) :] &= np.isin(folds_of(parts[-1]), trial.folds)
     return splits, labels, np.flatnonzero(is_used)

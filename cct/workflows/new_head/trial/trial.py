@@ -42,7 +42,9 @@ from cct.workflows.new_head.trial.task import StoredSplit, Task
 from cct.workflows.new_head.trial.training_rows import examples, folds_of
 
 PROBED_ROWS = 4000
+"""A trial's probes use at most this many rows. More would find fainter traces, but slowly."""
 RESAMPLES = 200
+"""This many bootstrap resamples give a standard error to within about 5%."""
 
 
 def run_trial(trial: Trial) -> Outcome:
@@ -97,7 +99,7 @@ def run_trial(trial: Trial) -> Outcome:
 
 
 def _outputs_on_validation(trial: Trial, labels: Labels) -> tuple[Predictor, Tensor]:
-    """A model to probe, and each row's outputs from a model that did not learn from it."""
+    """Return a model to probe, and each row's outputs from a model not trained on that row."""
     task, rows = trial.task, trial.rows(trial.task.splits.validation)
     if (
         not (task.splits.cross_fits and trial.recipe.training.on_all)
@@ -118,7 +120,7 @@ def _asks_for_probes(task: Task) -> bool:
 
 
 def final_probes(trial: Trial, predictor: Predictor, split: StoredSplit) -> dict[str, Draws]:
-    """The probes' scores for the answer. Models that see the same features share them."""
+    """Score the probes for the final answer. Models with the same features share the scores."""
     settings, context = FINAL_PROBES, trial.context.for_stage("audit", 0)
     if not _asks_for_probes(trial.task):
         settings = replace(settings, most_numbers=UNASKED_IN_THE_ANSWER)
@@ -162,7 +164,7 @@ def _probe_settings(trial: Trial) -> ProbeSettings:
         probed_rows=PROBED_ROWS,
         within_class=task.scoring.asks_for("leakage_within_class"),
         all_probes=leakage_decides and is_worth_it,
-        information_steps=FULL_INFORMATION_STEPS * task.scoring.asks_for("mi", "target_mi"),
+        information_steps=FULL_INFORMATION_STEPS if task.scoring.asks_for("mi", "target_mi") else 0,
         most_numbers=None if _asks_for_probes(task) else UNASKED_IN_TRIALS,
     )
 
@@ -175,7 +177,7 @@ def _probed(
     settings: ProbeSettings,
     context: Context,
 ) -> dict[str, Draws]:
-    """The scores of probes that read `schema`'s concepts from what the head sees."""
+    """Score probes that read `schema`'s concepts from the head's input."""
     is_judged = any(
         isinstance(metric_of(name), ProbedMetric) for name in trial.task.scoring.judged_on
     )
