@@ -83,7 +83,7 @@ def test_a_text_file_is_respelled_for_a_model_of_typed_rows(fitted, tmp_path):
 
 
 def test_parquet_has_types_too_and_a_text_file_has_none(tmp_path):
-    frame = rows().assign(label=np.arange(900) % 2)
+    frame = rows().drop(columns="code").assign(label=np.arange(900) % 2)
     frame.to_parquet(tmp_path / "rows.parquet")
     frame.to_csv(tmp_path / "rows.csv", index=False)
 

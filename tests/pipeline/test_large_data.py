@@ -48,8 +48,10 @@ def test_features_that_are_never_copied_train_the_same_head(given, tmp_path, mon
     mapped = Bench(tmp_path, SPEC, "mapped")
     assert isinstance(mapped.problem.dataset.splits["train"].inputs, VectorRows)
     found = run_trial(mapped.trial(recipe := mapped.recipe(**given)))
-    assert (found.stages, found.suppress) == (expected.stages, expected.suppress)
-    heads = (each.predictor(recipe.with_mask(found.suppress)).target for each in (mapped, copied))
+    for key in ("stages", "suppress"):
+        assert found.details[key] == expected.details[key]
+    mask = tuple(found.details["suppress"])
+    heads = (each.predictor(recipe.with_mask(mask)).target for each in (mapped, copied))
     torch.testing.assert_close(*(head.state_dict() for head in heads), atol=1e-4, rtol=0)
 
 

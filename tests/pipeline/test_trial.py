@@ -93,7 +93,10 @@ def test_gates_on_training_loss_need_no_held_out_rows(bench):
     config = bench.recipe(None, selection="gumbel", gate_loss="train")
     splits = replace(bench.task.splits, gate_validation=None)
     on_train = run(bench, config, task=replace(bench.task, splits=splits))
-    assert on_train.gates != run(bench, bench.recipe(None, gate_loss="held_out")).gates
+    assert (
+        on_train.details["gates"]
+        != run(bench, bench.recipe(None, gate_loss="held_out")).details["gates"]
+    )
 
 
 def test_gates_learn_on_rows_that_are_never_scored(bench):
@@ -135,7 +138,7 @@ def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_pa
     )
     whole = run(Bench(tmp_path, LOANS_SPEC, store="other"), config)
     assert heard[0] == (stage, 2)
-    assert (figures(resumed), resumed.gates) == (figures(whole), whole.gates)
+    assert (figures(resumed), resumed.details["gates"]) == (figures(whole), whole.details["gates"])
     assert stored(bench, "checkpoint") == 0
 
 
