@@ -146,7 +146,7 @@ def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_pa
 def test_trials_and_models_need_neither_ray_nor_optuna():
     code = (
         "import sys; sys.modules.update(ray=None, optuna=None);"
-        "import cct, cct.pipeline.trial; print(cct.load_model.__name__)"
+        "import cct, cct.workflows.new_head.trial.trial; print(cct.load_model.__name__)"
     )
     finished = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=False
