@@ -9,6 +9,7 @@ from cct.methods.linear import LEACE, SPLINCE
 from cct.methods.null_sampling.cflow import CFlow
 from cct.methods.null_sampling.cvae import CVAE
 from cct.methods.suppressor import Suppressor
+from cct.methods.traits import Traits
 from cct.methods.transport import Transport
 from cct.methods.variants import FromVariants
 
@@ -26,10 +27,15 @@ METHODS: dict[str, type[Suppressor]] = {
     "variants": FromVariants,
 }
 DEFAULT_METHODS = ["transport", "leace", "splince", "cells", "iin"]
-"""A search tries the first one first, since it is quick and seldom far from the best."""
+"""The default methods. The first is tried first, as it is quick and seldom far from the best."""
 GAP_METHODS = ["adjust", "leace"]
-"""The defaults where only a gap in the predictions counts, and leakage does not."""
+"""The default methods if only a gap in the predictions counts, and leakage does not."""
 ERASURE_METHODS = ["transport", "leace", "flow_matching"]
-"""The defaults without a target."""
+"""The default methods of a sweep without a target."""
 VARIANT_METHODS = ["variants", "transport", "leace"]
-"""The defaults where words, a transform or pairs define a concept."""
+"""The default methods if words, a transform or pairs define a concept."""
+
+
+def traits_of(name: str | None) -> Traits:
+    """Return the traits that a built-in method declares, or else the defaults."""
+    return getattr(METHODS.get(name or ""), "traits", Traits())

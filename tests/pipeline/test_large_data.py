@@ -39,13 +39,19 @@ def test_features_that_are_never_copied_train_the_same_head(given, tmp_path, mon
     np.savez(tmp_path / "rows.npz", vectors=vectors, label=label, site=site)
     copied = Bench(tmp_path, SPEC, "copied")
     expected = run_trial(copied.trial(copied.recipe(**given)))
-    for module in ("data.modalities.vectors", "pipeline.training_rows", "heads.gates"):
+    for module in (
+        "data.modalities.vectors",
+        "workflows.new_head.trial.training_rows",
+        "heads.gates",
+    ):
         monkeypatch.setattr(f"cct.{module}.COPIED_NUMBERS", 0)
     mapped = Bench(tmp_path, SPEC, "mapped")
     assert isinstance(mapped.problem.dataset.splits["train"].inputs, VectorRows)
     found = run_trial(mapped.trial(recipe := mapped.recipe(**given)))
-    assert (found.stages, found.suppress) == (expected.stages, expected.suppress)
-    heads = (each.predictor(recipe.with_mask(found.suppress)).target for each in (mapped, copied))
+    for key in ("stages", "suppress"):
+        assert found.details[key] == expected.details[key]
+    mask = tuple(found.details["suppress"])
+    heads = (each.predictor(recipe.with_mask(mask)).target for each in (mapped, copied))
     torch.testing.assert_close(*(head.state_dict() for head in heads), atol=1e-4, rtol=0)
 
 

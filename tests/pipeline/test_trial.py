@@ -91,8 +91,12 @@ def test_gates_suppress_the_shortcut_and_pass_what_the_task_needs(tmp_path):
 
 def test_gates_on_training_loss_need_no_held_out_rows(bench):
     config = bench.recipe(None, selection="gumbel", gate_loss="train")
-    on_train = run(bench, config, task=replace(bench.task, gate_validation=None))
-    assert on_train.gates != run(bench, bench.recipe(None, gate_loss="held_out")).gates
+    splits = replace(bench.task.splits, gate_validation=None)
+    on_train = run(bench, config, task=replace(bench.task, splits=splits))
+    assert (
+        on_train.details["gates"]
+        != run(bench, bench.recipe(None, gate_loss="held_out")).details["gates"]
+    )
 
 
 def test_gates_learn_on_rows_that_are_never_scored(bench):
@@ -134,7 +138,7 @@ def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_pa
     )
     whole = run(Bench(tmp_path, LOANS_SPEC, store="other"), config)
     assert heard[0] == (stage, 2)
-    assert (figures(resumed), resumed.gates) == (figures(whole), whole.gates)
+    assert (figures(resumed), resumed.details["gates"]) == (figures(whole), whole.details["gates"])
     assert stored(bench, "checkpoint") == 0
 
 
@@ -142,7 +146,7 @@ def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_pa
 def test_trials_and_models_need_neither_ray_nor_optuna():
     code = (
         "import sys; sys.modules.update(ray=None, optuna=None);"
-        "import cct, cct.pipeline.trial; print(cct.load_model.__name__)"
+        "import cct, cct.workflows.new_head.trial.trial; print(cct.load_model.__name__)"
     )
     finished = subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=False

@@ -25,14 +25,23 @@ from cct.sources.fine_tune import SourceTraining, train_source
 from cct.sources.source import Extract, Source
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Batches, Key, Store, tensor_bytes
-from cct.workflows.new_head.planning.baseline_choice import named_gaps, threshold_goal
+from cct.workflows.new_head.planning.baseline_choice import threshold_goal
 from cct.workflows.new_head.planning.defaults import protects_target
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, Problem
 from cct.workflows.new_head.planning.training import cross_fits, is_one_pool
-from cct.workflows.new_head.trial.task import StoredSplit, Task, pack_labels
+from cct.workflows.new_head.trial.task import (
+    EditSettings,
+    HeadSettings,
+    Scoring,
+    Splits,
+    StoredSplit,
+    Task,
+    pack_labels,
+)
 
 AUTOENCODER_SPLITS = ("train", "representative")
 SAMPLE_ROWS = 20_000
+"""A race on large data tunes on this many rows. More would rank recipes better, but slowly."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class StoredInputs:
     task: Task
     source: Key
     test: StoredSplit
-    """Kept out of `task`, so that only the final audit can read test rows."""
+    """The test split stays out of `task`, so that only the final audit can read it."""
 
 
 def source_key(problem: Problem) -> Key:
@@ -52,7 +61,8 @@ def source_key(problem: Problem) -> Key:
     else:
         weights = source.state_dict().values()
         arguments["weights"] = digest(*(np.asarray(tensor_bytes(tensor)) for tensor in weights))
-    if (rows := problem.dataset.source_rows) and (training := problem.spec.source.training):
+    rows, training = problem.dataset.source_rows, problem.spec.source.training
+    if rows and training:
         arguments["training"] = training.model_dump()
         arguments["rows"] = digest(rows.row_hashes, *rows.labels.values())
         arguments["seed"] = problem.spec.data.seed
@@ -69,7 +79,8 @@ def large_splits(dataset: Dataset) -> list[str]:
 
 
 def _stored_labels(labels: Labels, store: Store) -> Key:
-    store.get_or_compute(key := labels_key(labels), lambda: pack_labels(labels))
+    key = labels_key(labels)
+    store.get_or_compute(key, lambda: pack_labels(labels))
     return key
 
 
@@ -88,7 +99,8 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     source = problem.source
     # The source stands for a pretrained model, so the search's seed does not change it.
     context = context.for_stage("source", problem.spec.data.seed)
-    if (rows := problem.dataset.source_rows) and (given := problem.spec.source.training):
+    rows, given = problem.dataset.source_rows, problem.spec.source.training
+    if rows and given:
         training = SourceTraining(**given.model_dump(exclude={"labels"}))
 
         def show(_stage: str, epoch: int, figures: Mapping[str, float]) -> None:
@@ -108,7 +120,7 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     images = torch.cat(
         [source.encoder(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
-    with threads(1):  # It is too small to gain from more.
+    with threads(1):  # The autoencoder is too small to gain from more.
         trained = train_autoencoder(images, source.backbone.pooling, context)
     return Source(source.encoder, trained, source.batch_size, source.uses_bfloat16)
 
@@ -121,7 +133,7 @@ def store_inputs(
     extract_elsewhere: Extract | None = None,
     with_inputs: Callable[[], Problem] | None = None,
 ) -> StoredInputs:
-    """`with_inputs` reloads a problem whose inputs were dropped, if the store lacks features."""
+    """Store the source, features and labels. `with_inputs` reloads freed inputs if need be."""
     whole = cache(with_inputs or (lambda: problem))
     spec, splits = problem.spec, problem.dataset.splits
     saving = Checkpoint(
@@ -140,12 +152,10 @@ def store_inputs(
         def batches() -> Iterator[Tensor]:
             inputs = whole().dataset.splits[name].inputs
             with progress_bar(f"Extracting {name:<15}", len(split.labels)) as advance:
-                for start in range(0, len(inputs), size := source().batch_size):
-                    yield (
-                        rows := source()(take(inputs, slice(start, start + size)), layers)[
-                            INPUT_LAYER
-                        ]
-                    )
+                size = source().batch_size
+                for start in range(0, len(inputs), size):
+                    rows = source()(take(inputs, slice(start, start + size)), layers)[INPUT_LAYER]
+                    yield rows
                     advance(len(rows))
 
         def extract() -> Artifact | Batches:
@@ -169,31 +179,34 @@ def store_inputs(
     def stored(name: str) -> StoredSplit:
         return StoredSplit(features(name, splits[name]), _stored_labels(splits[name].labels, store))
 
+    dataset = problem.dataset
     task = Task(
-        schema=problem.dataset.schema,
-        train=stored("train"),
-        representative=stored("representative"),
-        validation=stored("validation"),
-        gate_validation=stored(GATE_SPLIT) if GATE_SPLIT in splits else None,
-        samples={
-            name: _stored_sample(stored(name), splits[name].labels, store)
-            for name in large_splits(problem.dataset)
-        },
-        protect_target=protects_target(problem.dataset),
-        methods=problem.methods,
-        gates=GateSettings(**spec.gates.model_dump()),
-        network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
-        categories=problem.source.encoder.category_blocks(),
-        threshold_goal=threshold_goal(spec, problem.dataset),
-        gaps=named_gaps(spec, problem.dataset.schema),
-        is_table=problem.dataset.codebook.modality.reads_every_column,
-        cross_fits=cross_fits(problem.dataset),
-        needs_errors=bool(spec.bounded or spec.search.race),
-        constraints=spec.constraints,
-        is_one_pool=is_one_pool(spec, problem.dataset),
-        screened_out=problem.space.screened_out,
-        also_scored=tuple(spec.metrics),
-        judged_on=spec.judged_on,
+        schema=dataset.schema,
+        splits=Splits(
+            train=stored("train"),
+            representative=stored("representative"),
+            validation=stored("validation"),
+            gate_validation=stored(GATE_SPLIT) if GATE_SPLIT in splits else None,
+            samples={
+                name: _stored_sample(stored(name), splits[name].labels, store)
+                for name in large_splits(dataset)
+            },
+            is_one_pool=is_one_pool(spec, dataset),
+            cross_fits=cross_fits(dataset),
+        ),
+        edits=EditSettings(
+            methods=problem.methods,
+            gates=GateSettings(**spec.gates.model_dump()),
+            protects_target=protects_target(dataset),
+            categories=problem.source.encoder.category_blocks(),
+            screened_out=problem.space.screened_out,
+        ),
+        heads=HeadSettings(
+            network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
+            threshold_goal=threshold_goal(spec, dataset),
+            is_table=dataset.codebook.modality.reads_every_column,
+        ),
+        scoring=Scoring.of(spec),
         seed=spec.search.seed,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )

@@ -6,14 +6,15 @@ from typing import Any
 from cct.core.errors import listing
 from cct.core.labels import SMALLEST_SCORED_GROUP
 from cct.core.parameters import INPUT_LAYER
+from cct.methods import traits_of
 from cct.metrics import concept_of, family, metric_of, task_metric
 from cct.metrics.fairness import GapMetric
 from cct.report.vocabulary import metric_name
-from cct.targets import TARGETS
-from cct.workflows.new_head.trial.recipe import ADJUST
+from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 
 Summary = dict[str, Any]
 MOST_CONCEPTS, MOST_VALUES = 3, 4
+"""The summary stays a paragraph by naming at most this many concepts, and values of each."""
 _HEADS = {"mlp": "a small network", "trees": "boosted trees"}
 _ROWS = {
     "train": "the training rows",
@@ -22,13 +23,17 @@ _ROWS = {
 }
 
 
-def task_of(summary: Summary) -> Any:
-    return summary.get("target", {}).get("task", "classification")
+def _kind(summary: Summary) -> TargetKind:
+    return TARGET_KINDS[summary.get("target", {}).get("task", "classification")]
+
+
+def edits_predictions(params: Mapping[str, Any]) -> bool:
+    return traits_of(params["method"]).edits_predictions
 
 
 def headline(summary: Summary) -> str:
-    """The metric that is shown first."""
-    return TARGETS[task_of(summary)].headline
+    """Name the metric that is shown first."""
+    return _kind(summary).target.headline
 
 
 def _head(params: dict[str, Any]) -> Iterator[str]:
@@ -40,22 +45,20 @@ def _head(params: dict[str, Any]) -> Iterator[str]:
 
 def _use_of_concepts(summary: Summary) -> Iterator[str]:
     winner, concepts = summary["winner"], summary["concepts"]
-    adjusts = winner["params"]["method"] == ADJUST
-    if adjusts:
+    shifts_scores = edits_predictions(winner["params"])
+    if shifts_scores:
         yield (
             f"The model estimates each row's {listing(winner['suppress'])} from its other inputs, "
             "and shifts the row's score by that estimate to close the gap."
         )
     if inputs := [name for name in concepts if concepts[name].get("is_input")]:
         yield f"It reads the column of {listing(inputs)} as an input."
-    elif task_of(summary) != "none" and not adjusts:
+    elif _kind(summary).is_predicted and not shifts_scores:
         yield "It reads no concept's column."
 
 
 def constant_name(summary: Summary) -> str:
-    prediction = summary["constant"]["prediction"]
-    is_number = task_of(summary) == "regression"
-    return f"always {prediction:.6g}" if is_number else f"always '{prediction}'"
+    return f"always {_kind(summary).quote(summary['constant']['prediction'])}"
 
 
 def _constant(summary: Summary) -> Iterator[str]:
@@ -69,7 +72,7 @@ def _constant(summary: Summary) -> Iterator[str]:
 
 
 def _of_values(rows: list[dict[str, Any]], key: str, form: str) -> str:
-    """All values if they are few, and otherwise the highest and the lowest."""
+    """List the figure of every value if they are few, or else the highest and the lowest."""
     rows = [row for row in rows if row["rows"] >= SMALLEST_SCORED_GROUP] or rows
     rows = sorted(rows, key=lambda row: -row[key])
     shown = rows if len(rows) <= MOST_VALUES else [rows[0], rows[-1]]
@@ -109,9 +112,8 @@ def _worst_group(winner: dict[str, Any]) -> Iterator[str]:
 def _against_no_edit(summary: Summary) -> Iterator[str]:
     winner, plain = summary["winner"], summary["baselines"].get("no_edit")
     named = [headline(summary), task_metric(summary["objectives"]), *summary["constraints"]]
-    named += [
-        f"leakage/{name}" for name in winner["suppress"] if summary["target"]["task"] == "none"
-    ]
+    if not _kind(summary).is_predicted:
+        named += [f"leakage/{name}" for name in winner["suppress"]]
     changes = [
         f"{metric_name(name, capital=False)} from {plain['test'][name]['mean']:.3f} to "
         f"{winner['test'][name]['mean']:.3f}"
@@ -123,7 +125,7 @@ def _against_no_edit(summary: Summary) -> Iterator[str]:
 
 
 def sentences(summary: Summary) -> list[str]:
-    """All figures are on test. The first release's summaries lack them, and give no sentence."""
+    """Describe the winner on test. The first release's summaries lack the figures for this."""
     winner, concepts = summary["winner"], summary["concepts"]
     if not winner or "target" not in summary or "by_value" not in winner:
         return []
@@ -151,7 +153,7 @@ def sentences(summary: Summary) -> list[str]:
 def describe_edit(suppress: list[str], params: Mapping[str, Any]) -> str:
     if not suppress:
         return f"nothing. The model reads {model_input(params)}"
-    if params["method"] == ADJUST:
+    if edits_predictions(params):
         return f"{listing(suppress)} in the predictions"
     details = [
         f"{name} {params[name]}"

@@ -1,8 +1,7 @@
-"""Training the method `adjust`: a reader of the concepts, and shifts for the head's outputs."""
+"""The stage of `adjust`: it fits a classifier of the concepts, and shifts for the outputs."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -17,14 +16,13 @@ from cct.methods.suppressor import NoEdit
 from cct.nn.context import Context
 from cct.nn.optimisers import in_chunks
 from cct.storage.storable import pack, unpack
-from cct.storage.store import Artifact
-from cct.workflows.new_head.trial.keys import reader_key
+from cct.storage.store import Artifact, Key
+from cct.workflows.new_head.trial.base import Parts, Trial
+from cct.workflows.new_head.trial.keys import head_splits, split_keys, validation_rows
 from cct.workflows.new_head.trial.training_rows import fit_head, folds_of, rows_for_the_head
 
-if TYPE_CHECKING:
-    from cct.workflows.new_head.trial.stages import Trial
-
 MOST_VALUES_FOR_TREES = 10
+"""Boosting grows a tree for each class in each round, so more classes get an MLP instead."""
 READER = {
     "trees": 80,
     "class_weight": "none",
@@ -34,20 +32,47 @@ READER = {
     "epochs": 15,
     "batch_size": 256,
 }
+"""The concept classifier is small and untuned, because it is fitted four times in a trial."""
 ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
 """Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
-OUT_OF_FOLD = "out_of_fold"
+UNWATCHED_ROWS = 64
+"""A head's fit needs rows for a learning curve. Nobody sees these curves, so a few rows do."""
+STAGE, OUT_OF_FOLD = "adjustment", "out_of_fold"
 
 
 def leaves_for(rows: int) -> int:
     return int(np.clip(rows // ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES))
 
 
+def _reader_key(trial: Trial) -> Key:
+    task, recipe = trial.task, trial.recipe
+    of_folds, validation = validation_rows(task, trial.folds)
+    arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.heads.is_table}
+    parents = [*split_keys(*head_splits(task, recipe)), *validation]
+    return Key.of("reader", 2, arguments | of_folds, parents)
+
+
+def stage_key(trial: Trial, head: Key) -> Key:
+    schema = trial.task.schema
+    arguments = {"gaps": trial.task.scoring.gap_limits(schema), "positive": schema.positive}
+    return Key.of(STAGE, 2, arguments, [head, _reader_key(trial)])
+
+
+def assemble(parts: Parts) -> Adjustment:
+    return unpack(_without_outputs(parts[STAGE]), Adjustment)
+
+
+def out_of_fold_outputs(parts: Parts) -> Tensor:
+    """Return each training row's shifted outputs, from models that did not learn from that row."""
+    return parts[STAGE].tensors[OUT_OF_FOLD]
+
+
 def _out_of_fold(fit: Callable[[Codes], HeadModel], train: Examples, labels: Labels) -> Tensor:
-    """Each row's outputs, from a model that `fit` trains on the other folds' rows."""
+    """Return each row's outputs from a model that `fit` trains on the other folds."""
     fold, positions, outputs = folds_of(labels), [], []
     for each in np.unique(fold):
-        positions.append(own := np.flatnonzero(fold == each))
+        own = np.flatnonzero(fold == each)
+        positions.append(own)
         model = fit(np.flatnonzero(fold != each)).to(train.target.device)
         outputs.append(_outputs(model, train.rows[torch.from_numpy(own)]))
     return torch.cat(outputs)[np.argsort(np.concatenate(positions))].cpu()
@@ -57,48 +82,49 @@ def _outputs(model: HeadModel, rows: Rows) -> Tensor:
     return in_chunks(lambda chunk: model(rows[chunk]), len(rows))
 
 
-def _fit_reader(trial: "Trial", train: Examples, labels: Labels, context: Context) -> Artifact:
-    """A model of the concepts' joint value, with its out-of-fold logits."""
+def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context) -> Artifact:
+    """Fit a classifier of the concepts' joint value, and keep its out-of-fold logits."""
     columns = np.stack([labels.concepts[name] for name in trial.recipe.suppress], axis=1)
     is_known, codes = (columns != MISSING).all(1), np.full(len(labels), MISSING)
     values, found = np.unique(columns[is_known], axis=0, return_inverse=True)
     codes[is_known] = found.ravel()
     train = Examples(Rows(train.rows.features, None), torch.from_numpy(codes).to(context.device))
-    suits_trees = trial.task.is_table and len(values) <= MOST_VALUES_FOR_TREES
+    suits_trees = trial.task.heads.is_table and len(values) <= MOST_VALUES_FOR_TREES
     head = HEADS["trees" if suits_trees else "mlp"]
     setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows[is_known[rows]])]
-        return head.fit(own, own[:64], setup, context)
+        return head.fit(own, own[:UNWATCHED_ROWS], setup, context)
 
     reader = pack(fit(np.arange(len(labels))))
     return Artifact(reader.tensors | {OUT_OF_FOLD: _out_of_fold(fit, train, labels)}, reader.notes)
 
 
-def without_outputs(stored: Artifact) -> Artifact:
-    """A stored reader or adjustment, without the out-of-fold outputs that are kept beside it."""
+def _without_outputs(stored: Artifact) -> Artifact:
+    """Drop the out-of-fold outputs that are stored beside a module's weights."""
     return Artifact({n: t for n, t in stored.tensors.items() if n != OUT_OF_FOLD}, stored.notes)
 
 
-def fit_adjustment(trial: "Trial", head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
-    """The adjustment of `head`, with the shifted out-of-fold outputs of its training rows."""
+def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
+    """Fit the shifts for `head`, and keep its training rows' shifted out-of-fold outputs."""
     task, schema = trial.task, trial.task.schema
     # These fits are steps of one stage. They neither save checkpoints nor draw curves.
     context = replace(context, checkpoint=None, on_epoch=None)
     train, labels = rows_for_the_head(trial, NoEdit(), setup)
     stored = trial.store.get_or_compute(
-        reader_key(task, trial.recipe, trial.folds),
+        _reader_key(trial),
         lambda: _fit_reader(trial, train, labels, context.for_stage("reader", 0)),
     )
-    reader = unpack(without_outputs(stored), HeadModel).to(context.device)
+    reader = unpack(_without_outputs(stored), HeadModel).to(context.device)
 
     def fit(rows: Codes) -> HeadModel:
         own = train[torch.from_numpy(rows)]
-        return fit_head(trial, own, labels.take(rows), own[:64], setup, context)
+        return fit_head(trial, own, labels.take(rows), own[:UNWATCHED_ROWS], setup, context)
 
     outputs = _out_of_fold(fit, train.as_read(setup), labels)
-    gaps = {name: task.gaps.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
+    limits = task.scoring.gap_limits(schema)
+    gaps = {name: limits.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
     by_class = any(gap != "dp_gap" for each in gaps.values() for gap in each)
     chances = group_chances(stored.tensors[OUT_OF_FOLD], outputs, by_class=by_class)
     # A number's shifts are fitted in standard deviations. For classes the spread is 1.

@@ -11,14 +11,13 @@ from cct.core.parameters import (
     PARAMETERS,
     TREE_PARAMETERS,
 )
+from cct.methods import traits_of
 from cct.records.recipe import Choice, Edit, Recipe
 
 LINEAR_ERASER = "leace"
 """The method for concepts that screening kept out of the search. It runs after any other."""
-ADJUST = "adjust"
-"""The method that shifts the head's outputs, and edits no feature."""
 NO_SOURCE = "no source"
-"""As a recipe's `transfer`: only a network of its own reads the input."""
+"""The `transfer` of a model that skips the pretrained model and reads the raw input."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,15 @@ class Training:
     """How the head is trained. By default: unweighted, on the training split."""
 
     on_held_out: bool = False
-    """On the representative split and the unscored part of validation instead."""
+    """Whether it trains on the representative split and the unscored validation rows instead."""
     on_all: bool = False
-    """On all of those. Once the model is chosen, it learns from the rest of validation too."""
+    """Whether it trains on training and held-out rows, and on validation too once it is chosen."""
     balanced: bool = False
-    """With rows weighted so that every group counts the same."""
+    """Whether rows are weighted so that every group counts the same."""
     thresholds: bool = False
-    """Followed by a decision threshold for each value of a concept."""
+    """Whether a decision threshold is then fitted for each value of a concept."""
     unlearn: tuple[str, ...] = ()
-    """Concepts that an adversary keeps out of the head's own network."""
+    """The concepts that an adversary keeps out of the network that reads the raw input."""
 
     @classmethod
     def of(cls, head_rows: str, weighting: str = "none") -> "Training":
@@ -54,7 +53,7 @@ class Fit(NamedTuple):
     layer: str
     method: Choice
     concepts: tuple[str, ...] | None
-    """None where one fit serves every mask."""
+    """The concepts to fit on, or None if one fit serves every subset of them."""
 
 
 # The journal stores a recipe as one flat mapping, in which these names stand for a `Training`.
@@ -64,7 +63,7 @@ _STORED_TRAININGS = {
     "retrained_head": Training(on_held_out=True, balanced=True),
     "group_thresholds": Training(thresholds=True),
 }
-# It leaves these out where they have the value that the first release implied.
+# The journal leaves these out where they have the value that the first release implied.
 _IMPLIED = {"head": "mlp", "trees": None, "leaves": None, "edit_rows": "representative"}
 
 
@@ -78,11 +77,12 @@ class HeadRecipe(Recipe):
     training: Training = Training()
 
     @property
-    def adjusts(self) -> bool:
-        return self.edit is not None and self.edit.method.name == ADJUST
+    def edits_predictions(self) -> bool:
+        return self.edit is not None and traits_of(self.edit.method.name).edits_predictions
 
-    def unadjusted(self) -> Self:
-        return replace(self, edit=None) if self.adjusts else self
+    def up_to_the_head(self) -> Self:
+        """Return the recipe without an edit that comes after the head."""
+        return replace(self, edit=None) if self.edits_predictions else self
 
     @property
     def source_layer(self) -> str | None:
@@ -104,12 +104,12 @@ class HeadRecipe(Recipe):
         return self.layer, self.fit(), self.transfer, self.suppress, self.training
 
     def erased_afterwards(self, screened_out: Collection[str]) -> tuple[str, ...]:
-        if self.edit is None or self.edit.method.name in (LINEAR_ERASER, ADJUST):
+        if self.edit is None or self.edits_predictions or self.edit.method.name == LINEAR_ERASER:
             return ()
         return tuple(name for name in self.suppress if name in screened_out)
 
     def fit(self, screened_out: Collection[str] = ()) -> Fit | None:
-        if self.edit is None or self.adjusts:
+        if self.edit is None or self.edits_predictions:
             return None
         method, later = self.edit.method, self.erased_afterwards(screened_out)
         concepts = None if self.prototype else tuple(n for n in self.suppress if n not in later)
@@ -117,8 +117,8 @@ class HeadRecipe(Recipe):
         return Fit(self.layer, fitted, concepts)
 
     def features(self) -> "HeadRecipe | tuple[str, Edit | None]":
-        """A key that is equal for recipes whose heads see the same features. They share probes."""
-        return self.model() if self.has_own_network else (self.layer, self.unadjusted().edit)
+        """Return a key that is equal for recipes whose heads see the same features."""
+        return self.model() if self.has_own_network else (self.layer, self.up_to_the_head().edit)
 
     @property
     def params(self) -> dict[str, Any]:
@@ -128,7 +128,8 @@ class HeadRecipe(Recipe):
         if self.source_layer:
             params |= {"layer": self.layer, "transfer": self.transfer}
         if self.edit:
-            params["edit_rows"] = None if self.adjusts else _IMPLIED["edit_rows"]
+            if traits_of(self.edit.method.name).takes_edit_rows:
+                params["edit_rows"] = _IMPLIED["edit_rows"]
             params |= {"method": self.edit.method.name, **self.edit.method.values}
         if self.selection:
             params |= {"selection": self.selection.name, **self.selection.values}
