@@ -23,7 +23,6 @@ from cct.heads.head import Examples, HeadSetup
 from cct.heads.mlp import MlpHead
 from cct.heads.predictor import Rows
 from cct.methods import METHODS
-from cct.run.export import export_trial
 from cct.workflows.new_head.report.outcome import describe_edit
 
 HEAD = {"learning_rate": 5e-3, "weight_decay": 1e-3, "class_weight": "none", "batch_size": 128}
@@ -109,7 +108,8 @@ def faces(data: Path, out: Path, seed: int) -> Iterator[Figures]:
         trials["method"].isin(["transport", "flow_matching"]) & trials["error"].isna()
     ]
     for trial in searched.drop_duplicates(["method", "dimensions"]).itertuples():
-        export_trial(str(folder), trial.trial_id, to := out / f"faces{seed}_{trial.trial_id}")
+        to = out / f"faces{seed}_{trial.trial_id}"
+        cct.export(folder, to, trial=trial.trial_id)
         size = "" if pd.isna(trial.dimensions) else f" {trial.dimensions:.0f}"
         edits[f"cct's trial: {trial.method}{size}"] = cct.load_model(to).features
     taught, scored = slice(CONTROL_ROWS), slice(CONTROL_ROWS, None)

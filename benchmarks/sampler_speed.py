@@ -22,7 +22,8 @@ from cct.workflows.new_head.plan import winner_rule
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import Problem, plan_problem
 from cct.workflows.new_head.planning.survey_result import Survey, survey, surveyed
-from cct.workflows.new_head.trial.stages import Trial, train_model, trained_suppressor
+from cct.workflows.new_head.trial.base import Trial
+from cct.workflows.new_head.trial.stages import train_model, trained_suppressor
 from cct.workflows.new_head.trial.trial import run_trial
 
 SPACE = {

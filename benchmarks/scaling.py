@@ -22,8 +22,8 @@ SMALL_SEARCH = {"sampler": "random", "trials": 8, "baseline_trials": 2, "finalis
 EXTRACT = """
 import sys, pathlib
 from cct.nn.context import Context
-from cct.planning.problem import plan_problem
-from cct.planning.inputs import source_key, store_inputs
+from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.spec.loader import load_spec
 from cct.storage.store import Store
 problem = plan_problem(load_spec(sys.argv[1]))

@@ -12,8 +12,8 @@ from cct.storage.store import Artifact, Key, Store
 from cct.storage.upkeep import INPUT_STAGES
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import plan_problem
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.recipe import HeadRecipe
-from cct.workflows.new_head.trial.stages import Trial
 from cct.workflows.new_head.trial.task import Task
 from cct.workflows.new_head.trial.trial import run_trial
 

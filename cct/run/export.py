@@ -64,9 +64,11 @@ def _trained_again(
     workflow: Workflow, folder: Folder, manifest: Manifest, run: Record, store: Store
 ) -> Files:
     """Rebuild a trial's model from the data, recomputing the steps that are no longer cached."""
+    journal = Journal(folder)
+    journal.survey()  # A damaged or newer journal is refused before the data is read.
     plan = workflow.plan(load_spec(manifest["spec"]), manifest)
     check_same_sweep(manifest, manifest_of(plan), folder.shown)
-    plan.resume(Journal(folder))
+    plan.resume(journal)
     context = Context(device=_device_of(run))
     with (
         full_precision(context.device),

@@ -18,13 +18,14 @@ from cct.sources.autoencoder import train_autoencoder
 from cct.sources.source import Source
 from cct.storage.storable import pack
 from cct.storage.store import Artifact, Key, Store
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.base import Trial
+from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.trial import run_trial
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 CUDA = Context(device=torch.device("cuda"))
 ON_THE_CPU = """
-import sys, pathlib, torch, cct.pipeline.trial
+import sys, pathlib, torch, cct.workflows.new_head.trial.trial
 from cct.storage.storable import Storable, unpack
 from cct.storage.store import Key, Store
 from cct.heads.predictor import Rows

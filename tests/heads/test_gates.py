@@ -8,7 +8,7 @@ from samples import LOANS_SPEC, Bench, changed, loans, refusal, write_loans, wri
 from cct.heads.gates import Gates, JointGates
 from cct.nn.context import Context
 from cct.nn.optimisers import Adam
-from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.trial import run_trial
 
 

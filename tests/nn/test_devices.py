@@ -19,7 +19,8 @@ from cct.sources.six_layer import ActNormAutoencoder, SixLayer
 from cct.sources.source import Source
 from cct.sources.vision import TimmBackbone
 from cct.storage.store import Key, Store
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.base import Trial
+from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.trial import final_probes, run_trial
 
 

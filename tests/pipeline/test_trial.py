@@ -8,7 +8,7 @@ from samples import LOANS_SPEC, ROOT, Bench, changed, write_loans
 from cct.nn.context import Context
 from cct.storage.store import Store
 from cct.storage.upkeep import list_entries
-from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.trial import run_trial
 
 

@@ -29,6 +29,7 @@ from cct.storage.storable import _KINDS
 from cct.workflows.new_head.planning.training import FIXED
 from cct.workflows.new_head.trial.baselines import BASELINES
 from cct.workflows.new_head.trial.keys import edit_keys, head_key
+from cct.workflows.new_head.trial.recipe import HeadRecipe
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
 
@@ -161,7 +162,7 @@ def test_a_recipe_keeps_its_stored_form_and_the_keys_of_its_stages(specs, tmp_pa
     for path in (FORMAT_1 / "sweeps/table/journal").glob("trial-*.json"):
         stored = json.loads(path.read_text())
         del stored["format"]
-        run = Record.from_json(stored)
+        run = Record.from_json(stored, HeadRecipe)
         assert run.to_json() == stored
         arguments = bench.task, run.final_recipe, run.job.replicate
         keys = {key.stage: key.digest for key in (*edit_keys(*arguments), head_key(*arguments))}

@@ -17,8 +17,9 @@ from cct.sources.fine_tune import SourceTraining, labels_loss, train_source
 from cct.sources.six_layer import ActNormAutoencoder, SixLayer
 from cct.sources.source import Source
 from cct.storage.storable import unpack
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.recipe import HeadRecipe
-from cct.workflows.new_head.trial.stages import Trial, trained_suppressor
+from cct.workflows.new_head.trial.stages import trained_suppressor
 from cct.workflows.new_head.trial.trial import run_trial
 
 SOURCE = {"name": "six_layer", "channels": 4, "width": 16}

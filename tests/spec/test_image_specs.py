@@ -8,7 +8,7 @@ from cct.spec.loader import load_matrix
 from cct.storage.store import Store
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import plan_problem
-from cct.workflows.new_head.trial.stages import Trial
+from cct.workflows.new_head.trial.base import Trial
 from cct.workflows.new_head.trial.trial import run_trial
 
 

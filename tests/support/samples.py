@@ -26,7 +26,8 @@ from cct.workflows import workflow_for
 from cct.workflows.new_head.evaluator import trial_files
 from cct.workflows.new_head.planning.inputs import source_key, store_inputs
 from cct.workflows.new_head.planning.problem import plan_problem
-from cct.workflows.new_head.trial.stages import Trial, train_model
+from cct.workflows.new_head.trial.base import Trial
+from cct.workflows.new_head.trial.stages import train_model
 
 ROOT = Path(__file__).parents[2]
 SPLITS = {"train": 600, "representative": 600, "validation": 400, "test": 400}
