@@ -192,6 +192,6 @@ def test_a_sample_for_trees_keeps_rare_values_and_the_balance():
 
 
 def test_scikit_learn_is_imported_only_to_grow_trees():
-    check = "import sys, cct.metrics.assessment, cct.workflows.new_head.trial.trial\n"
-        "sys.exit('sklearn' in sys.modules)"
+    modules = "cct.metrics.assessment, cct.workflows.new_head.trial.trial"
+    check = f"import sys, {modules}; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
