@@ -73,7 +73,7 @@ class Labels:
     units: Codes
     """Each row's cluster of duplicates or related rows, which are split and resampled together."""
     measurements: dict[str, Measurements] = field(default_factory=dict)
-    """The numbers of each continuous concept and of a numeric target, as (rows, columns)."""
+    """Each continuous concept's and a numeric target's values, of shape (rows, columns)."""
 
     def __len__(self) -> int:
         return len(self.target)

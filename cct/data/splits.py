@@ -1,4 +1,4 @@
-"""Assigning rows to the train, representative, validation and test splits."""
+"""Assigning rows to splits: train, validation, test, and representative, which fits the edits."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

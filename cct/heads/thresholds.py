@@ -75,7 +75,7 @@ def best_cuts(
     along the rate, and each group takes its best threshold inside it.
     """
     cuts = np.stack([_candidates(odds) for odds, _ in groups])
-    # Count the rows at or below each threshold, as (classes, groups, cuts), negatives first.
+    # Count the rows at or below each threshold. The shape is (classes, groups, thresholds).
     below = np.array(
         [
             [

@@ -38,7 +38,7 @@ class NeuronSelection(Factorisation, kind="cas"):
 
 
 def coefficients(standardised: Tensor, codes: Tensor, penalty: float, steps: int) -> Tensor:
-    """Fit an L2-penalised logistic regression, and return its weights as (width, values)."""
+    """Fit an L2-penalised logistic regression. Its weights have the shape (features, classes)."""
     values, codes = codes.unique(return_inverse=True)
     weight = standardised.new_zeros(standardised.shape[1], len(values), requires_grad=True)
     bias = standardised.new_zeros(len(values), requires_grad=True)

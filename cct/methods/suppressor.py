@@ -24,7 +24,7 @@ class Hints:
     categories: tuple[tuple[int, int], ...] = ()
     """The start and stop column of each one-hot block in a table. A block may be all zeros."""
     measurements: Mapping[str, Tensor] = field(default_factory=dict)
-    """The values of each continuous concept, as (rows, columns), with NaN for missing labels."""
+    """Each continuous concept's values, of shape (rows, columns). NaN marks a missing label."""
 
 
 Fitted = TypeVar("Fitted", bound=Storable)

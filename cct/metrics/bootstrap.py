@@ -30,7 +30,7 @@ class Resampler:
         return len(self._copies)
 
     def weights(self) -> Draws:
-        """Return how often each row is in each draw, as (draws, rows)."""
+        """Count how often each resample holds each row. The shape is (resamples, rows)."""
         return self._copies[:, self._unit_of_row].astype(np.float64)
 
     def of_rows(self, rows: NDArray[np.bool_]) -> "Resampler":
@@ -40,7 +40,7 @@ class Resampler:
         return narrowed
 
     def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
-        """Count rows by cell, as (draws, *shape). `cells` holds flat indices, or `MISSING`."""
+        """Count each resample's rows in a table of `shape`, by flat indices or `MISSING`."""
         known = cells != MISSING
         amounts = np.ones(known.sum()) if weights is None else weights[known]
         by_unit = csr_array(

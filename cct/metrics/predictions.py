@@ -87,7 +87,7 @@ class Predictions:
         return cells_of(classes, self.labels.concepts[concept], self._shape(concept)[1])
 
     def means(self, values: Draws, cells: Codes | None = None) -> Draws:
-        """Average the rows' values in each cell, or over all rows, as (draws, cells)."""
+        """For each bootstrap resample, average the values in each group, or over all rows."""
         cells = np.zeros(len(values), np.int64) if cells is None else cells
         shape, count = (int(cells.max(initial=0)) + 1,), self.resampler.counts
         return ratio(count(cells, shape, values), count(cells, shape))

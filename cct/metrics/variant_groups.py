@@ -71,16 +71,16 @@ class VariantGroups:
         """The number of independent groups or words, whichever are fewer."""
 
     def _sums(self, values: np.ndarray) -> Draws:
-        """Sum the rows' values within each group, as (draws, groups)."""
+        """Sum the rows' values within each group. The shape is (resamples, groups)."""
         return np.asarray((self._members @ (self._row_weights * values).T).T)
 
     def _covariances(self, first: np.ndarray, second: np.ndarray) -> Draws:
-        """Return the covariance of two columns within each group, as (draws, groups)."""
+        """Return two columns' covariance within each group, of shape (resamples, groups)."""
         means = [ratio(self._sums(each), self._sizes) for each in (first, second, first * second)]
         return means[2] - means[0] * means[1]
 
     def _pooled(self, first: np.ndarray, second: np.ndarray) -> Draws:
-        """Pool the covariances within groups, as (draws, first's columns, second's columns)."""
+        """Average the covariances within groups, which gives one matrix for each resample."""
         weights = self._weights * self._sizes
         pairs = [[_mean(self._covariances(a, b), weights) for b in second.T] for a in first.T]
         return np.nan_to_num(np.array(pairs).transpose(2, 0, 1))

@@ -30,7 +30,7 @@ ADDED_KEYS: dict[str, Any] = {
     "space.head_rows": ["train"],
     "space.edit_rows": ["representative"],
 }
-"""For each dotted spec key, the value that a sweep from before that key goes on with."""
+"""For each dotted spec key, the value to use when resuming a sweep that is older than the key."""
 
 
 _ADDED_ARGUMENTS = {

@@ -43,7 +43,7 @@ def _plan_cell(cell: Cell, workflow: Workflow, out: str | None) -> PlannedSweep:
         folder = Folder.at(inside(out, cell.folder) if cell.settings else out)
         check_is_ours(folder)
         manifest = Journal(folder).manifest_to_resume()
-    # Release 0.2 accepted keys that it did not use, and its sweeps must still go on.
+    # Release 0.2 accepted keys that it did not use, and its sweeps must still resume.
     if (spec.data.rules if manifest is None else manifest["spec"]["data"]["rules"]) > 1:
         check_keys_are_used(spec, workflow.used_keys, workflow.description)
     if manifest is not None:

@@ -15,7 +15,7 @@ from cct.records.record import Record
 @dataclass(frozen=True, eq=False)
 class Candidate:
     runs: tuple[Record, ...]
-    """The recipe's successful runs, in the order of their seeds."""
+    """The successful runs of one configuration, in the order of their seeds."""
 
     @cached_property
     def recipe(self) -> Recipe:

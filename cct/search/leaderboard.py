@@ -14,7 +14,7 @@ Further groups would cost more reruns, for trials that ranked ever lower.
 """
 
 RunKey = tuple[str | None, Recipe, int]
-"""A run is identified by its baseline's name, its recipe and its rerun number."""
+"""A run is identified by its baseline's name, its configuration and its rerun number."""
 
 
 class Leaderboard:

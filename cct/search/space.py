@@ -18,7 +18,7 @@ Choices = dict[str, Any]
 
 @dataclass
 class History:
-    """The recipes that a sampler has handed out."""
+    """The configurations that a sampler has proposed so far."""
 
     finished: dict[Recipe, Record] = field(default_factory=dict)
     running: set[Recipe] = field(default_factory=set)
@@ -32,12 +32,12 @@ class History:
 
 
 class Space:
-    """The recipes that the search, or one tuned baseline, may try."""
+    """The configurations that the search, or one tuned baseline, may try."""
 
     domains: dict[str, Domain]
 
     def draw(self, choose: Choose) -> Recipe | None:
-        """Build a recipe from the values that `choose` picks, or None if they give no trial."""
+        """Build a configuration from the values that `choose` picks, or None if it is invalid."""
         raise NotImplementedError
 
     @property
@@ -94,7 +94,7 @@ class Space:
             path[-1] += 1
 
     def count(self, most: int) -> int:
-        """Count the recipes, but stop at `most`."""
+        """Count the configurations in the space, but stop at `most`."""
         if any(isinstance(each, Range) and not each.whole for each in self.domains.values()):
             return most
         return sum(1 for _ in islice(self.walk(), most))

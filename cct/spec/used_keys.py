@@ -8,9 +8,9 @@ from cct.spec.definitions import DEFINITIONS
 from cct.spec.schema import Spec
 
 UsedKeys = Mapping[str, Collection[str] | None]
-"""The used top-level keys, each with the used keys below it, or with None if all are used.
+"""The spec's top-level keys that a workflow uses. Each maps to its used subkeys, or None for all.
 
-Under `concepts` stand the keys of one concept, apart from those that define it.
+The entry for `concepts` lists the keys of one concept, apart from those that define it.
 """
 
 

@@ -30,7 +30,7 @@ PALETTE = {
 }
 DIGITS_WITH_A_LOOP = (0, 6, 8, 9)
 COPIES = (1, 10, 6, 5)
-"""Each digit is drawn this many times in train, representative, validation and test.
+"""How many copies of each image the four splits hold, in the order of `PARTS`.
 
 The original set has only 1,797 digits, so the small splits need copies in other colours.
 """

@@ -19,11 +19,11 @@ LABEL_COLUMNS = {"mnist": "digit", "emnist": "letter"}
 CHANNELS = ("red", "green", "blue")
 MIXED_SETS = ("emnist", "fashion", "kmnist")
 MIXED_ROWS = 24_000
-"""A mixed representative split has this many rows by default, as in the null-sampling specs."""
+"""The default size of the split that edits are fitted on, as in the null-sampling specs."""
 MARGIN = 2
 """This margin on each side pads 28-pixel images to 32 pixels."""
 ROWS_WITH_ONE_COLOUR = 4
-"""This many representative rows share each random colour, so that same-colour pairs exist."""
+"""In the split that edits are fitted on, this many rows share each colour, so that they pair up."""
 WEIGHTS = {"test": 1, "validation": 1, "representative": 2, "source": 3, "train": 2}
 """Splits without a count in `data.rows` share the remaining images in these proportions.
 

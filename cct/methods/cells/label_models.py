@@ -27,7 +27,7 @@ QUANTILE_ROWS = 10_000
 
 
 def ramps_of(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Plan a piecewise-linear encoding: each ramp's column, and its ends as (2, ramps)."""
+    """Split numeric columns into intervals. Return each interval's column, and its two ends."""
     sample = spaced_sample(features.cpu(), QUANTILE_ROWS)
     is_number = ((sample > sample.amin(0)) & (sample < sample.amax(0))).any(0)
     if is_number.sum() > MOST_RAMPED:

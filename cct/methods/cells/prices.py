@@ -78,7 +78,11 @@ def _best_prices(
 def cell_logits(
     kept: Tensor, erased: Tensor, columns: list[Column], cells: int, tolerance: float
 ) -> Tensor:
-    """Return the matrix that maps the probabilities [`kept`, `erased`] to cluster logits."""
+    """Cluster the rows, and return the matrix that turns a row's probabilities into cluster logits.
+
+    `kept` has each row's predicted probabilities of the labels to preserve, and `erased` those of
+    the labels to remove. The matrix takes the two side by side.
+    """
     contrast = torch.block_diag(*map(_against_the_rest, columns))
     truths = [one_hot(column.codes, column.values) for column in columns]
     weights = (erased @ contrast).T.contiguous()

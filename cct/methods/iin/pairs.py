@@ -9,9 +9,9 @@ from cct.core.labels import MISSING
 
 
 def _pairing_codes(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each row's group, and the group that its partner is drawn from.
+    """Number the label's values. Return each row's number, and that of the rows to pair it with.
 
-    A continuous label pairs with equal values, or with the nearest value if it is unique.
+    The two are equal, unless a continuous value occurs only once. Then the nearest value is taken.
     """
     labels = labels.cpu()
     if not labels.is_floating_point():
@@ -40,7 +40,7 @@ class PairSampler:
         self._run_start = torch.searchsorted(ordered, wanted)
         self._run_end = torch.searchsorted(ordered, wanted, right=True)
         self._unlabelled = (ordered == MISSING).sum(1)
-        # Continuous values rarely repeat, so a row would often be drawn as its own partner.
+        # Continuous values rarely repeat, so a row would often be paired with itself.
         is_measured = torch.tensor([column.is_floating_point() for column in labels])
         self._skips_itself = is_measured[:, None] & (ordered == wanted)
 

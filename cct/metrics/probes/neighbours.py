@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 512
 
 
 def neighbour_guesses(features: Tensor, fit: CrossFit, seed: int) -> Codes:
-    """Return out-of-fold predictions, as (concepts, rows), weighting votes by 1 / distance²."""
+    """Predict each concept for each row out of fold. Neighbours' votes weigh 1 / distance²."""
     points = _points(features, seed)
     strata = np.zeros_like(fit.fold) if fit.within is None else fit.within
     guesses = np.zeros_like(fit.codes)

@@ -96,7 +96,7 @@ def _training_batches(fold: Codes, seed: int) -> Tensor:
 
 
 def linear_and_mlp_guesses(inputs: Tensor, fit: CrossFit, context: Context) -> Codes:
-    """Return out-of-fold predictions, as (probes, concepts, rows), from whitened `inputs`."""
+    """Predict out of fold from whitened `inputs`. The shape is (probes, concepts, rows)."""
     device = context.device
     if fit.within is not None:
         classes = nn.functional.one_hot(torch.from_numpy(fit.within).to(device))

@@ -45,7 +45,10 @@ class WeightSelection(Selection):
         self._rates = FINE_TUNING_RATES[: effort.baseline_trials or FINE_TUNING_TRIALS]
 
     def _fine_tuning_length(self) -> dict[str, float]:
-        """Release 0.2 trained for a set time. Its runs stand until the search goes on."""
+        """Return how long to fine-tune: a number of steps, or seconds for a sweep of release 0.2.
+
+        That release trained for a set time. Its runs are reused until the user adds trials.
+        """
         jobs = [record.job for record in self.board.runs.values()]
         last_searched = max(job.number for job in jobs if job.baseline is None)
         for job in jobs:
@@ -54,7 +57,7 @@ class WeightSelection(Selection):
         return {"steps": self._steps}
 
     def _recipes(self, baseline: str) -> list[Recipe]:
-        """List a baseline's recipes. All but the original's are matched to the search's best."""
+        """List a baseline's configurations. Edited baselines copy the best trial's settings."""
         if baseline == ORIGINAL:
             return [WeightRecipe()]
         best = min(self.board.tuned(None), key=self.rule.distance, default=None)

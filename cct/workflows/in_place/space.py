@@ -117,7 +117,7 @@ class WeightSpace(Space):
                 yield self._next_trained(history)
             elif new := [each for each in sites if history.is_new(self.draw(each.get))]:
                 yield new[0]
-            else:  # The closed forms take turns. After a repeated recipe, the next one is asked.
+            else:  # The closed forms take turns. If a proposal is a duplicate, the next one tries.
                 turn = len(started) + asks[len(started)]
                 asks[len(started)] += 1
                 yield {"method": closed_forms[turn % len(closed_forms)]}

@@ -8,7 +8,7 @@ from cct.records.recipe import Choice, Edit, Recipe
 
 WHOLE_MODEL = "all"
 _KEYS_OF_NEW_HEADS = ("head", "unlearn", "remedy")
-"""Release 0.2 stored these in every recipe."""
+"""Release 0.2 stored these unused parameters with every trial."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -133,7 +133,7 @@ class SiteStatistics:
 
 @contextmanager
 def watching(network: Network, sites: Sequence[Site], rows: int) -> Iterator[dict[str, Tensor]]:
-    """Yield a mapping that, after a run, has each site's output as (rows, places, width)."""
+    """Record the outputs of the editable layers, of shape (rows, tokens or pixels, channels)."""
     seen: dict[str, Tensor] = {}
     calls: list[dict[str, Tensor]] = []
     at_once = 1 if network.runs_rows_alone else rows

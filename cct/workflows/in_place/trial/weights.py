@@ -1,4 +1,4 @@
-"""The weights that a trial's recipe gives."""
+"""Computing the edited weights for one trial."""
 
 from collections.abc import Callable
 from dataclasses import fields, replace
@@ -23,7 +23,7 @@ FINE_TUNING = "fine_tuning"
 def _stored(
     space: Workspace, recipe: Recipe, context: Context, fit: Callable[[Context], Tensors]
 ) -> Tensors:
-    """Return a fit's tensors from the store. A fit that was interrupted goes on where it was."""
+    """Return a fit's tensors from the cache, and resume the fit if it was interrupted."""
     task, edit = space.task, recipe.edit
     assert edit is not None
     values = {name: value for name, value in edit.method.values.items() if name != "is_random"}
@@ -58,7 +58,7 @@ def _changes(space: Workspace, recipe: Recipe, edit: Edit, context: Context) -> 
 
 
 def edited_weights(space: Workspace, recipe: Recipe, context: Context) -> tuple[Tensors, int]:
-    """Return the parameters that the recipe changes, and the first block that it touches."""
+    """Return the weights that the trial changes, and the first block that has any of them."""
     edit, context = recipe.edit, context.for_stage("edit", space.task.seed)
     if edit is None:
         return {}, len(space.task.structure.blocks)

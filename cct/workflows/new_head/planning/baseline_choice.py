@@ -20,7 +20,7 @@ SHARE_OF_A_BOUND = 0.5
 
 
 def representative_is_enough(dataset: Dataset) -> bool:
-    """Whether the representative split has labelled rows in each group that validation has."""
+    """Whether the split for fitting edits has labelled rows in each group that validation has."""
     own, scored = (
         group_sizes(dataset.splits[name].labels, dataset.schema)
         for name in ("representative", "validation")

@@ -41,7 +41,7 @@ from cct.workflows.new_head.trial.task import (
 
 AUTOENCODER_SPLITS = ("train", "representative")
 SAMPLE_ROWS = 20_000
-"""A race on large data tunes on this many rows. More would rank recipes better, but slowly."""
+"""On large data, trials train on this many rows. More would rank them better, but slowly."""
 
 
 @dataclass(frozen=True)

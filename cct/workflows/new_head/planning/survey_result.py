@@ -109,7 +109,7 @@ def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
 
 
 def _entangled(labels: Labels, schema: Schema) -> dict[str, list[str]]:
-    """Map each concept to the others that it nearly determines in the representative split."""
+    """Map each concept to the others that it nearly determines, on the rows that fit edits."""
     partners: dict[str, list[str]] = {name: [] for name in schema.names()}
     for first, second in combinations(schema.concepts, 2):
         codes = labels.concepts[first.name], labels.concepts[second.name]

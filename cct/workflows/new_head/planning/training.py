@@ -34,7 +34,7 @@ def cross_fits(dataset: Dataset) -> bool:
 
 
 def is_one_pool(spec: Spec, dataset: Dataset) -> bool:
-    """Whether train, representative and validation were all drawn from one set of rows."""
+    """Whether all splits but test were drawn at random from one set of rows."""
     return {"representative", "validation"} <= set(dataset.carved) and not spec.data.mixing
 
 

@@ -1,4 +1,4 @@
-"""The values that a recipe may have, and drawing them one at a time."""
+"""The hyperparameters that a trial may have, and sampling them one at a time."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,7 @@ def method_choice(name: str, values: dict[str, Any], rows: str) -> Choice:
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeSpace(Space):
-    """The domains from which the search and the baselines draw their recipes."""
+    """The ranges and choices from which the search and the baselines sample hyperparameters."""
 
     parameters: dict[str, Parameter]
     """The parameters of the space, each with its default for this data."""
@@ -65,7 +65,7 @@ class RecipeSpace(Space):
 
 @dataclass(frozen=True)
 class Draw:
-    """One recipe being drawn from a space."""
+    """One configuration, while its hyperparameters are being sampled."""
 
     space: RecipeSpace
     choose: Choose

@@ -48,7 +48,7 @@ class Training:
 
 
 class Fit(NamedTuple):
-    """What a method is fitted on. Recipes with equal fits share one suppressor."""
+    """What a method is fitted on. Trials for which this is equal share one fitted method."""
 
     layer: str
     method: Choice
@@ -176,6 +176,6 @@ class HeadRecipe(Recipe):
 
 
 def head_recipe(recipe: Recipe) -> HeadRecipe:
-    """Narrow the type of a recipe that has passed through the shared search."""
+    """Tell the type checker that a configuration from the shared search is this workflow's."""
     assert isinstance(recipe, HeadRecipe)
     return recipe

@@ -37,7 +37,7 @@ class Splits:
     samples: dict[str, StoredSplit] = field(default_factory=dict)
     """Samples of the large splits, by name, which stand in for them while a race tunes."""
     is_one_pool: bool = False
-    """Whether train, representative and validation were all drawn from one set of rows."""
+    """Whether all splits but test were drawn at random from one set of rows."""
     cross_fits: bool = False
     """Whether heads that will learn from validation are scored on it fold by fold."""
 
@@ -54,7 +54,7 @@ class EditSettings:
     methods: dict[str, Method]
     gates: GateSettings
     protects_target: bool
-    """Whether a method is given the representative split's target labels, to preserve them."""
+    """Whether a method sees the target labels of the rows that it is fitted on, to keep them."""
     categories: tuple[tuple[int, int], ...] = ()
     """The blocks of columns that one-hot encode a category in a table's encoded input."""
     screened_out: tuple[str, ...] = ()
