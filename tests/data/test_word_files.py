@@ -167,7 +167,8 @@ def test_no_word_reaches_two_splits_through_another_group(seed):
 @pytest.mark.parametrize(
     ("text", "variants"),
     [
-        ("She parked her car.", set()),
+        ("She parked her car.", {"He parked his car."}),
+        ("They gave her money.", set()),
         ("He parked his car.", {"She parked her car."}),
         ("They gave us cold turkey.", set()),
         ("TELL US MORE", set()),

@@ -300,6 +300,7 @@ def test_init_drafts_a_spec_from_plain_text_and_a_word_list(spec, tmp_path):
     preview = cli("sweep", tmp_path / "spec.yaml", "--dry-run").stdout
     assert "mlp:1 is bert.encoder.layer.1.output.dense" in preview
     assert "Warning: concepts.lands: with 1 of them" in preview
+    assert "texts have one of these words. 0 of them are skipped" in preview
 
 
 @pytest.mark.parametrize(

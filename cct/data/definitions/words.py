@@ -9,7 +9,7 @@ import numpy as np
 
 from cct.data.definitions.definition import Definition, Opener, Pair, PairMaker
 from cct.data.variants.scored_words import read_scored_words
-from cct.data.variants.words import Words, fill, read_templates
+from cct.data.variants.words import Words, read_templates
 
 
 def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Pair | None:
@@ -26,7 +26,7 @@ def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Pair | None:
         template = words.templates[rng.integers(len(words.templates))]
         half = (len(own) + 1) // 2
         places = (rng.integers(half), rng.integers(half, len(own)))
-        sides = [f"{text} {fill(template, own[n])}" for n in places]
+        sides = [f"{text} {words.fill(template, own[n])}" for n in places]
     else:
         return None
     first, last = ((each, *second) if second and each else each for each in sides)

@@ -1,7 +1,5 @@
-"""Lists of words that a model should ignore, and swapping them in texts to make counterfactuals."""
+"""Lists of words that a model should ignore, with the templates that they go into."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,8 +10,9 @@ import numpy as np
 from cct.core.errors import InputError
 from cct.core.labels import Codes
 from cct.data.codes import joined_units
-from cct.data.modalities.text import UNSPACED
 from cct.data.splits import carve
+from cct.data.variants.english import is_english, with_article_for
+from cct.data.variants.swaps import Listed, PlainSwapper, Swapper
 from cct.data.variants.word_files import SLOT, Entry, read_entries, read_template_file
 from cct.spec.schema import RULES, ConceptSpec
 
@@ -24,10 +23,6 @@ FEWEST_TO_SPLIT = 10
 """With fewer words, validation and test would not get the two words that a swap needs."""
 SWAPS_OF_A_TEXT = 3
 """A text gets at most this many swapped copies, since each one costs a forward pass."""
-
-
-def fill(template: str, word: str) -> str:
-    return template.replace(SLOT, word)
 
 
 def read_templates(name: str, given: ConceptSpec, warnings: list[str]) -> list[str]:
@@ -43,28 +38,14 @@ def read_templates(name: str, given: ConceptSpec, warnings: list[str]) -> list[s
     return list(dict.fromkeys(templates))
 
 
-def _in_case_of(word: str, original: str, text: str) -> str:
-    """Gives `word` the letter case of the word that it replaces."""
-    if len(original) > 1 and text.isupper():
-        return word.upper()
-    if text.islower():
-        return word.lower()
-    return word[:1].upper() + word[1:] if original[:1].isupper() else word
-
-
-def _whole(word: str) -> str:
-    """Builds a pattern that matches the word, but not inside a longer word."""
-    before = "" if UNSPACED.match(word[0]) else r"(?<!\w)"
-    after = "" if UNSPACED.match(word[-1]) else r"(?!\w)"
-    return before + re.escape(word) + after
-
-
 @dataclass(frozen=True)
 class Words:
     entries: list[Entry]
     templates: list[str]
     rules: int = field(default=RULES, repr=False)
     """Holds `data.rules`. Version 1 ignored letter case, and could put one word in two splits."""
+    held_out: Sequence[Entry] = field(default=(), repr=False)
+    """The groups of words, such as [he, she], that other splits of the same list have."""
 
     @classmethod
     def read(
@@ -93,66 +74,38 @@ class Words:
         return [entry for entry in (*self.entries, singles) if len(entry) > 1]
 
     @cached_property
-    def _places(self) -> dict[str, tuple[Entry, int]]:
-        found = [(w.casefold(), (s, place)) for s in self.sets for place, w in enumerate(s)]
-        return dict(reversed(found))
+    def _swapper(self) -> PlainSwapper:
+        return PlainSwapper(self.sets) if self.rules == 1 else Swapper(self.sets, self.held_out)
 
-    @cached_property
-    def _ambiguous(self) -> set[str]:
-        """Finds words that are in two groups, such as "her", which pairs with "him" and "his"."""
-        groups = {frozenset(map(str.casefold, each)) for each in self.sets}
-        counts = Counter(word for group in groups for word in group)
-        return {word for word, count in counts.items() if count > 1}
+    def first_in(self, text: str) -> Listed | None:
+        """Find the first listed word in the text."""
+        return next(self._swapper.matches(text), None)
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        words = sorted({word for each in self.sets for word in each}, key=lambda w: (-len(w), w))
-        return re.compile("|".join(map(_whole, words)), re.IGNORECASE)
-
-    def _place_of(self, found: re.Match[str]) -> tuple[Entry, int] | None:
-        """Returns a matched word's set and its index there.
-
-        Returns None if the letter case shows another word, as "us" is not "US".
-        """
-        place = self._places.get(found[0].casefold())
-        if place is None or self.rules == 1:
-            return place
-        listed, text = place[0][place[1]], found.string
-        if len(listed) > 1 and listed.isupper():
-            return place if found[0] == listed and not text.isupper() else None
-        is_common_noun = listed[0].isupper() and found[0].islower() and not text.islower()
-        return None if is_common_noun else place
-
-    def first_in(self, text: str) -> tuple[re.Match[str], Entry, int] | None:
-        """Finds the first listed word in the text, and returns the match, its set and its index."""
-        for found in self._pattern.finditer(text):
-            if (place := self._place_of(found)) is not None:
-                return found, *place
-        return None
+    def swapped(self, text: str, steps: int) -> str | None:
+        """Replace each listed word by the word `steps` further on in its set, if that is safe."""
+        return self._swapper.swapped(text, steps)
 
     def can_swap(self, text: str) -> bool:
-        """Tells whether the text holds a listed word, and none whose replacement is ambiguous."""
-        held = {f[0].casefold() for f in self._pattern.finditer(text) if self._place_of(f)}
-        return bool(held) and (self.rules == 1 or held.isdisjoint(self._ambiguous))
-
-    def swapped(self, text: str, steps: int) -> str:
-        """Replaces each listed word in the text by the word `steps` further on in its set."""
-
-        def other(found: re.Match[str]) -> str:
-            if (known := self._place_of(found)) is None:
-                return found[0]
-            words, place = known
-            return _in_case_of(words[(place + steps) % len(words)], found[0], text)
-
-        return self._pattern.sub(other, text)
+        return self.swapped(text, 1) is not None
 
     def variants_of(self, text: str, rng: np.random.Generator) -> list[str]:
-        """Returns the text and a few copies with swapped words, or nothing if none can be made."""
+        """Return the text and a few copies with swapped words, or nothing if none can be made."""
         first = self.first_in(text)
         if first is None or not self.can_swap(text):
             return []
-        steps = 1 + rng.permutation(len(first[1]) - 1)[:SWAPS_OF_A_TEXT]
-        return [text, *(self.swapped(text, int(each)) for each in steps)]
+        steps = 1 + rng.permutation(len(first.words) - 1)[:SWAPS_OF_A_TEXT]
+        return [text, *filter(None, (self.swapped(text, int(each)) for each in steps))]
+
+    @cached_property
+    def _has_articles(self) -> bool:
+        return self.rules > 1 and is_english(" ".join(self.templates))
+
+    def fill(self, template: str, word: str) -> str:
+        """Put the word into the template's slots, with "a" or "an" as it needs."""
+        *starts, end = template.split(SLOT)
+        if self._has_articles:
+            starts = [with_article_for(start, word) for start in starts]
+        return word.join([*starts, end])
 
     def _units(self) -> Codes:
         """Gives entries one id if they share a word, so that no word ends up in two splits."""
@@ -192,6 +145,11 @@ class Words:
                 self,
                 entries=[each for n, each in entries.items() if part_of.get(n, place) == place],
                 templates=templates[place],
+                held_out=[
+                    each
+                    for n, each in entries.items()
+                    if len(each) > 1 and part_of.get(n, place) != place
+                ],
             )
             for place, part in enumerate(PARTS)
         }

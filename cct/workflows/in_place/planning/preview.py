@@ -3,8 +3,26 @@
 from rich.console import Console
 
 from cct.core.errors import listing
+from cct.data.ordinary import OrdinarySplit
+from cct.data.variants.words import Words
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.selection import BASELINE_KINDS
+
+SHOWN_SWAPS = 2
+"""A few samples from each split are enough to notice a word that is read in the wrong sense."""
+
+
+def _swaps(words: Words, split: OrdinarySplit) -> str:
+    """Count the texts in which listed words are found and swapped, and show the shortest swaps."""
+    texts = [row if isinstance(row, str) else row[0] for row in split.inputs]
+    found = list(filter(words.first_in, texts))
+    swapped = sorted(filter(words.can_swap, found), key=len)
+    lines = [
+        f"  {len(found):,} of {len(texts):,} texts have one of these words. "
+        f"{len(found) - len(swapped):,} of them are skipped, because a swap would be a guess."
+    ]
+    lines += [f"  {text!r} becomes {words.swapped(text, 1)!r}" for text in swapped[:SHOWN_SWAPS]]
+    return "\n".join(lines)
 
 
 def show_edit_problem(problem: EditProblem, console: Console) -> None:
@@ -17,6 +35,8 @@ def show_edit_problem(problem: EditProblem, console: Console) -> None:
         for part, words in listed.splits.items():
             entries = listing(("/".join(entry) for entry in words.entries), 5)
             console.print(f" {part}: {entries}; templates: {len(words.templates)}")
+            if not any(listed.values.values()) and not network.needs_a_mask:
+                console.print(_swaps(words, problem.rows.splits[part]), markup=False)
     console.print("\nSites")
     for site in problem.structure.sites:
         console.print(f" {site.part}:{site.block} is {site.name}, {site.width} wide")

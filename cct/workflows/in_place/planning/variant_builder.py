@@ -11,7 +11,7 @@ import numpy as np
 from cct.core.labels import MISSING
 from cct.data.definitions.definition import ChangedCopy
 from cct.data.ordinary import OrdinarySplit
-from cct.data.variants.words import PARTS, Words, fill
+from cct.data.variants.words import PARTS, Words
 from cct.metrics.comparison import ORDINARY
 from cct.outputs.tokens import TokenOutput
 from cct.workflows.in_place.planning.concepts import Concepts, WordList
@@ -170,7 +170,7 @@ class VariantBuilder:
         for row in self.split.inputs:
             text, *second = (row,) if isinstance(row, str) else row
             if self.per_token and (first := words.first_in(text)):
-                text = self.per_token.around_word(text, first[0].end(), rng)
+                text = self.per_token.around_word(text, first.found.end(), rng)
             if variants := words.variants_of(text, rng):
                 yield [(each, *second) if second else each for each in variants]
 
@@ -191,7 +191,7 @@ class VariantBuilder:
                 }
                 for word in own
             ]
-            texts = (partial(_itself, fill(template, word)) for word in own)
+            texts = (partial(_itself, words.fill(template, word)) for word in own)
             groups.append(list(map(Row, texts, marks)))
             count += len(own)
         if not any(listed.values.values()):
