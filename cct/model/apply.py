@@ -35,6 +35,8 @@ ROWS_AT_ONCE = 32
 """A whole network runs on this many rows at a time, the default batch size for texts and images."""
 ROWS_IN_A_GROUP = 8192
 """This many rows are predicted and written at a time, which bounds the memory for features."""
+LABEL_SEPARATOR = "|"
+"""This joins a row's several labels, because a CSV cell cannot hold a list."""
 
 Columns = dict[str, Any]
 Advance = Callable[[int], None]
@@ -99,15 +101,19 @@ def _from_new_head(
 
 @torch.no_grad()
 def _from_own_head(model: EditedModel, inputs: Inputs, advance: Advance) -> Columns:
-    is_classifier, parts = model.network.per_token is None, []
+    network, predictions, logits = model.network, [], []
     for start in range(0, len(inputs), ROWS_AT_ONCE):
-        logits = model(inputs[start : start + ROWS_AT_ONCE]).cpu()
-        parts.append(logits if is_classifier else logits.argmax(1))
-        advance(len(logits))
-    if is_classifier:
-        outputs = model.network.probabilities(torch.cat(parts))
-        return class_columns(list(map(model.network.output_name, range(outputs.shape[1]))), outputs)
-    return {"prediction": pa.array(map(model.network.output_name, torch.cat(parts).tolist()))}
+        outputs = model(inputs[start : start + ROWS_AT_ONCE]).cpu()
+        predictions += network.output.predictions(outputs, network.output_name)
+        if not network.per_token:  # A whole vocabulary's probabilities would not fit.
+            logits.append(outputs)
+        advance(len(outputs))
+    texts = [LABEL_SEPARATOR.join(each) if isinstance(each, list) else each for each in predictions]
+    if network.per_token:
+        return {"prediction": pa.array(texts)}
+    probabilities = network.probabilities(torch.cat(logits))
+    names = list(map(network.output_name, range(probabilities.shape[1])))
+    return class_columns(names, probabilities) | {"prediction": pa.array(texts)}
 
 
 def _tables(

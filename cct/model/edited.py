@@ -91,11 +91,9 @@ class EditedModel(Storable, kind="edited_model"):
         return finite(self.network.answer(self.items(inputs)))
 
     @torch.no_grad()
-    def predict(self, inputs: Any) -> list[Value]:
-        return [
-            self.network.output_name(code)
-            for code in self.network.output.decide(self(inputs)).tolist()
-        ]
+    def predict(self, inputs: Any) -> list[Any]:
+        """Return each row's class or token, or a multi-label model's list of labels."""
+        return self.network.output.predictions(self(inputs), self.network.output_name)
 
     @torch.no_grad()
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:

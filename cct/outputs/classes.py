@@ -78,7 +78,7 @@ class Classes(Output):
     def compared(self, original: Tensor, groups: Tensor) -> Tensor:
         if original.shape[1] <= COMPARED:
             return super().compared(original, groups)
-        return group_means(original.softmax(1), groups).topk(COMPARED).indices
+        return group_means(self.probabilities(original), groups).topk(COMPARED).indices
 
     def coordinates(self, outputs: Tensor) -> Tensor:
         return log_odds(outputs)

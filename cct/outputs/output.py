@@ -1,6 +1,6 @@
 """The interface of a kind of output: how to read it, and how to compare two of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,9 @@ class Output:
     loaders: tuple[str, ...] = (FOR_TEXTS, FOR_IMAGES)
     """The Auto classes of transformers that open such a model."""
 
+    takes_a_target = True
+    """Whether a column of the data can give each input's one right output."""
+
     def describes(self, config: Any) -> bool:
         """Whether transformers reads the model in this way, if one of `loaders` opens it."""
         raise NotImplementedError
@@ -51,6 +54,10 @@ class Output:
     def decide(self, outputs: Tensor) -> Tensor:
         """Return a whole number for each row. Two variants flip if their numbers differ."""
         raise NotImplementedError
+
+    def predictions(self, outputs: Tensor, name: Callable[[int], str]) -> list[Any]:
+        """Return each row's prediction as the user sees it. `name` names a column of outputs."""
+        return list(map(name, self.decide(outputs).tolist()))
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Return how far each edited row has drifted from the original. It must be smooth."""

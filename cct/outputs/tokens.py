@@ -30,6 +30,7 @@ class TokenOutput(Classes):
     """The classes are the vocabulary, and each text is read at one of its tokens."""
 
     run_options: ClassVar[dict[str, Any]] = {}
+    takes_a_target = False
     needs_a_mask = False
     """Whether a text has an answer only where it has `MASK`, as templates may."""
     continues_texts = False

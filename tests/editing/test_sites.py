@@ -75,7 +75,7 @@ IMAGE_MODELS = {
 def check_folding(network, items, structure, wanted):
     site = next(site for site in structure.sites if site.name == wanted)
     inputs = network.encode(items)
-    positions = network.readout(inputs) if network.head == "causal" else None
+    positions = network.readout(inputs) if network.per_token and not network.needs_a_mask else None
     batch = Batch(inputs, positions, network(inputs, positions), {})
     read, write, shift = torch.randn(3, site.width, 2) / site.width**0.5
     change = Change(read, write.T, shift[:, 0] * site.is_affine)

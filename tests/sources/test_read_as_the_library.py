@@ -149,7 +149,6 @@ def test_roberta_is_cut_where_its_positions_end(tmp_path):
 @pytest.mark.parametrize(
     ("family", "config", "cause"),
     [
-        ("bert", {"problem_type": "multi_label_classification"}, "a multi-label classifier"),
         ("bert", {"problem_type": "regression"}, "whose outputs are scores"),
         ("bert", {"num_labels": 1}, "whose outputs are scores"),
         ("bert", {"architectures": ["BertForTokenClassification"]}, "a tagger"),

@@ -5,15 +5,10 @@ from typing import Any
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.outputs import OUTPUTS
-from cct.outputs.classes import head_kind
 from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, Output
 
 _ENDINGS = {"ForCausalLM": "AutoModelForCausalLM", "ForPreTraining": "AutoModelForMaskedLM"}
 """The loader for each ending of a class's name, for checkpoints whose class no loader offers."""
-_HEADS = {
-    "score": "a regression or ranking model, whose outputs are scores",
-    "labels": "a multi-label classifier, whose labels each have a sigmoid",
-}
 
 
 def _refusal(name: str, what: str) -> InputError:
@@ -58,5 +53,5 @@ def loader_for(name: str, config: Any) -> str:
     if loaders and output_of(loaders[0], config):
         return loaders[0]
     if loaders and loaders[0] in (FOR_TEXTS, FOR_IMAGES):
-        raise _refusal(name, _HEADS[head_kind(config)])
+        raise _refusal(name, "a regression or ranking model, whose outputs are scores")
     raise _refusal(name, _described(config))

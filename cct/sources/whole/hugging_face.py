@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.half_precision import HALF
-from cct.outputs.classes import head_kind
 from cct.outputs.output import FOR_IMAGES
 from cct.outputs.tokens import MASK
 from cct.sources.backbone import PIXELS, TOKEN_MASK, Tensors
@@ -150,9 +149,8 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         return own if own is not None and own >= 0 else self.preprocessor.pad_token_id or 0
 
     def probabilities(self, logits: Tensor) -> Tensor:
-        if output_of(self.loader, self.model.config):
-            return super().probabilities(logits)
-        return logits.sigmoid() if head_kind(self.model.config) == "labels" else logits
+        is_read = output_of(self.loader, self.model.config) is not None
+        return super().probabilities(logits) if is_read else logits
 
     def write_files(self, folder: Path) -> None:
         for name, content in self.files.items():

@@ -100,8 +100,11 @@ def _with_kind(request: Spec, opened: NetworkOpener) -> tuple[Spec, Network, str
         )
     if given != modality and "kind" in request.data.model_fields_set:
         raise InputError(f"source: {request.source.name} reads {modality}. Correct `data.kind`.")
-    if network.per_token and request.data.target:
-        raise InputError("data.target: a language model has no classes to match it to. Remove it.")
+    if request.data.target and not network.output.takes_a_target:
+        raise InputError(
+            f"data.target: the source is {network.output.description}, so an input has no one "
+            "class to match it to. Remove it."
+        )
     data = request.data.model_copy(
         update={"kind": request.data.kind if given == modality else modality}
     )

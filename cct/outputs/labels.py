@@ -1,0 +1,50 @@
+"""The output of a multi-label classifier, which gives each label a probability of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from cct.outputs.classes import Classes, head_kind
+
+SHOWN = 3
+"""An example in the report shows this many of the likeliest labels, which fit on one line."""
+
+
+class SeveralLabels(Classes):
+    description = "a multi-label classifier"
+    takes_a_target = False
+
+    def describes(self, config: Any) -> bool:
+        return head_kind(config) == "labels"
+
+    def label_metric(self, *, has_labels: bool) -> str | None:
+        return None
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+    def decide(self, outputs: Tensor) -> Tensor:
+        """Hash the set of labels whose probability is above a half. Their number is unlimited."""
+        keys = torch.randint(2**62, outputs.shape[1:], generator=torch.Generator().manual_seed(0))
+        return ((outputs > 0) * keys.to(outputs.device)).sum(1)
+
+    def predictions(self, outputs: Tensor, name: Callable[[int], str]) -> list[Any]:
+        return [list(map(name, row.nonzero()[:, 0].tolist())) for row in outputs > 0]
+
+    def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
+        """Sum each label's KL divergence, so that a bound on the sum holds for every label."""
+        before, after = (logsigmoid(torch.stack([each, -each])) for each in (original, edited))
+        return (before.exp() * (before - after)).sum((0, 2))
+
+    def coordinates(self, outputs: Tensor) -> Tensor:
+        """Scale the logits, so that a row's length is the log-odds of a typical label."""
+        return outputs / outputs.shape[1] ** 0.5
+
+    def stored(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def shown(self, probabilities: Tensor) -> Sequence[int]:
+        return sorted(probabilities.argsort(descending=True)[:SHOWN].tolist())
