@@ -1,1 +1,1 @@
-"""Sweeps that edit a frozen source's features, and train a new head on them."""
+"""Sweeps that edit a frozen pretrained model's features, and train a new head on them."""

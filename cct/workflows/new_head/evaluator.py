@@ -55,7 +55,10 @@ from cct.workflows.new_head.trial.stages import train_model
 from cct.workflows.new_head.trial.trial import final_probes
 
 REDRAWN_LOTS = 16
-"""`cells` breaks ties by a hash. This many redraws find nearly all predictions that it decides."""
+"""The method `cells` clusters rows, and breaks ties by a random hash of their features.
+
+Resampling the hash this many times finds nearly all predictions that depend on it.
+"""
 
 
 def trial_files(
@@ -80,7 +83,7 @@ class HeadEvaluator(Evaluator):
 
     @contextmanager
     def _trial(self, run: Record) -> Iterator[Trial]:
-        """Yield the trial of a run's final model, under the threads that the workers had."""
+        """Yield the trial of a run's final model, with as many CPU threads as a worker had."""
         job = replace(run.job, recipe=run.final_recipe)
         with threads(self.problem.spec.resources.cpu):
             yield self.runner.trial(job, self.store, self.context).final()

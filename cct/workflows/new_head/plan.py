@@ -1,4 +1,4 @@
-"""A planned sweep with a new head, from its survey of the concepts to its policy."""
+"""Preparing a sweep with a new head: screening concepts, storing features, ranking rules."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -42,7 +42,9 @@ from cct.workflows.new_head.search.selection import HeadSelection
 from cct.workflows.new_head.search.space import HeadSpace
 
 EARLIER_DEVIATION = 0.4
-"""Releases up to 0.2 raced every metric as if one row's score had this standard deviation."""
+"""Early stopping of the search in releases up to 0.2 took this as the standard deviation of one
+row's score, for every metric.
+"""
 SURVEY_KEYS = {
     "concepts": (
         "leakage",
@@ -60,7 +62,7 @@ SURVEY_KEYS = {
 
 
 class LastRead:
-    """Loads a spec's data set, and keeps the last one for the next sweep of a matrix."""
+    """Loads a spec's data set, and caches the last one, since a batch of sweeps may share it."""
 
     def __init__(self) -> None:
         self._last: dict[str, Dataset] = {}
@@ -129,12 +131,12 @@ class HeadPlan(Plan):
 
     @cached_property
     def problem(self) -> Problem:
-        """The problem with the survey's results, and without the inputs, which may be large."""
+        """The planned sweep after concept screening and discovery, without the large raw inputs."""
         assert self._survey is not None
         return surveyed(self._planned, self._survey)
 
     def with_inputs(self) -> Problem:
-        """Return the problem as it was planned, reading the data again if it was released."""
+        """Return the planned sweep with its raw inputs, reading them again if they were freed."""
         if self._whole is None:
             again, digests = (
                 plan_problem(self._request, self._read),

@@ -13,7 +13,7 @@ from cct.targets import TARGETS
 from cct.targets.kinds import Target
 
 GAP = 0.02
-"""`cct init` bounds a gap between rates at this, as a starting point for the user to change."""
+"""`cct init` writes this limit for a gap between groups' rates, for the user to adjust."""
 GAP_IN_DEVIATIONS = 0.05
 """This bound on a numeric target's gap, in standard deviations, is about as strict as `GAP`."""
 
@@ -31,10 +31,10 @@ class TargetKind:
     is_predicted = True
     """False if the sweep has no target, so that the model only edits features."""
     fixed_training: ClassVar[Mapping[str, Domain]] = {}
-    """Defaults of the space that replace those which the data would suggest."""
+    """Search space defaults that this kind of target needs, whatever the data would suggest."""
     headline_verb: str
     headline_object: str
-    """With `headline_verb`, this completes the page's "The model VERB 90% of OBJECT"."""
+    """The OBJECT of the HTML report's headline, "The model VERB 90% of OBJECT"."""
     groups_template = "groups.html"
 
     def check_space(self, domains: Mapping[str, Domain]) -> None:

@@ -1,4 +1,4 @@
-"""The workflow with a new head."""
+"""The entry point of sweeps that train a new head on a pretrained model's edited features."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -52,7 +52,7 @@ class NewHead(Workflow):
             key = source_key(problem)
         else:
             problem, key = _as_started(problem, manifest)
-        # A matrix's sweeps hold one copy of a source that they share.
+        # Sweeps in a batch share one copy of a pretrained model that they have in common.
         problem = replace(problem, source=self._sources.setdefault(key, problem.source))
         return HeadPlan(spec, problem, key, self._read, is_brief=self.is_brief)
 
@@ -75,7 +75,10 @@ class NewHead(Workflow):
 
 
 def _as_started(problem: Problem, manifest: Manifest) -> tuple[Problem, Key]:
-    """Return the problem and its source's key, with any differences due to an upgrade undone."""
+    """Return a resumed sweep's plan and its pretrained model's cache key, as they first were.
+
+    A software upgrade since the sweep started may have changed how data and models are hashed.
+    """
     digests = {name: manifest["hashes"].get(f"the {name} split") for name in problem.dataset.splits}
     problem = replace(problem, dataset=hashed_as_started(problem.dataset, digests))
     key = source_key(problem)

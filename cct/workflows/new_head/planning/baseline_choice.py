@@ -1,4 +1,4 @@
-"""Which baselines the labels allow, and what the thresholds aim at."""
+"""Choosing the baselines that the labels allow, and the goal of per-group decision thresholds."""
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from cct.workflows.new_head.target_kinds import target_kind
 from cct.workflows.new_head.trial.baselines import BASELINES
 
 FEWEST_TO_SPARE = 100
-"""With fewer validation rows, none are set aside for a default baseline."""
+"""With fewer validation rows than this, none are set aside to train a default baseline."""
 SHARE_OF_A_BOUND = 0.5
-"""Thresholds aim inside a bound. Aimed at the bound, they would break it half of the time."""
+"""Per-group decision thresholds aim at this share of the largest fairness gap that is allowed.
+
+If they aimed at the limit itself, they would exceed it half of the time.
+"""
 
 
 def representative_is_enough(dataset: Dataset) -> bool:
@@ -53,7 +56,11 @@ def resolve_baselines(given: list[str] | None, dataset: Dataset) -> list[str]:
 
 
 def threshold_goal(spec: Spec, dataset: Dataset) -> ThresholdGoal:
-    """Aim the thresholds at the concept of the spec's first gap, or the likeliest shortcut."""
+    """Choose the concept whose values get separate decision thresholds, and the gaps to aim at.
+
+    It is the concept of the spec's first fairness gap, or else the one that is most associated with
+    the target in training.
+    """
     schema = dataset.schema
     ties = associations(dataset)
     named = [

@@ -1,4 +1,4 @@
-"""Filling in the space to suit the data, and refusing what cannot work."""
+"""Filling in the search space's defaults to suit the data, and refusing what cannot work."""
 
 from dataclasses import replace
 
@@ -24,9 +24,14 @@ from cct.workflows.new_head.search.space import HeadSpace
 from cct.workflows.new_head.trial.draw import MethodDomains
 
 DEFAULT_ZB = (2, 8)
-"""The search tries a small and a large partition: a larger one removes more, and costs more."""
+"""The default numbers of dimensions to set aside for each concept.
+
+More dimensions remove more of the concept, and more of everything else.
+"""
 WIDE_LAYER, FEW_ROWS_A_FEATURE = 128, 10
-"""A head can memorise its rows if the layer is this wide and has fewer rows for each feature."""
+"""A head can memorise its training rows if the layer has at least `WIDE_LAYER` features, and there
+are fewer than `FEW_ROWS_A_FEATURE` rows for each feature.
+"""
 WIDE_DECAYS = Range(1e-5, 3.0, log=True)
 """The weight decays for a head that could memorise its rows reach higher than usual."""
 

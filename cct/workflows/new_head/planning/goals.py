@@ -24,7 +24,7 @@ class Goal:
         return target_kind(schema).gap_constraints(self.gaps, schema)
 
 
-# A gap is about predictions, so it does not matter that the features still tell the concept.
+# These goals limit gaps in the predictions, so the concept may stay readable in the features.
 _NO_INPUT = {"role": "suppress", "max_leakage": 1}
 GOALS = {
     "robustness": Goal("accuracy in every group", {"role": "search"}),

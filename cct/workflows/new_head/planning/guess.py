@@ -19,13 +19,15 @@ from cct.data.tables.class_names import CLASS_NAMES
 from cct.data.tables.dialect import FEW_NUMBERS, Dialect
 
 GUESSED_CONCEPTS = 3
-"""Each guessed concept doubles the number of masks, so a draft names only a few."""
+"""`cct init` guesses at most this many concepts, since each doubles the subsets to search."""
 MOST_VALUES_GUESSED = 6
 """A column with more values is not guessed to be a concept, since its groups would be small."""
 MOST_PHRASES = 20
 """A wordy column with no more values than this, each of which repeats, holds categories."""
 TABLE_MEASUREMENTS, TABLE_COLUMNS = 2, 4
-"""With this many measurements, or this many columns of any kind, the other columns are a table."""
+"""A text, image or vector column may be just one column of a table. The file counts as a table if
+its other columns include this many numeric measurements, or this many columns of any kind.
+"""
 MOST_FRACTIONAL_CLASSES = 10
 """A target with this few fractional values, such as half-star ratings, is read as classes."""
 CLASS_WORDS = {"class", "label", "id", "code", "category"}
@@ -97,7 +99,7 @@ def guess_concepts(frame: pd.DataFrame, taken: Collection[str | None]) -> list[s
 
 
 def is_a_number_to_predict(frame: pd.DataFrame, name: str) -> bool:
-    """Whether the target is a measurement. Many whole numbers from 0 or 1 up are classes."""
+    """Whether the target needs regression. Consecutive integers from -1, 0 or 1 suggest classes."""
     dialect, cells = Dialect().learned_from(frame[[name]]), frame[name]
     if name in frame.attrs.get(CLASS_NAMES, ()) or dialect.type_of(cells) != "number":
         return False

@@ -1,4 +1,4 @@
-"""Keys that this workflow uses, but that change nothing with this data and this space."""
+"""Finding spec keys that are valid, but have no effect with this data and this search space."""
 
 from operator import attrgetter
 
@@ -105,7 +105,10 @@ def _idle_in_search(request: Spec, space: HeadSpace, methods: dict[str, Method])
 def idle_keys(
     request: Spec, spec: Spec, space: HeadSpace, methods: dict[str, Method], input_shape: list[int]
 ) -> dict[str, str]:
-    """Map each such key to its reason. `spec` is `request` with its defaults filled in."""
+    """Map each spec key that has no effect to the reason why.
+
+    `request` is the spec as the user wrote it, and `spec` has its defaults filled in.
+    """
     is_table = kind_of(spec.data.kind).modality.reads_every_column
     rules = _data_rules(spec.data, is_table or EVERY_COLUMN in request.concepts)
     rules |= _network_rules(spec, input_shape)

@@ -1,4 +1,4 @@
-"""The stages that come before any trial: the source, and each split's features and labels."""
+"""Storing what all trials need: the pretrained model, and each split's features and labels."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -97,7 +97,7 @@ def _stored_sample(whole: StoredSplit, labels: Labels, store: Store) -> StoredSp
 
 def _trained_source(problem: Problem, context: Context) -> Source:
     source = problem.source
-    # The source stands for a pretrained model, so the search's seed does not change it.
+    # This model plays the part of a pretrained one, so the search's seed does not change it.
     context = context.for_stage("source", problem.spec.data.seed)
     rows, given = problem.dataset.source_rows, problem.spec.source.training
     if rows and given:
@@ -120,7 +120,7 @@ def _trained_source(problem: Problem, context: Context) -> Source:
     images = torch.cat(
         [source.encoder(problem.dataset.splits[name].inputs) for name in AUTOENCODER_SPLITS]
     )
-    with threads(1):  # The autoencoder is too small to gain from more.
+    with threads(1):  # More threads would not speed up so small an autoencoder.
         trained = train_autoencoder(images, source.backbone.pooling, context)
     return Source(source.encoder, trained, source.batch_size, source.uses_bfloat16)
 

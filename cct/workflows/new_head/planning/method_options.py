@@ -34,7 +34,7 @@ def resolve_methods(spec: Spec) -> dict[str, Method]:
     methods = {name: Method.named(name, "space.method") for name in names}
     for name in spec.methods:
         if name.startswith("python:"):
-            Method.named(name, "methods")  # Another sweep of a matrix may be the one to use it.
+            Method.named(name, "methods")  # A batch's other sweeps may use this method.
         elif name not in names and name not in METHODS:
             raise not_one_of("methods", "method", name, names)
     return {
@@ -72,7 +72,8 @@ def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> 
                 raise InputError(f"space.method: {name} changes predictions. Name a `data.target`.")
         return methods
     methods = {name: methods[name] for name in _default_names(spec, schema)}
-    # Where only accuracy counts, learning the task would pass for a gain from suppressing.
+    # Some methods also learn the task. If only accuracy is judged they are left out, because their
+    # gain would be mistaken for a gain from suppressing a concept.
     removal_counts = any(concept.role == "suppress" for concept in schema.concepts) or any(
         family(name) in METRICS and metric_of(name).scope == "suppressed concepts"
         for name in (*(spec.objectives or ()), *spec.constraints)

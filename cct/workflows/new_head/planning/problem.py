@@ -31,9 +31,13 @@ from cct.workflows.new_head.trial.baselines import BASELINES
 
 GATE_SPLIT = "gate_validation"
 GATE_SHARE = 0.25
-"""Gates and baselines learn on this share of validation. A larger one makes scores noisier."""
+"""The share of validation that is set aside to train baselines, and the gates that learn which
+concepts to suppress. A larger share makes validation scores noisier.
+"""
 MOST_UNSCREENED, MOST_SCREENED_IN = 4, 6
-"""Each searched concept doubles the number of masks, so screening keeps their number small."""
+"""With more than `MOST_UNSCREENED` candidate concepts, screening passes at most `MOST_SCREENED_IN`
+to the search, because each one doubles the number of subsets to try.
+"""
 
 Reader = Callable[[Spec], Dataset]
 
@@ -43,7 +47,7 @@ class Problem:
     spec: Spec
     """The spec with every default filled in, as `spec.yaml` records it."""
     dataset: Dataset
-    """The data. It has a `GATE_SPLIT` if gates or baselines learn on a part of validation."""
+    """The data. It has an extra split, `GATE_SPLIT`, if a part of validation is trained on."""
     source: Source
     widths: dict[str, int]
     methods: dict[str, Method]

@@ -1,4 +1,4 @@
-"""Running screening and discovery before the first trial, and narrowing the problem by them."""
+"""Discovering unlabelled concepts, and screening which ones to search, before the first trial."""
 
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
@@ -26,7 +26,9 @@ from cct.workflows.new_head.trial.training_rows import untied_rows
 ENTANGLED = 0.8
 """From this Cramér's V between two concepts, suppressing one removes much of the other."""
 CLEAR_DROP = (0.1, 4.0)
-"""A drop must reach this size and this many standard errors, as the best of many is lucky."""
+"""A discovered concept stops predicting the target if its accuracy falls from training to
+validation by this amount and this many standard errors. The largest of many falls is partly luck.
+"""
 TYPICAL_ROWS = 10
 """The report shows this many examples of each discovered value, which fill one row of pictures."""
 
@@ -34,9 +36,9 @@ TYPICAL_ROWS = 10
 @dataclass(frozen=True)
 class Survey:
     concepts: dict[str, dict[str, Any]]
-    """The result of screening for each concept, with `searched` and `entangled_with` added."""
+    """Each concept's screening scores, whether it is searched, and its near-duplicate concepts."""
     discovered: dict[str, dict[str, Any]]
-    """The found concepts, with their `codes` in every split and each value's `typical` rows."""
+    """Each discovered concept, with its label for every row and example rows for each value."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -78,7 +80,8 @@ def _described(proposal: Proposal, problem: Problem, layers: _Layers) -> dict[st
     ordered = np.sort(scores, axis=1)
     margins, typical = ordered[:, -1] - ordered[:, -2], []
     for value in range(len(rule.offsets)):
-        # The very clearest rows are outliers, and resemble one another in other ways too.
+        # Examples span the more confident half of the rows. The most confident ones alone are
+        # outliers, which resemble one another in other ways too.
         own = np.flatnonzero(codes == value)
         clearer = own[np.argsort(-margins[own], kind="stable")][: max(TYPICAL_ROWS, len(own) // 2)]
         typical.append(clearer[:: max(1, len(clearer) // TYPICAL_ROWS)][:TYPICAL_ROWS].tolist())
@@ -132,7 +135,7 @@ def _searched(found: dict[str, dict[str, Any]], spec: Spec, schema: Schema) -> l
 
 
 def _untied(samples: list[Sample], schema: Schema) -> Sample:
-    """Rebuild the rows as `edit_rows: within_class` gives them to an edit."""
+    """Join the samples, and shuffle class effects so that concepts are independent of the class."""
     labels, layers = Labels.joined([each.labels for each in samples]), {}
     for layer in samples[0].layers:
         rows = torch.from_numpy(np.concatenate([each.layers[layer] for each in samples]))
@@ -152,7 +155,7 @@ def survey(problem: Problem, staged: StoredInputs, store: Store) -> Survey:
             for name in ("train", "representative", "validation")
         )
     metric = metric_of(task_metric(problem.spec.objectives or ()))
-    if not isinstance(metric, Accuracy):  # A number is screened by its quartiles.
+    if not isinstance(metric, Accuracy):  # Screening bins a numeric target into quartiles.
         metric = Accuracy() if metric.scope == "overall" else GroupBalancedAccuracy()
     is_tied = problem.space.choices("edit_rows")[0] == "within_class"
     taught = _untied([train, representative], dataset.schema) if is_tied else representative
@@ -194,7 +197,7 @@ def survey_warnings(found: Survey, schema: Schema) -> list[str]:
 
 
 def surveyed(problem: Problem, found: Survey) -> Problem:
-    """Add the discovered concepts' labels to `problem`, and narrow its space by the screening."""
+    """Add the discovered concepts' labels, and search only the concepts that passed screening."""
     dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in found.discovered.items()})
     schema = dataset.schema
     candidates = schema.names("search")

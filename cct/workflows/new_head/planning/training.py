@@ -24,11 +24,14 @@ FIXED: dict[str, Domain] = {
     "head_rows": ["train"],
     "edit_rows": ["representative"],
 }
-"""These settings follow the papers. A grid keeps to them, unless the spec says otherwise."""
+"""The published methods' settings. A grid search uses them, unless the spec says otherwise."""
 
 
 def cross_fits(dataset: Dataset) -> bool:
-    """Whether to cross-fit: a small, given validation split may be all that breaks a shortcut."""
+    """Whether heads that train on the validation split are scored on it by cross-validation.
+
+    A small validation split that the user supplies may hold the only rows where a shortcut fails.
+    """
     rows = len(dataset.splits["validation"].labels)
     return "validation" not in dataset.carved and rows <= MOST_ROWS_TO_CROSS_FIT
 
@@ -43,7 +46,11 @@ def _learnable(dataset: Dataset) -> Labels:
 
 
 def tied_in_representative(dataset: Dataset) -> dict[str, bool]:
-    """Map each concept that is tied to the target there to whether enough rows break the tie."""
+    """Map each concept that is strongly associated with the target to whether enough rows differ.
+
+    The association must hold both in training and in the split that edits are fitted on. A row
+    differs if it lacks its class's commonest value of the concept.
+    """
     ties = associations(dataset, ("train", "representative"))
     sizes = group_sizes(_learnable(dataset), dataset.schema)
     return {
@@ -59,7 +66,8 @@ def _edit_rows(spec: Spec, dataset: Dataset) -> list[str]:
     may_be_tied = spec.discover is not None and "representative" in dataset.carved and has_targets
     if not (tied or may_be_tied):
         return ["representative"]
-    # Within classes, an edit leaves what the class tells of a concept, and that counts as leakage.
+    # An edit that is fitted within each class leaves what the class reveals about a concept. That
+    # counts as leakage, so both choices are tried if a concept must be suppressed.
     return (
         ["within_class", "representative"] if dataset.schema.names("suppress") else ["within_class"]
     )

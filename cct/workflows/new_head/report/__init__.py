@@ -1,1 +1,1 @@
-"""The answer, figures and page sections of a sweep with a new head."""
+"""The printed result, figures and HTML report of a sweep with a new head."""

@@ -67,7 +67,10 @@ def _labels(dataset: Dataset, names: list[str]) -> pa.Table:
 def write_discoveries(
     discovered: dict[str, dict[str, Any]], dataset: Dataset, inputs: Tensor, outputs: Outputs
 ) -> None:
-    """Write the discovered concepts' files. `inputs` is the encoded representative split."""
+    """Write each discovered concept's examples and labels.
+
+    `inputs` holds the encoded inputs of the split that edits are fitted on.
+    """
     modality = dataset.codebook.modality
     described = {}
     for number, (name, found) in enumerate(discovered.items(), 1):

@@ -1,4 +1,4 @@
-"""Pictures of what an edit does: decoded features, and null-samples of the input."""
+"""Pictures of an edit: decoded features, and the parts of an input that it keeps and removes."""
 
 from collections.abc import Sequence
 from io import BytesIO
@@ -19,7 +19,7 @@ from cct.storage.storable import Storable
 from cct.workflows.new_head.trial.recipe import HeadRecipe
 
 EXAMPLES = 10
-"""This many pictures of `SIDE` pixels fit across the page."""
+"""This many pictures, each `SIDE` pixels wide, fit across the HTML report."""
 SIDE = 64
 CAPTION_WIDTH, FONT_SIZE, GAP = 84, 14, 2
 
@@ -96,7 +96,8 @@ def edited_pictures(
     pictures = {"winner": before_and_after(chosen, {"edited": edit})}
     if isinstance(edit, PrototypeEdit):
         for concept in (c for c in schema.concepts if c.name in edit.factorisation.concepts):
-            # A row that has the reference value would show no change.
+            # The edit may set the concept to its reference value, so rows with that value are
+            # skipped.
             others = torch.from_numpy(labels.concepts[concept.name] != concept.reference).nonzero()[
                 :, 0
             ]

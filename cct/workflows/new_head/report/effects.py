@@ -1,4 +1,4 @@
-"""How the search trials fared under each layer, method, prototype and partition size."""
+"""How the search's trials scored under each value of a hyperparameter, such as layer or method."""
 
 from dataclasses import dataclass
 
@@ -41,7 +41,7 @@ def _level_of_each(sweep: SweepReport, trials: pd.DataFrame, parameter: str) -> 
         return trials["layer"].dropna().sort_values(key=lambda layers: layers.map(depth))
     if parameter in TRAINING_TITLES:
         return trials[parameter].sort_values()
-    # Gates may end with an empty mask, and then their method did nothing.
+    # A trial that learns which concepts to suppress may choose none, so its method did nothing.
     values = trials[parameter].where(trials["suppress"].map(len) > 0).sort_values()
     if parameter == "method":
         return values.astype(object).fillna(UNEDITED)

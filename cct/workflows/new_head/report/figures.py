@@ -1,4 +1,4 @@
-"""The figures that a sweep's or a matrix's records allow, each with its numbers beside it."""
+"""Charts of the trials of one sweep or a batch of sweeps, each with the numbers that it plots."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -57,7 +57,7 @@ def _information(trials: pd.DataFrame, layers: list[str]) -> Iterator[Chart]:
     unedited, edited = trials[trials["edit"] == NO_EDIT], trials[trials["edit"] != NO_EDIT]
     if edited.empty:
         return
-    unedited = unedited.drop_duplicates(["layer", *columns])  # Trials that differ only in the head.
+    unedited = unedited.drop_duplicates(["layer", *columns])  # These differ only in the head.
     # Each method's panel starts from the same unedited features.
     trials = pd.concat(
         [*(unedited.assign(method=m) for m in edited["method"].unique()), edited], ignore_index=True
@@ -133,7 +133,7 @@ def charts(results: Results) -> Iterator[Chart]:
     specs = sweep_specs(results)
     layers = list(dict.fromkeys(layer for spec in specs for layer in spec["space"]["layer"]))
     trials = results.trials[results.trials["status"] == "ok"]
-    # `no_edit` has the features of the empty mask, whether or not the search drew that.
+    # The `no_edit` baseline supplies unedited features, which the search may never have tried.
     trials = trials[trials["baseline"].isna() | (trials["baseline"] == "no_edit")]
     return chain(_information(trials, layers), _suppression_rates(trials), _partition_sizes(trials))
 

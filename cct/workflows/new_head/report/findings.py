@@ -6,7 +6,7 @@ from cct.report.sweep_report import Interval, Model, SweepReport
 from cct.spec.schema import Bound, ConceptSpec
 
 READABLE = ConceptSpec().max_leakage
-"""A spec may allow more leakage than this, but the page still calls it readable."""
+"""The HTML report calls a concept readable above this leakage, even if the spec allows more."""
 
 
 def on_test(model: Model | None, metric: str) -> Interval | None:

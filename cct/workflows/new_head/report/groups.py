@@ -46,7 +46,7 @@ class Groups:
         ]
 
     def hardest_hit(self) -> Group | None:
-        """Find the group whose interval falls farthest below the one without an edit, if any."""
+        """Find the group whose accuracy the winner lowers most, if the intervals do not overlap."""
         falls = [
             (group.before["low"] - group.after["high"], group)
             for concept in self.sweep.concepts

@@ -1,4 +1,4 @@
-"""What the winner is and what it does to each group, in sentences for the terminal and the page."""
+"""Sentences for the terminal and the HTML report on the winner and how it treats each group."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -72,7 +72,7 @@ def _constant(summary: Summary) -> Iterator[str]:
 
 
 def _of_values(rows: list[dict[str, Any]], key: str, form: str) -> str:
-    """List the figure of every value if they are few, or else the highest and the lowest."""
+    """List a statistic for each of a concept's values, or only the extremes if there are many."""
     rows = [row for row in rows if row["rows"] >= SMALLEST_SCORED_GROUP] or rows
     rows = sorted(rows, key=lambda row: -row[key])
     shown = rows if len(rows) <= MOST_VALUES else [rows[0], rows[-1]]

@@ -1,4 +1,4 @@
-"""What the terminal and the page show of a sweep with a new head."""
+"""What the terminal and the HTML report show of a sweep with a new head."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -18,7 +18,7 @@ from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 from cct.workflows.new_head.trial.baselines import BASELINES
 
 MOST_COMPARED = 6
-"""The page draws a table for each of at most this many metrics. The rest are folded away."""
+"""The HTML report shows tables for at most this many metrics. The rest are folded away."""
 MOST_LEAKAGES = 3
 """The terminal's table has room for the leakage of this many concepts."""
 
@@ -62,7 +62,7 @@ class NewHeadReport(SweepReport):
         }
 
     def other_cure(self) -> str:
-        """Say what the winner does against a shortcut besides any edit, as an instruction."""
+        """Return advice to weight groups equally if the winner does so, or else an empty string."""
         is_weighted = self.winner and self.winner["params"].get("weighting") == "groups"
         return "Weight every group equally" if is_weighted else ""
 
@@ -180,7 +180,7 @@ class NewHeadReport(SweepReport):
             return metrics
         if not metric_of(metrics[0]).measures_the_task:
             return [*metrics, self.kind.target.headline]
-        # Leakage is left out unless it is judged, because trials then face only two of the probes.
+        # Leakage is shown only if the spec limits it. Otherwise trials run just two of the probes.
         bounds_leakage = any(
             each["role"] == "suppress" and each.get("max_leakage", 0) < 1
             for each in self.spec["concepts"].values()

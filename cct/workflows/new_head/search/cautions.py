@@ -72,7 +72,8 @@ def _side_effects(audit: Audit, winner: TestedModel, schema: Schema) -> Iterator
             for kind in ("worst_group_accuracy", "tpr_gap", "dp_gap")
             if is_clear(changes.get(f"{kind}/{name}"), -sign(kind), NOTABLE)
         ]
-        # Where the whole task suffers or gains, so do all groups, whatever the model leans on.
+        # Warn only if the true positive rate gap grows. A change in overall accuracy moves every
+        # group, whether or not the model relies more on this concept.
         leans_more = is_clear(changes.get(f"tpr_gap/{name}"), 1, NOTABLE)
         if winner.candidate.suppress and name not in winner.candidate.suppress and leans_more:
             yield (

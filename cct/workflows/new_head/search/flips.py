@@ -19,7 +19,7 @@ class Flips:
     def around(
         self, centre: Candidate, names: tuple[str, ...] | None = None
     ) -> Decision[dict[str, Candidate | None]]:
-        """Rerun `centre` on the same seeds, once for each concept with only that one toggled."""
+        """Retrain a model on the same seeds once per concept, toggling its suppression."""
         names = (*self.space.searched, *self.space.screened_out) if names is None else names
         names = names if self.board.policy.effort.reruns else ()
         flips, missing = rerun(
@@ -43,7 +43,7 @@ class Flips:
         return replace(centre.with_mask(mask, method), selection=Choice("mask"))
 
     def _best_method(self, layer: str) -> tuple[str, Choice]:
-        """Return the layer and the method that did best there, or else the space's first."""
+        """Return `layer` and its best-scoring method, or else a default layer and method."""
         here = [
             each for each in self.board.tuned(None) if each.suppress and each.recipe.layer == layer
         ]
@@ -60,12 +60,15 @@ class Flips:
         )
 
     def _competes(self, flip: Candidate, leader: Candidate, name: str) -> bool:
-        """A flip that suppresses more competes only if the concept's verdict is `suppress`."""
+        """Whether a copy of the leader with one concept toggled may replace the leader.
+
+        A copy that suppresses one more concept may do so only if that is shown to help.
+        """
         effect = paired_difference(flip, leader, self.board.policy.rule.objectives[0])
         return name in leader.suppress or verdict_on(name, effect, self.space) == "suppress"
 
     def rivals(self, leader: Candidate, known: set[Recipe]) -> Decision[list[Candidate]]:
-        """List the leader's flips that are not yet in the pool and may replace it."""
+        """List the new candidates that differ from the leader in one concept and may replace it."""
         # There may be many screened-out concepts, so they wait until the others are settled.
         for names in (self.space.searched, self.space.screened_out):
             flips, missing = self.around(leader, names)

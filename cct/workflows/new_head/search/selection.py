@@ -1,4 +1,4 @@
-"""Choosing the winner among reruns, flips and the baselines that may compete."""
+"""Choosing the winner among finalists, their one-concept variations, and eligible baselines."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -36,7 +36,10 @@ class HeadSelection(Selection):
         return list({each.recipe.model(): each for each in candidates}.values())
 
     def _shortlists(self, baseline: str | None) -> list[list[Candidate]]:
-        """List a baseline's shortlist, or the search's two: plainly trained heads, and others."""
+        """Rank a baseline's trials in one list, or the search's trials in two.
+
+        The first has the heads with the default training rows and weights, and the second the rest.
+        """
         if baseline:
             return [self.board.shortlist(baseline)]
         lists = []
@@ -74,7 +77,10 @@ class HeadSelection(Selection):
         return self.rule.choose([*filter(None, [centre]), *others], self.board.tuned(None))
 
     def other_finalists(self) -> Decision[list[Candidate]]:
-        """List the finalists whose head is not plain, and their best without needless edits."""
+        """List the finalists whose head uses other training rows or weights than the default.
+
+        The best of them is also rerun without suppressing what the best default model leaves in.
+        """
         if not self.policy.effort.reruns:
             return Decision([], [])
         centre, missing = self.best_plain()
@@ -89,7 +95,7 @@ class HeadSelection(Selection):
         (trimmed,), missing = rerun(self.board, "confirm", None, [recipe])
         if trimmed is None or not self.rule.is_feasible(trimmed):
             return Decision(others, missing)
-        # As with flips, suppressing more takes a gain that is shown, not a lucky one.
+        # A finalist that suppresses extra concepts stays only if its gain is significant.
         first, tested = self.rule.objectives[0], len(others)
         kept = [
             each
@@ -100,7 +106,10 @@ class HeadSelection(Selection):
         return Decision([*kept, trimmed], [])
 
     def best_plain(self) -> Decision[Candidate | None]:
-        """Find the best model with a plainly trained head. Verdicts compare flips with it."""
+        """Find the best model whose head has the default training rows and weights.
+
+        Each concept's verdict comes from toggling that concept in this model.
+        """
         if not self.policy.effort.reruns:
             return Decision(next(iter(self.board.shortlist(None)), None), [])
         pool, missing = finalists(self.board, None, self._shortlists(None)[0])
@@ -117,7 +126,8 @@ class HeadSelection(Selection):
     def best_baseline(self, baseline: str) -> Candidate | None:
         finalists, centre = self.finalists(baseline).value, self.best_plain().value
         if baseline == "no_edit" and centre is not None and len(centre.suppress) == 1:
-            # Otherwise the edit would get the credit for a layer or head that the search found.
+            # The baseline also gets the best model with its edit removed. Otherwise the edit would
+            # get the credit for a layer or head that the search found.
             flips = self.flips.around(centre).value.values()
             finalists = finalists + [flip for flip in flips if flip and not flip.suppress]
         return self.policy.baseline_rule.choose(finalists) or next(iter(finalists), None)

@@ -16,14 +16,14 @@ from cct.workflows.new_head.trial.draw import Draw, MethodDomains, RecipeSpace, 
 from cct.workflows.new_head.trial.recipe import HeadRecipe, Training, head_recipe
 
 CHEAP_CHOICES = {"transfer": "source", "selection": "mask"}
-"""These parameters' other choices train a second network, or train the head twice."""
+"""Each parameter's cheapest value. The others train a second network, or train the head twice."""
 COSTLY_TRIES = 2
 """A costly choice gets a second trial, because one may have had a poor learning rate."""
 
 
 class HeadSpace(RecipeSpace):
     def lets_win(self, baseline: HeadRecipe) -> bool:
-        """Whether a baseline's model uses nothing that the spec denies the search."""
+        """Whether a baseline may win, because it uses only options that the search may use."""
         training = baseline.training
         return (
             "all" in self.choices("head_rows")
@@ -74,11 +74,11 @@ class HeadSpace(RecipeSpace):
         return len({self.draw(choices.get) for choices in trials})
 
     def settled_choices(self, records: Sequence[Record]) -> Choices:
-        """In a race, fix a parameter at its cheap choice once its costly ones have lost."""
+        """With adaptive stopping, fix a parameter at its cheapest value once the rest lose."""
         if not self.races:
             return {}
         trials = [Candidate((each,)) for each in records if each.status == "ok"]
-        # With one concept there are two masks, and gates have nothing to find.
+        # One concept is either suppressed or not, so trying both is enough and no gate is learned.
         settled = {"selection": "mask"} if len(self.searched) == 1 else {}
         for name, cheap in CHEAP_CHOICES.items():
             costly = [each for each in trials if each.recipe.params[name] not in (cheap, None)]
@@ -91,7 +91,10 @@ class HeadSpace(RecipeSpace):
         return settled
 
     def bracket(self, recipe: Recipe) -> bool:
-        """Plainly trained heads compete among themselves, because the verdicts rest on them."""
+        """Whether the head has the default training rows and weights.
+
+        Such trials are ranked apart from the rest, because each concept's verdict rests on them.
+        """
         return head_recipe(recipe).training == self.plain
 
     def shared_stages(self, job: Job) -> list[Hashable]:
@@ -114,7 +117,7 @@ class HeadSpace(RecipeSpace):
         return method_choice(method, values, self.edit_rows(method)[0])
 
     def fits(self) -> Iterator[tuple[str, str, int]]:
-        """Yield each layer and method, with the most fits that the search can need there."""
+        """Yield each layer and method, with the most times that the search may fit it there."""
         masks = 2 ** len(self.searched) - (len(self.searched) == len(self.concepts))
         for layer, methods in self.methods.items():
             for name, domains in methods.items():

@@ -1,4 +1,7 @@
-"""A verdict for each concept, from flipping it alone around the best plainly trained model."""
+"""Deciding whether to suppress each concept, by toggling it alone in the best default model.
+
+A default model is one whose head has the default training rows and weights.
+"""
 
 import math
 from dataclasses import replace
@@ -13,17 +16,26 @@ from cct.workflows.new_head.trial.recipe import head_recipe
 NEGLIGIBLE = 0.02
 """An effect whose whole interval lies within this of zero is no effect."""
 BEST_SHARE = 0.25
-"""Suppression rates count the best quarter of the trials. Fewer would make the rates noisy."""
+"""How often a concept is suppressed is counted in this top share of the trials.
+
+A smaller share would make the rate noisy.
+"""
 
 
 def family_size(name: str, space: HeadSpace) -> int:
-    """Count the tests for Bonferroni's rule. Searched and screened-out concepts get half each."""
+    """Return the divisor of the significance level for a concept's Bonferroni correction.
+
+    Searched concepts share one half of the level, and screened-out concepts share the other.
+    """
     groups = [group for group in (space.searched, space.screened_out) if group]
     return len(groups) * next(len(group) for group in groups if name in group)
 
 
 def verdict_of(effect: Difference, tested: int = 1, *, is_suspect: bool = False) -> str:
-    """Erasing any noise helps a little, so a small gain counts only if screening suspected it."""
+    """Turn the measured gain from suppressing a concept into a verdict.
+
+    Erasing any noise helps a little, so a small gain counts only for a suspected shortcut.
+    """
     low, high = effect.interval(tested)
     if low > 0 and (is_suspect or effect.mean >= NEGLIGIBLE):
         return "suppress"
@@ -40,7 +52,7 @@ def verdict_on(name: str, effect: Difference, space: HeadSpace) -> str:
 
 
 def suppression_rates(name: str, trials: list[Candidate], metric: str) -> dict[str, float | None]:
-    """Return how often a concept is suppressed in the best trials, and in the gates' masks."""
+    """Return how often the best trials suppress a concept, and how often learned gates do."""
     best = sorted(trials, key=lambda trial: -trial.score(metric))
     best = best[: math.ceil(BEST_SHARE * len(best))]
     of_gates = (trial.runs[0].suppression_rates or {} for trial in trials)

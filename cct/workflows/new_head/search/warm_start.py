@@ -13,7 +13,10 @@ from cct.workflows.new_head.trial.draw import RecipeSpace
 from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training
 
 STRONG_DECAY = 1.0
-"""Weights on groups do little if the head can memorise the small ones (arXiv:1911.08731)."""
+"""The weight decay of the first trials that weight groups equally.
+
+Such weights do little if the head can memorise the small groups (arXiv:1911.08731).
+"""
 
 
 def _usual(domain: Domain) -> Any:
@@ -55,7 +58,8 @@ def each_method(space: RecipeSpace, layer: str) -> Iterator[Choices]:
     nothing = {f"suppress/{name}": False for name in space.searched}
     trainings = [Training.of(*each) for each in product(*map(space.choices, space.plain.params))]
     for training in (each for each in trainings if each != space.plain):
-        # The best layer for a plain head may not be the best once rows and weights have changed.
+        # The best layer may change with the head's training rows and weights, so the last
+        # combination of those is tried at every layer.
         for each in space.methods if training == trainings[-1] else [layer]:
             yield _draws(space, layer=each, **training.params, **nothing)
             yield _draws(space, layer=each, method=LINEAR_ERASER, **training.params)
@@ -66,7 +70,7 @@ def opening(space: RecipeSpace, history: History) -> Iterator[Choices]:
         return (each for each in trials if history.is_new(space.draw(each.get)))
 
     yield from unseen(each_layer(space))
-    # One worker may go on while the last layer is still being tried.
+    # Wait until all but one of the layers' trials have finished, and then pick the best layer.
     while len(history.finished) + 1 < len(space.methods):
         yield {}
     records = history.finished.values()

@@ -1,1 +1,1 @@
-"""One trial: its recipe, and the stored stages that train and score it."""
+"""One trial: its configuration, and the cached stages that train and score it."""

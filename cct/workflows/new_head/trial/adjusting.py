@@ -1,4 +1,7 @@
-"""The stage of `adjust`: it fits a classifier of the concepts, and shifts for the outputs."""
+"""Fitting the method `adjust`, which closes fairness gaps by shifting a head's outputs.
+
+A classifier estimates each row's concept values, and the row's shift depends on that estimate.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,9 +37,12 @@ READER = {
 }
 """The concept classifier is small and untuned, because it is fitted four times in a trial."""
 ROWS_A_LEAF, FEWEST_LEAVES, MOST_LEAVES = 250, 3, 16
-"""Larger trees memorise few rows, and one shift cannot then suit those rows and new ones."""
+"""The concept classifier's trees get one leaf for this many rows, within these limits.
+
+Larger trees memorise a small training set, so shifts fitted on it would not suit new rows.
+"""
 UNWATCHED_ROWS = 64
-"""A head's fit needs rows for a learning curve. Nobody sees these curves, so a few rows do."""
+"""A head is scored on this many rows after each epoch. Nobody sees these scores, so a few do."""
 STAGE, OUT_OF_FOLD = "adjustment", "out_of_fold"
 
 
@@ -107,7 +113,10 @@ def _without_outputs(stored: Artifact) -> Artifact:
 
 
 def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context) -> Artifact:
-    """Fit the shifts for `head`, and keep its training rows' shifted out-of-fold outputs."""
+    """Fit the offsets that close the fairness gaps when they are added to the head's outputs.
+
+    The result also holds each training row's out-of-fold outputs, with the offsets added.
+    """
     task, schema = trial.task, trial.task.schema
     # These fits are steps of one stage. They neither save checkpoints nor draw curves.
     context = replace(context, checkpoint=None, on_epoch=None)
@@ -127,7 +136,8 @@ def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context)
     gaps = {name: limits.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
     by_class = any(gap != "dp_gap" for each in gaps.values() for gap in each)
     chances = group_chances(stored.tensors[OUT_OF_FOLD], outputs, by_class=by_class)
-    # A number's shifts are fitted in standard deviations. For classes the spread is 1.
+    # For regression, shifts are fitted in standard deviations of the target. For classification,
+    # `schema.spread` is 1, so nothing is rescaled.
     gaps = {
         n: {gap: most / schema.spread for gap, most in each.items()} for n, each in gaps.items()
     }

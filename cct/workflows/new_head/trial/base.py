@@ -1,4 +1,4 @@
-"""`Trial`, the object from which every stage reads its recipe, its rows and its seed."""
+"""`Trial`, the object from which every stage reads its configuration, its rows and its seed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ Parts = dict[str, Artifact]
 
 @dataclass(frozen=True)
 class Trial:
-    """A recipe, with all that is needed to train it."""
+    """One configuration of hyperparameters, with the data, seed and cache needed to train it."""
 
     task: Task
     recipe: HeadRecipe

@@ -1,4 +1,4 @@
-"""The baselines: named recipes without an edit, each tuned like the search itself."""
+"""The baselines: named ways to train a model without an edit, each tuned like the search itself."""
 
 from dataclasses import replace
 

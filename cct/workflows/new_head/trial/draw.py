@@ -38,7 +38,7 @@ class RecipeSpace(Space):
     unit: float = 1.0
     """The scale of the first objective: 1, or a numeric target's standard deviation."""
     metric: str = "group_balanced_accuracy"
-    """The metric by which the first trials pick a layer, and a race drops costly choices."""
+    """The metric by which the first trials pick a layer, and slow options are dropped early."""
     races: bool = False
 
     def choices(self, name: str) -> list[Any]:
@@ -47,14 +47,18 @@ class RecipeSpace(Space):
 
     @property
     def plain(self) -> Training:
-        """The plain training of a head, in which nothing but an edit works against a shortcut."""
+        """The head's default training rows and weights.
+
+        Where the space allows, it is unweighted on the training split, so that only an edit works
+        against a shortcut.
+        """
         rows, weightings = self.choices("head_rows"), self.choices("weighting")
         return Training.of(
             "train" if "train" in rows else rows[0], "none" if "none" in weightings else "groups"
         )
 
     def edit_rows(self, method: str) -> list[str]:
-        """List the values of `edit_rows` that a method may be fitted with."""
+        """List the choices of rows that a method may be fitted on."""
         return (
             self.choices("edit_rows") if traits_of(method).takes_edit_rows else ["representative"]
         )
@@ -75,11 +79,11 @@ class Draw:
         domain = whole if domain is None else domain
         if isinstance(domain, list) and len(domain) == 1:
             return domain[0]
-        # Optuna needs a name of its own for a narrowed domain.
+        # Optuna allows one domain per parameter name, so a narrowed domain gets a new name.
         return self.choose(name if domain == whole else f"{name} in {domain}", domain)
 
     def head(self, *, differentiable: bool = False, **fixed: Any) -> Choice:
-        """Draw a head. If it must be differentiable and the space has none that is, use an MLP."""
+        """Sample a head. If it must be differentiable and no allowed head is, use an MLP."""
         kinds = self.space.choices("head")
         kinds = [k for k in kinds if HEADS[k].is_differentiable or not differentiable] or ["mlp"]
         kind = self.pick("head", kinds)
@@ -87,7 +91,10 @@ class Draw:
         return Choice.of(kind, **{n: fixed[n] if n in fixed else self.pick(n) for n in names})
 
     def transfer(self, head: Choice, training: Training) -> str:
-        """Draw a transfer mode. A second network is slow, so only plainly trained heads get one."""
+        """Sample how the head uses the pretrained features: alone, or with a second network.
+
+        A second network is slow, so only heads with the default training rows and weights get one.
+        """
         has_source = "source" in self.space.choices("transfer")
         if not HEADS[head.name].is_differentiable or (has_source and training != self.space.plain):
             return "source"

@@ -38,7 +38,7 @@ def edit_splits(task: Task, recipe: HeadRecipe) -> list[StoredSplit]:
 
 
 def validation_rows(task: Task, folds: Folds) -> tuple[dict[str, Any], list[Key]]:
-    """Return the key arguments and parent keys that training on these validation folds adds."""
+    """Return what training on these validation folds adds to a cache key: arguments and parents."""
     return ({"folds": folds}, split_keys(task.splits.validation)) if folds else ({}, [])
 
 
@@ -88,7 +88,7 @@ def head_key(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) 
         recipe.model().up_to_the_head(), training=replace(recipe.training, thresholds=False)
     )
     if recipe.transfer == "network" and recipe.edit is None and recipe.training == Training():
-        recipe = HeadRecipe(head=recipe.head)  # That is a network trained from scratch.
+        recipe = HeadRecipe(head=recipe.head)  # It equals a network trained from scratch.
     arguments = _head_arguments(task, recipe, "target", replicate)
     if recipe.training.balanced:
         arguments["groups"] = task.balanced_concepts
@@ -121,7 +121,7 @@ def probes_key(
     arguments: dict[str, Any],
 ) -> Key:
     recipe = recipe.up_to_the_head()
-    # Without a network of its own, what the head sees does not depend on the head.
+    # The probed features depend on the head only if it trains a network on the raw input.
     own = [head_key(task, recipe, replicate, folds)] if recipe.has_own_network else None
     edit = {"edit": [recipe.source_layer, recipe.suppress, recipe.prototype]}
     parents = [*split_keys(split), *(own or edit_keys(task, recipe, replicate))]

@@ -56,10 +56,10 @@ def on_own_rows(trial: Trial) -> dict[str, float]:
 
 
 def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
-    """Score the bounded gaps of shifted predictions on all rows outside test.
+    """Score the constrained fairness gaps of a model with shifted outputs on all non-test rows.
 
-    Each row is scored by a head and a reader that did not learn from it. Validation alone has a
-    small share of these rows, and would pass or fail a model that sits near its bound by chance.
+    Each row is scored by a head and a concept classifier that did not learn from it. Validation
+    alone has a small share of these rows, and would pass or fail a model near its limit by chance.
     """
     task, recipe = trial.task, trial.recipe
     bounded = {

@@ -1,4 +1,4 @@
-"""How strongly a model with a new head reacts to the variants of an input."""
+"""How much a model's outputs change between versions of an input that differ in one concept."""
 
 from dataclasses import replace
 
@@ -14,7 +14,10 @@ from cct.workflows.new_head.trial.task import StoredSplit
 
 
 def reaction_of(trial: Trial, outputs: Tensor, split: StoredSplit) -> Reaction | None:
-    """Pair a model's outputs with those of the same head without the edit, if variants exist."""
+    """Return a model's log-odds beside those of the same head trained without the edit.
+
+    Return None unless there is a target, and inputs come in versions that differ in one concept.
+    """
     schema = trial.task.schema
     has_variants = any(each.has_variants for each in schema.concepts)
     if not (has_variants and target_kind(schema).is_predicted):

@@ -17,7 +17,7 @@ from cct.records.recipe import Choice, Edit, Recipe
 LINEAR_ERASER = "leace"
 """The method for concepts that screening kept out of the search. It runs after any other."""
 NO_SOURCE = "no source"
-"""The `transfer` of a model that skips the pretrained model and reads the raw input."""
+"""Marks a model that skips the pretrained model and reads the raw input."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,12 @@ class Training:
     """How the head is trained. By default: unweighted, on the training split."""
 
     on_held_out: bool = False
-    """Whether it trains on the representative split and the unscored validation rows instead."""
+    """Whether the head trains on held-out rows instead of the training split.
+
+    Those are the split that edits are fitted on, and any validation rows that are never scored.
+    """
     on_all: bool = False
-    """Whether it trains on training and held-out rows, and on validation too once it is chosen."""
+    """Whether the head trains on training and held-out rows. The final model adds validation."""
     balanced: bool = False
     """Whether rows are weighted so that every group counts the same."""
     thresholds: bool = False
@@ -56,14 +59,14 @@ class Fit(NamedTuple):
     """The concepts to fit on, or None if one fit serves every subset of them."""
 
 
-# The journal stores a recipe as one flat mapping, in which these names stand for a `Training`.
+# Trial records are saved as flat mappings, in which these names stand for ways to train a head.
 _STORED_TRAININGS = {
     None: Training(),
     "group_balanced": Training(balanced=True),
     "retrained_head": Training(on_held_out=True, balanced=True),
     "group_thresholds": Training(thresholds=True),
 }
-# The journal leaves these out where they have the value that the first release implied.
+# Saved trial records omit these parameters at these values, which the first release assumed.
 _IMPLIED = {"head": "mlp", "trees": None, "leaves": None, "edit_rows": "representative"}
 
 
@@ -81,7 +84,7 @@ class HeadRecipe(Recipe):
         return self.edit is not None and traits_of(self.edit.method.name).edits_predictions
 
     def up_to_the_head(self) -> Self:
-        """Return the recipe without an edit that comes after the head."""
+        """Return this configuration without its edit, if the edit acts on the head's outputs."""
         return replace(self, edit=None) if self.edits_predictions else self
 
     @property
@@ -90,7 +93,7 @@ class HeadRecipe(Recipe):
 
     @property
     def has_own_network(self) -> bool:
-        """Whether the head also reads the unedited input, through a network of its own."""
+        """Whether the model trains a network on the raw input, alone or beside edited features."""
         return self.transfer in (NO_SOURCE, "concat")
 
     @property
@@ -117,7 +120,7 @@ class HeadRecipe(Recipe):
         return Fit(self.layer, fitted, concepts)
 
     def features(self) -> "HeadRecipe | tuple[str, Edit | None]":
-        """Return a key that is equal for recipes whose heads see the same features."""
+        """Return a key that is equal for configurations whose heads see the same features."""
         return self.model() if self.has_own_network else (self.layer, self.up_to_the_head().edit)
 
     @property

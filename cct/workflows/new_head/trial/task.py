@@ -33,9 +33,12 @@ class Splits:
     representative: StoredSplit
     validation: StoredSplit
     gate_validation: StoredSplit | None
-    """The part of validation that gates and baselines learn on, and that scoring never uses."""
+    """The part of validation that is never scored.
+
+    It trains baselines, and the gates that learn which concepts to suppress.
+    """
     samples: dict[str, StoredSplit] = field(default_factory=dict)
-    """Samples of the large splits, by name, which stand in for them while a race tunes."""
+    """Samples of the large splits, by name, which replace them during tuning to save time."""
     is_one_pool: bool = False
     """Whether all splits but test were drawn at random from one set of rows."""
     cross_fits: bool = False
@@ -54,7 +57,7 @@ class EditSettings:
     methods: dict[str, Method]
     gates: GateSettings
     protects_target: bool
-    """Whether a method sees the target labels of the rows that it is fitted on, to keep them."""
+    """Whether methods are given the target labels, so that edits can preserve the target."""
     categories: tuple[tuple[int, int], ...] = ()
     """The blocks of columns that one-hot encode a category in a table's encoded input."""
     screened_out: tuple[str, ...] = ()
@@ -104,22 +107,23 @@ class Scoring:
 
     @property
     def needs_errors(self) -> bool:
-        """Whether every trial needs standard errors, as bounds and a race do."""
+        """Whether every trial needs standard errors, as constraints and adaptive stopping do."""
         return bool(self.constraints or self.leakage_aims or self.races)
 
     def asks_for(self, *families: str) -> bool:
         return any(family(metric) in families for metric in (*self.judged_on, *self.also_scored))
 
     def gap_limits(self, schema: Schema) -> dict[str, dict[str, float]]:
-        """Return each concept's fairness gaps with their upper bounds. An objective's is 0."""
+        """Map each concept to its fairness gaps and their limits. A gap to minimise has limit 0."""
         gaps: dict[str, dict[str, float]] = {}
         bounds = dict.fromkeys(self.objectives, 0.0)
         bounds |= {n: each.max for n, each in self.constraints.items() if each.max is not None}
         for name, bound in bounds.items():
             if not isinstance(metric_of(name), GapMetric | MaximalCorrelation):
                 continue
-            # Between two equal groups at a rate of one half, the correlation equals the gap.
-            # Half of the bound leaves room for other rates.
+            # A limit on maximal correlation (`hgr`) becomes a limit on the demographic parity gap.
+            # The two are equal for two equal groups at a positive rate of one half.
+            # Halving the limit leaves room for other rates.
             gap, most = ("dp_gap", bound / 2) if family(name) == "hgr" else (family(name), bound)
             for concept in concepts_behind(name, schema):
                 limits = gaps.setdefault(concept, {})

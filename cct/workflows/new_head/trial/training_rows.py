@@ -34,7 +34,7 @@ def folds_of(labels: Labels) -> Codes:
 
 
 def untied_rows(features: Tensor, labels: Labels, names: tuple[str, ...]) -> tuple[Tensor, Labels]:
-    """Rebuild the rows that have a target so that these concepts are independent of it."""
+    """Shuffle class effects among labelled rows, so these concepts are independent of the class."""
     known = np.flatnonzero(labels.target != MISSING)
     features, labels = features[known], labels.take(known)
     codes = {name: torch.from_numpy(labels.concepts[name]) for name in names}
@@ -60,7 +60,8 @@ def rows_for_the_edit(trial: Trial) -> tuple[Tensor, Labels]:
     )
     if recipe.params["edit_rows"] == "all":
         return features, joined
-    # The search's concepts are untied together, and so are those that only one fit erases.
+    # Make the concepts in the search independent of the class. A method that is fitted anew for
+    # each set of concepts adds those that it suppresses, which may have been screened out.
     names = (*task.in_play("suppress", "search"), *(() if recipe.prototype else recipe.suppress))
     return untied_rows(features, joined, names)
 

@@ -48,7 +48,7 @@ RESAMPLES = 200
 
 
 def run_trial(trial: Trial) -> Outcome:
-    """Train a recipe, and score it on validation. Reruns also score bootstrap resamples."""
+    """Train a model, and score it on validation. Reruns also score bootstrap resamples."""
     task, calibration, gates = trial.task, None, None
     if trial.recipe.params["zb"] == AUTO:
         flow: Any = trained_suppressor(trial)
@@ -76,7 +76,7 @@ def run_trial(trial: Trial) -> Outcome:
         )
     )
     scores |= cross_fitted_gaps(trial, settings.resamples)
-    # A rerun that misses a bound may still be one of a finalist that meets it on average.
+    # Constraints apply to a finalist's mean over seeds, so one seed may miss them and still win.
     may_win = bool(trial.replicate) or all(
         bound.excess(float(scores[name][0])) <= 0
         for name, bound in task.scoring.constraints.items()
@@ -153,8 +153,9 @@ def _learned_gates(trial: Trial) -> GateOutcome:
 
 def _probe_settings(trial: Trial) -> ProbeSettings:
     task, recipe = trial.task, trial.recipe
-    # Where leakage decides, the search must not chase edits that only fool the cheap probes.
-    # An unedited network has new features in every trial, and is not tuned on its leakage.
+    # If leakage helps pick the winner, all probes run, so that no edit wins by fooling the cheap
+    # ones. The exception is the tuning of an unedited network on the raw input:
+    # it has new features in every trial, and is not tuned on its leakage.
     leakage_decides = any(
         isinstance(metric_of(name), LeakageMetric) for name in task.scoring.judged_on
     )
