@@ -106,11 +106,15 @@ class Attempt:
         return _record_fields(outcome, runner.judged_on)
 
     def run(self, store: Store, at_epoch: Callable[[Report | None], None]) -> Report:
-        """Run the trial. `at_epoch` gets any early-stopping report, and may abandon the trial."""
+        """Run the trial, calling `at_epoch` after each epoch.
+
+        `at_epoch` receives the early-stopping report if one is due, and can raise to abort the
+        trial.
+        """
         assignment, seen = self._assignment, set[object]()
 
         def on_epoch(stage: str, epoch: int, figures: Mapping[str, float]) -> None:
-            if (stage, epoch, *figures) not in seen:  # Only the first fold gets a curve.
+            if (stage, epoch, *figures) not in seen:  # Plot only the first CV fold.
                 seen.add((stage, epoch, *figures))
                 self._curves += [(f"{stage}/{n}", epoch, float(v)) for n, v in figures.items()]
             at_epoch(self._rung_report(stage, epoch, figures))

@@ -25,9 +25,15 @@ PLANTED_GAP = 5
 MOST_GAP_LEFT = 0.35
 """The share of the gap between group means that an edit may leave. Short fits leave some."""
 GAP_TOLERANCE = 0.1
-"""How far that share may differ between a GPU and the CPU, whose training rounds differently."""
+"""How far the share of the class-mean gap left by an edit may differ between a GPU and the CPU.
+
+The two round differently during training.
+"""
 ROW_TOLERANCE, MOST_ROWS_THAT_DIFFER = 1e-3, 0.02
-"""One edit must agree across devices, except on the few rows that rounding moves to a new group."""
+"""An edit's outputs on two devices must agree to this tolerance, on all but this share of rows.
+
+Rounding can assign a few rows to another group, which changes how they are edited.
+"""
 
 
 @dataclass(frozen=True)

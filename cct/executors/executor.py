@@ -17,12 +17,12 @@ Kind = Literal["finished", "rung", "out_of_memory", "broken_card", "store_troubl
 @dataclass(frozen=True, kw_only=True)
 class Assignment:
     sweep: int
-    """The index, in the matrix, of the sweep that the job belongs to."""
+    """The index of the job's sweep, among the sweeps that are run together."""
     job: Job
     time_limit: float | None = None
     may_stop_early: bool = False
     test_rows: Any = None
-    """If set, the worker runs no trial, but prepares a chosen model's scores on these test rows."""
+    """If set, the worker runs no trial, but precomputes a selected model's scores on these rows."""
     to_beat: float | None = None
     """The best score so far. A runner may stop a trial that is far behind it."""
     cpu: float = 1
@@ -38,7 +38,7 @@ class Assignment:
 class Report:
     kind: Kind
     record: Record
-    """The trial's record. At an early-stopping rung, it is kept only if the trial is stopped."""
+    """The trial's record. One sent midway, for early stopping, is kept only if the trial stops."""
     curves: list[tuple[str, int, float]] = field(default_factory=list)
     rung: int = 0
     rung_score: float = 0.0
@@ -69,7 +69,7 @@ class Executor:
     def started(
         self, resources: ResourceSpec, store: Store, name: str
     ) -> AbstractContextManager[object]:
-        """Start the executor for a `with` block. `name` stays the same when a sweep is resumed."""
+        """Start the executor for a `with` block. `name` is the sweep's id, kept on resuming."""
         raise NotImplementedError
 
     def extractor(self, source: Source, key: Key) -> AbstractContextManager[Extract | None]:

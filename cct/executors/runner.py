@@ -10,7 +10,7 @@ from cct.records.record import Job
 from cct.storage.store import Store
 
 RUNGS = (1 / 9, 1 / 3)
-"""Early stopping may end a trial after these shares of its training, as in ASHA's usual setting."""
+"""The fractions of its training after which a trial may be stopped early (ASHA's usual rungs)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class Outcome:
 
     scores: dict[str, Draws]
     with_errors: tuple[str, ...] = ()
-    """The metrics whose standard errors are recorded, if their scores have resamples."""
+    """The metrics whose standard errors are recorded, if they were bootstrapped."""
     is_compared_in_pairs: bool = False
     """Whether bootstrap resamples are recorded too, for paired differences between trials."""
     is_complete: bool = True
@@ -29,14 +29,14 @@ class Outcome:
 
 
 class Runner:
-    """Fits and scores recipes. It is sent to the workers, so it never holds the test labels."""
+    """Trains and scores a trial's model. It is sent to the workers, so it holds no test labels."""
 
     seed: int
     judged_on: tuple[str, ...]
     """The metrics that decide the winner. A trial that cannot score one of them fails."""
 
     def score(self, job: Job, store: Store, context: Context, to_beat: float | None) -> Outcome:
-        """Fit the job's recipe and score it. A trial far behind `to_beat` may stop early."""
+        """Train and score the job's model. It may stop early if it scores far below `to_beat`."""
         raise NotImplementedError
 
     def prepare_test(self, job: Job, rows: Any, store: Store, context: Context) -> None:

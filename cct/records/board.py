@@ -21,7 +21,10 @@ Point = tuple[str, int, float]
 """One point of a training curve: the curve's name, the epoch and the value."""
 
 _SHOWN_FIRST = ("suppress", "layer", "zb", "prototype", "transfer")
-"""TensorBoard opens with five columns, and prefers those marked as differing."""
+"""The hyperparameters that TensorBoard's HParams table shows at first.
+
+It opens with five columns, and prefers those that are declared with `differs=True`.
+"""
 
 
 def _scalar(tag: str, value: float) -> Any:

@@ -104,7 +104,7 @@ def check_is_ours(folder: Folder) -> None:
     if any(_has_any_key(folder.read(name), _EVENT_KEYS) for name in events):
         return
     foreign = [name for name in journal if name not in (LOCK_FILE, LEASE_FILE)]
-    # A matrix of sweeps has only one journal file. If that is lost, its summary identifies it.
+    # A grid of sweeps has one log file. If that is lost, recognise the folder by its summary.
     if set(foreign) <= set(events) and _has_any_key(folder.read(SUMMARY), {"sweeps"}):
         return
     names = (SPEC, TRIALS, SUMMARY, MODEL, TENSORBOARD, FIGURES, REPORT, DISCOVERED)

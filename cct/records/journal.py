@@ -28,7 +28,7 @@ OUTPUTS = "outputs"
 def parse_versioned(
     content: bytes, newest: int, keys: Iterable[str], path: object
 ) -> dict[str, Any]:
-    """Parse a stored JSON file that must have `keys`, and check and remove its `format`."""
+    """Parse a stored JSON file that must have `keys`, and check and drop its format version."""
     try:
         stored = json.loads(content)
         version = stored.pop("format")
@@ -70,7 +70,10 @@ class Journal:
             return upgraded_manifest(stored)
 
     def manifest_to_resume(self) -> dict[str, Any] | None:
-        """Return the manifest if any trial is recorded. A lost one is rebuilt from `spec.yaml`."""
+        """Return the stored spec and data hashes of the sweep, or None if it has no trials yet.
+
+        If their file is lost, they are rebuilt from `spec.yaml`.
+        """
         if not any(name.startswith(f"{JOURNAL}/trial-") for name in self._folder.files(JOURNAL)):
             return None
         if (manifest := self.manifest()) is not None:
@@ -117,7 +120,7 @@ class Journal:
         self._write(SURVEY, survey)
 
     def cells(self) -> list[dict[str, Any]] | None:
-        """Return each sweep's `folder` and `settings`, or None unless the folder holds a matrix."""
+        """Return each sweep's folder and varied settings, or None if this is a single sweep."""
         matrix = self.matrix()
         return None if matrix is None else matrix["cells"]
 

@@ -19,7 +19,7 @@ _EFFORT_KEYS = ("trials", "baseline_trials", "race", "time_budget", "trial_time_
 MAY_CHANGE = (
     *("name", "provenance", "resources", "store", "search.checkpoint_seconds"),
     *(f"search.{key}" for key in _EFFORT_KEYS),
-    # Files may move: their content is compared instead.
+    # Data paths may change on resuming, because the files' contents are compared instead.
     *(f"data.{key}" for key in ("path", "root", "labels", "download", *SPLITS)),
     "source.weights",
 )
@@ -51,7 +51,7 @@ def with_newer_keys(stored: dict[str, Any], now: dict[str, Any]) -> dict[str, An
     for name, section in stored.items():
         newer = now.get(name)
         if isinstance(section, dict) and isinstance(newer, dict):
-            if name in ("concepts", "constraints", "methods"):  # Users name their entries.
+            if name in ("concepts", "constraints", "methods"):  # These have user-chosen keys.
                 filled[name] = {entry: newer.get(entry, {}) | v for entry, v in section.items()}
             elif name not in ("shares", "rows", "split_values", "names"):
                 filled[name] = with_newer_keys(section, newer)

@@ -51,7 +51,7 @@ def upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
     manifest = copy.deepcopy(stored)
     spec = manifest["spec"]
     if "started_with" not in manifest:
-        # The first release did not note which keys the user gave. These sections state the task.
+        # The first release did not record which keys the user set. Assume the task-defining ones.
         given: dict[str, Any] = {"source": {"training": True}}
         given |= dict.fromkeys(("concepts", "discover", "constraints", "metrics"), True)
         given["data"] = dict.fromkeys(spec["data"], True)
@@ -62,7 +62,7 @@ def upgraded_manifest(stored: dict[str, Any]) -> dict[str, Any]:
         manifest["started_with"] = {"given": given, "versions": versions}
     for key, value in ADDED_KEYS.items():
         if manifest.get("in_place") and key.startswith(("space.", "source.enlarge")):
-            continue  # In-place sweeps have another search space, and keep the model's input size.
+            continue  # Sweeps that edit weights have another search space and never resize.
         *sections, last = key.split(".")
         section = spec
         for name in sections:
@@ -87,14 +87,14 @@ def _as_started(
 def sources_as_started(
     description: dict[str, Any], tensors: dict[str, Any], versions: Mapping[str, str]
 ) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Yield a source model as this release would store it, and then as the first release did."""
+    """Yield a pretrained model's description and tensors in today's format, then the oldest."""
     yield _as_started(description, versions, {}), tensors
     older = {name: each for name, each in tensors.items() if not name.startswith(_ADDED_TENSORS)}
     yield _as_started(description, versions, _ADDED_ARGUMENTS), older
 
 
 def second_release_tokens(loader: str) -> int:
-    """Return the token limit at which release 0.2 truncated texts for a model edited in place."""
+    """Return the token limit at which release 0.2 truncated texts when it edited weights."""
     return 128 if loader == "AutoModelForSequenceClassification" else 64
 
 
@@ -109,7 +109,7 @@ def upgraded_model(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def hashed_as_started(dataset: "Dataset", digests: Mapping[str, str | None]) -> "Dataset":
-    """Rehash a data set's rows as an earlier release did, if that reproduces `digests`.
+    """Rehash a data set's rows as an earlier release did, if that gives the stored `digests`.
 
     The first two releases hashed a table's dates in the unit that their version of pandas chose.
     """

@@ -1,4 +1,4 @@
-"""A recipe says how one model is made. It is one point of the search space."""
+"""A trial's configuration, or `Recipe`: one point of the search space, which defines one model."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Choice:
-    """A method, a head or a way of selecting concepts, with its searched parameters' values."""
+    """A named option, such as an erasure method or a type of head, with its hyperparameters."""
 
     name: str
     items: tuple[tuple[str, Any], ...] = ()
@@ -25,12 +25,12 @@ class Choice:
 class Edit:
     method: Choice
     concepts: tuple[str, ...]
-    """The concepts to suppress. Empty if the trial itself chooses them, as gates do."""
+    """The concepts to suppress. Empty if the trial learns which to suppress during training."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The part of a recipe that all workflows share. Each workflow derives its own from it."""
+    """The settings that every trial has: a layer and an edit. Each kind of sweep subclasses it."""
 
     layer: str
     edit: Edit | None = None
@@ -45,7 +45,7 @@ class Recipe:
         return self.edit is not None and not self.edit.concepts
 
     def with_mask(self, concepts: tuple[str, ...], method: Choice | None = None) -> Self:
-        """Return a recipe that suppresses `concepts`, with `method` or else the present one."""
+        """Return a copy that suppresses `concepts`, with `method` or else the current method."""
         if method is None and self.edit is not None:
             method = self.edit.method
         return replace(self, edit=Edit(method, concepts) if method and concepts else None)
@@ -55,12 +55,12 @@ class Recipe:
         return self
 
     def approach(self) -> Hashable:
-        """Return a key that is equal for recipes which differ only in minor settings."""
+        """Return a key that is equal for configurations which differ only in minor settings."""
         return self
 
     @property
     def params(self) -> dict[str, Any]:
-        """The recipe's searched parameters, by their names in the spec's `space`."""
+        """This configuration's hyperparameters, by their names in the spec's `space` section."""
         raise NotImplementedError
 
     def to_json(self) -> dict[str, Any]:

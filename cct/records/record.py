@@ -14,7 +14,7 @@ STATUSES: tuple[Status, ...] = ("ok", "failed", "pruned")
 
 @dataclass(frozen=True)
 class Calibration:
-    """The latent size that `zb: auto` chose for the concept, and the sizes that it tried."""
+    """The automatically chosen number of latent dimensions for a concept, and the sizes tried."""
 
     zb: int
     steps: list[dict[str, Any]]
@@ -29,7 +29,7 @@ class Job:
     """The rerun's number, which picks its seed. A trial's first run has 0."""
     recipe: Recipe
     draws: dict[str, Any] = field(default_factory=dict)
-    """The sampler's choices. A resumed sweep rebuilds the sampler's history from them."""
+    """The parameter values that the sampler picked. A resumed sweep replays them to the sampler."""
     on_sample: bool = False
     """Whether the trial learns from only a sample of a large data set, to save time."""
 
@@ -57,23 +57,27 @@ class Record:
     metrics: dict[str, float] = field(default_factory=dict)
     """Validation metrics, without those that could not be scored."""
     resampled: dict[str, list[float | None]] = field(default_factory=dict)
-    """The objectives on each bootstrap resample, for runs that are compared in pairs."""
+    """The objectives on each bootstrap resample, for paired comparisons between trials."""
     errors: dict[str, float] = field(default_factory=dict)
-    """The standard errors of the metrics that decide the winner, where a rule needs them."""
+    """The standard errors of the metrics that decide the winner, if they were computed."""
     own_rows: dict[str, float] = field(default_factory=dict)
-    """The exported model's constrained metrics on its "own rows", a second check of the bounds.
+    """The constrained metrics of the model as it would be exported, to check the constraints again.
 
-    These are all labelled rows outside test if cct made the splits, and otherwise validation.
+    They are scored on all labelled non-test rows if cct made the splits, and otherwise on the
+    validation split.
     """
     stages: dict[str, str] = field(default_factory=dict)
 
     @property
     def final_recipe(self) -> Recipe:
-        """The recipe with the concepts that the trial ended up suppressing."""
+        """The trial's configuration, with the concepts that it ended up suppressing."""
         return self.job.recipe.with_mask(tuple(self.suppress or ()))
 
     def params(self, recipe: Recipe | None = None) -> dict[str, Any]:
-        """Return the parameters of `recipe` or of the job, with `zb: auto` resolved to a size."""
+        """Return this trial's hyperparameters, or those of `recipe` if it is given.
+
+        A concept's latent size (`zb`) of "auto" is replaced by the size that was chosen.
+        """
         params = (recipe or self.job.recipe).params
         if params.get("zb") == AUTO:
             params["zb"] = self.calibration and self.calibration.zb

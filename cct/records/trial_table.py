@@ -24,7 +24,7 @@ class TrialColumns:
     main_metrics: Sequence[str]
     """The metrics that TensorBoard's table of trials lists."""
     gated: Sequence[str] = ()
-    """The concepts that may have a learned gate."""
+    """The concepts for which a trial may learn a gate, which decides whether to suppress them."""
 
 
 def table_schema(shown: TrialColumns) -> pa.Schema:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 
 PANELS_IN_A_ROW = 3
-"""With more panels side by side, their text would be too small at the page's width."""
+"""With more subplots side by side, their text would be too small in the HTML report."""
 MOST_PANELS, MOST_SERIES = 12, 20
 """A chart with more panels or series would be unreadable. The CSV beside it has every number."""
 _STYLE: Any = {
@@ -46,7 +46,11 @@ class Chart:
     x_label: str
     y_label: str
     numbers: pd.DataFrame
-    """A table with the columns `panel`, `series`, `x`, `mean`, `min`, `max` and `count`."""
+    """One row for each plotted point, in the subplot `panel` and the line or bar group `series`.
+
+    `x` and `mean` place the point, `min` and `max` give its error bar, and `count` is the number of
+    values averaged.
+    """
     as_lines: bool = False
 
     def png(self) -> bytes:
@@ -122,7 +126,7 @@ class Chart:
                 ha="right" if slanted else "center",
             )
         elif min(places) > 0 and max(places) >= 16 * min(places):
-            axes.set_xscale("log")  # Over four doublings, a linear axis crowds the small values.
+            axes.set_xscale("log")  # A linear axis crowds values that span a factor of 16.
             axes.minorticks_off()
             axes.set_xticks(
                 list(places), [f"{x:g}" for x in places], rotation=90 if len(places) > 8 else 0

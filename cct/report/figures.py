@@ -26,7 +26,7 @@ def varying_labels(frame: pd.DataFrame, columns: list[str]) -> pd.Series:
 
 
 def _without_repeats(numbers: pd.DataFrame) -> pd.DataFrame:
-    """Name the series, and merge those of a baseline that scores the same under every setting."""
+    """Label each plotted series, and plot a baseline once if no setting changes its scores."""
     parts = []
     for model, rows in numbers.groupby("model", sort=False):
         is_shared = (

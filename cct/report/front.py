@@ -11,7 +11,7 @@ from cct.report.scales import Scale
 from cct.report.sweep_report import SweepReport
 
 MOST_PLOTS = 4
-"""More trade-off plots would push the rest of the report far down the page."""
+"""More trade-off plots would push the rest of the HTML report too far down."""
 
 Point = tuple[float, float]
 

@@ -1,4 +1,4 @@
-"""Pictures from a sweep's folder, ready to embed in a page."""
+"""Pictures from a sweep's folder, ready to embed in the HTML report."""
 
 import base64
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def encoded_png(path: Path) -> str | None:
 
 
 def read_pictures(figures: Path, captions: Mapping[str, str]) -> list[Picture]:
-    """Read the captioned figures. A user's own pictures stay out, as the page may be shared."""
+    """Read only the pictures in `captions`, so that a shared report leaks no file of the user's."""
     pictures = []
     for stem, caption in captions.items():
         if encoded := encoded_png(figures / f"{stem}.png"):

@@ -1,4 +1,4 @@
-"""A sweep's records, as the page and the terminal show them."""
+"""A sweep's results, prepared for the HTML report and the terminal."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from cct.report.scales import Scale
 from cct.spec.schema import Bound
 
 Model = dict[str, Any]
-"""The summary's `winner`, or one of its `baselines`."""
+"""The entry in `summary.json` for the winning model or for one baseline."""
 Interval = dict[str, float]
 
 
 class PageSection(NamedTuple):
-    """One section of the page. It is left out unless `is_shown`."""
+    """One section of the HTML report. It is left out unless `is_shown` is true."""
 
     id: str
     title: str
@@ -52,7 +52,7 @@ class SweepReport:
 
     @classmethod
     def describe_edit(cls, suppress: list[str], params: Mapping[str, Any]) -> str:
-        """Say what a trial suppresses, where and how. The words follow "Suppress"."""
+        """Complete the sentence "Suppress ..." with a trial's concepts, layer and method."""
         raise NotImplementedError
 
     @classmethod
@@ -67,7 +67,7 @@ class SweepReport:
 
     @classmethod
     def captions(cls, concepts: list[str]) -> dict[str, str]:
-        """Give the caption of each figure that the page shows, by its file's stem."""
+        """Return the caption of each figure in the HTML report, by its file's stem."""
         return {}
 
     def heading(self) -> str:
@@ -75,11 +75,11 @@ class SweepReport:
         raise NotImplementedError
 
     def sentences(self) -> list[str]:
-        """Say what the winner does on test."""
+        """Describe the winning model's results on the test split, in sentences."""
         raise NotImplementedError
 
     def subject(self) -> list[str]:
-        """Say in a few phrases what the sweep is about, for the line above the page's heading."""
+        """Say in a few phrases what the sweep is about, for the line above the report's heading."""
         raise NotImplementedError
 
     def brief_metrics(self) -> list[str]:
@@ -87,7 +87,7 @@ class SweepReport:
         return self.compared_metrics()
 
     def compared_metrics(self) -> list[str]:
-        """List the metrics on which the page sets the models side by side."""
+        """List the metrics on which the HTML report compares the winner with the baselines."""
         raise NotImplementedError
 
     def sections(self) -> list[PageSection]:
@@ -99,7 +99,7 @@ class SweepReport:
         return []
 
     def other_rows(self) -> dict[str, Model]:
-        """Return further rows for the tables of test figures, by their titles."""
+        """Return extra rows for the report's tables of test metrics, by their titles."""
         return {}
 
     @property
@@ -205,7 +205,7 @@ class SweepReport:
         return Scale.around(end for figure in figures for end in figure.values())
 
     def other_warnings(self) -> list[str]:
-        """List the warnings that the top of the page does not show already."""
+        """List the warnings that the top of the HTML report does not show already."""
         if self.summary is None:
             return []
         reasons = {better["reason"] for better in self.summary["better_baselines"]}

@@ -147,7 +147,7 @@ def _show_matrix(
 
 
 def show_answer(results: Results, report: type[SweepReport], folder: str, console: Console) -> None:
-    """Print the answer of a sweep or a matrix. `folder` is empty for a notebook."""
+    """Print a summary of the results of one or several sweeps. `folder` is empty in a notebook."""
     if results.summary is None:
         console.print(f"No answer yet, after {len(results.trials):,} trials.")
     elif "sweeps" in results.summary:
@@ -157,7 +157,7 @@ def show_answer(results: Results, report: type[SweepReport], folder: str, consol
 
 
 def answer_bundle(results: Results, report: type[SweepReport]) -> dict[str, str]:
-    """Return the answer as HTML and as plain text, by media type."""
+    """Return a summary of the results as HTML and as plain text, by MIME type."""
     console = TextConsole(
         file=io.StringIO(), record=True, width=NOTEBOOK_WIDTH, force_jupyter=False
     )

@@ -15,7 +15,7 @@ from cct.storage.remote import inside, is_uri, local_copy, shown
 
 
 def write_report(location: str, report: type[SweepReport]) -> None:
-    """Write the page of a sweep, or those of a matrix and each of its sweeps."""
+    """Write a sweep's HTML report. For a grid of sweeps, write one for each and an overview."""
     with local_copy(location, f"{JOURNAL}/{MATRIX}.json", FIGURES, DISCOVERED) as path:
         cells = Journal(Folder(path, shown(location))).cells()
         if cells is None:
@@ -35,7 +35,7 @@ def _write_sweep(location: str, path: Path, report: type[SweepReport]) -> SweepR
     try:
         with reading(stored):
             page = sweep_page(sweep)
-    except UndefinedError as error:  # A template reports a missing key in this way.
+    except UndefinedError as error:  # Jinja raises this if the stored summary lacks a key.
         raise damaged(stored, str(error)) from None
     _save(page, location, path)
     return sweep

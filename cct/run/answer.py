@@ -1,4 +1,4 @@
-"""Scoring the chosen models on test, and writing `summary.json`, the winner and its pictures."""
+"""Scoring the selected models on the test split, and writing the summary, model and pictures."""
 
 from collections import Counter
 from functools import partial
@@ -64,7 +64,11 @@ def _write_winner(sweep: SweepState, run: Record) -> dict[str, Any]:
 
 
 def _checked_choice(sweep: SweepState) -> Chosen:
-    """Choose the models, after checking the constraints of a winner from an earlier release."""
+    """Choose the winner and the best baselines.
+
+    Older releases did not check the constraints on the exported model, so a winner that one of them
+    recorded is checked here, and replaced if it fails.
+    """
     while True:
         chosen = sweep.queue.selection.chosen()
         if None not in chosen or chosen[None][1].own_rows:

@@ -24,13 +24,16 @@ def given_keys(spec: Spec) -> dict[str, Any]:
 
 
 def _inherited(now: Any, stored: Any, given: list[Any], key: str = "") -> Any:
-    """Replace each value in `now` by the `stored` one, unless the user set it, as `given` marks."""
+    """Replace each value in `now` by the `stored` one, except at the keys that the user set.
+
+    Each item of `given` is nested like the spec, with True at each key that the user set.
+    """
     if key in MAY_CHANGE or True in given:
         return now
     if not (isinstance(now, dict) and isinstance(stored, dict)):
         return now if given else stored
     values = dict(now)
-    # Before planning, these sections hold only the keys that the user gives.
+    # Until defaults are filled in, `space` and `methods` hold only the keys that the user gave.
     is_sparse = key == "space" or key.startswith("methods")
     names = stored.keys() if is_sparse else now.keys() & stored.keys()
     for name in names:
@@ -46,7 +49,7 @@ def with_stored_defaults(spec: Spec, manifest: Manifest) -> Spec:
     given = [manifest["started_with"]["given"], given_keys(spec)]
     values = _inherited(spec.model_dump(mode="json"), manifest["spec"], given)
     if "trials" not in spec.search.model_fields_set:
-        del values["search"]["trials"]  # Each workflow has its own default.
+        del values["search"]["trials"]  # Its default depends on the kind of sweep.
     if spec.search.race is None:
         # A sweep that had a fixed number of trials does not switch to adaptive stopping.
         values["search"]["race"] = spec.search.races and bool(
@@ -63,7 +66,10 @@ def _under_stored_rules(request: Spec, manifest: Manifest) -> Spec:
 def _with_newer_defaults(
     manifest: Manifest, now: Manifest, request: Spec, workflow: Workflow
 ) -> Manifest:
-    """Fill in defaults for spec keys that a stored sweep predates, if the user sets such a key."""
+    """Add the spec keys that are newer than a stored sweep to its record, at their defaults.
+
+    This is done only if the user sets one of those keys.
+    """
     given = given_keys(request)
     newer = differences(manifest["spec"], with_newer_keys(manifest["spec"], now["spec"]))
     if not any(_lookup(given, key) for key, _, _ in newer):

@@ -9,16 +9,19 @@ from cct.records.record import Record
 from cct.search.trial_queue import TrialQueue
 
 SIMILAR_TRIALS = 200
-"""A sweep that has not started is timed by this many trials of others, which bounds the cost."""
+"""How many trials of other sweeps are used to estimate the time of one that has not started.
+
+The limit keeps the estimate cheap to compute.
+"""
 TEST_TRIALS = 4
 """Scoring one model on test, with its intervals, takes about as long as this many quick trials."""
 TEST_SHARE = 0.25
-"""Test scoring reuses a phase's fits, so it is taken to cost at most this share of the phase."""
+"""Test scoring reuses cached fits, so it is assumed to cost at most this share of the trials."""
 
 
 class TimeLeft:
     def __init__(self, queues: list[TrialQueue], now: Callable[[], float] = time.monotonic) -> None:
-        """Start the clock. Trials from earlier runs give typical durations, but not the pace."""
+        """Start the clock. Trials from before a resume inform durations, but not the throughput."""
         self._queues, self._now, self._started = queues, now, now()
         self._earlier = self._trial_seconds()
 

@@ -37,7 +37,7 @@ class Findings:
     """A workflow's part of `summary.json`."""
 
     concepts: dict[str, dict[str, Any]]
-    """Each concept's verdict, with the evidence for it."""
+    """For each concept, the conclusion on whether to suppress it, with the evidence."""
     warnings: list[str] = field(default_factory=list)
     sections: dict[str, Any] = field(default_factory=dict)
     """Further top-level entries of `summary.json`."""
@@ -49,11 +49,11 @@ class Evaluator:
     runner: Runner
 
     def work_ahead(self, runs: Sequence[Record]) -> list[tuple[Job, Any]]:
-        """List jobs, each with test rows, that workers can run in advance to speed up `assess`."""
+        """List (job, test rows) pairs that workers can score in advance, to speed up `assess`."""
         return []
 
     def on_own_rows(self, run: Record) -> dict[str, float]:
-        """Compute `Record.own_rows`, the exported model's bounded metrics, for an old record."""
+        """Score the exported model on the constrained metrics, for an old record without them."""
         return {}
 
     def assess(self, run: Record) -> Assessment:
@@ -131,12 +131,12 @@ class Workflow:
     report: ClassVar[type[SweepReport]]
 
     def __init__(self, *, is_brief: bool = False) -> None:
-        """With `is_brief`, a sweep finds the same winner but skips the work for the report."""
+        """With `is_brief`, a sweep finds the same winner but skips what only the report needs."""
         self.is_brief = is_brief
 
     @classmethod
     def takes(cls, space: Mapping[str, Any]) -> bool:
-        """Whether a spec with this `space` asks for this workflow."""
+        """Whether this kind of sweep is the one to run, given the spec's `space` section."""
         raise NotImplementedError
 
     def plan(self, spec: Spec, manifest: Manifest | None = None) -> Plan:

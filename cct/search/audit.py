@@ -1,4 +1,4 @@
-"""Comparing the chosen models on test, and the warnings that follow from that."""
+"""Comparing the winning model with the baselines on the test split, and warning of problems."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from cct.search.winner import SAFE, WinnerRule
 class TestedModel:
     candidate: Candidate
     run: Record
-    """The run that was scored on test."""
+    """The one of the configuration's runs that was scored on the test split."""
     assessment: Assessment
     test: Intervals
 
@@ -52,7 +52,7 @@ class Audit:
         }
 
     def better_baselines(self) -> list[dict[str, Any]]:
-        """List the baselines that serve the goal better than the winner, and say why."""
+        """List the baselines that meet the constraints and beat the winner, with the reasons."""
         better = []
         for name, baseline in self.baselines.items():
             lead = self._lead(name) if self.rule.is_feasible(baseline.candidate) else None
@@ -67,7 +67,7 @@ class Audit:
         if winner is None:
             return f"The baseline {name} meets the constraints on validation, and no edit did."
         if self.kinds[name].is_untouched and self.rule.missed_aims(baseline.candidate):
-            return None  # The unedited model's lead is reported as the cost of suppressing.
+            return None  # An unedited model's lead is reported as the cost of suppression.
         on_test, against = self.differences[name].get(first), -sign(first)
         lead = paired_difference(baseline.candidate, winner.candidate, first)
         leads_on_validation = lead.standard_error > 0 and lead.interval()[0] > 0

@@ -30,7 +30,7 @@ class Candidate:
         return any(run.collapsed for run in self.runs)
 
     def describe(self, run: Record | None = None) -> dict[str, Any]:
-        """Describe the candidate for `summary.json`, under the id of `run` or of its first run."""
+        """Describe this configuration for `summary.json`, with the id of `run` or its first run."""
         run = run or self.runs[0]
         scored = [name for name in run.metrics if all(name in each.metrics for each in self.runs)]
         return {
@@ -44,7 +44,7 @@ class Candidate:
         return sum(run.metrics[metric] for run in self.runs) / len(self.runs)
 
     def error(self, metric: str) -> float:
-        """Return the standard error due to the validation rows, or 0 if it was not recorded."""
+        """Return the metric's standard error from sampling the validation set, or 0 if unknown."""
         return sum(run.errors.get(metric, 0.0) for run in self.runs) / len(self.runs)
 
     def score(self, metric: str) -> float:

@@ -8,9 +8,9 @@ from cct.search.candidates import Candidate
 from cct.search.policy import Policy
 
 FINALIST_ROUNDS = 3
-"""The most groups of top trials to rerun in search of one that still meets the constraints.
+"""The most rounds of rerunning top trials on new seeds, to find one that meets the constraints.
 
-Further groups would cost more reruns, for trials that ranked ever lower.
+Further rounds would cost more reruns, for trials that ranked ever lower.
 """
 
 RunKey = tuple[str | None, Recipe, int]
@@ -18,7 +18,7 @@ RunKey = tuple[str | None, Recipe, int]
 
 
 class Leaderboard:
-    """Ranks the records by the policy's rules. A `baseline` of None stands for the search."""
+    """Ranks finished trials. In its methods, `baseline=None` selects the main search's trials."""
 
     def __init__(self, policy: Policy, records: Iterable[Record] = ()) -> None:
         self.policy = policy
@@ -36,7 +36,7 @@ class Leaderboard:
             self._shortlists.pop(job.baseline, None)
 
     def add_own_rows(self, record: Record, figures: dict[str, float]) -> None:
-        """Add the exported model's metrics to an older release's record, and reset the ranking."""
+        """Add the exported model's metrics to an old record that lacks them, and rank afresh."""
         record.own_rows.update(figures)
         self._shortlists.clear()
 
@@ -58,7 +58,10 @@ class Leaderboard:
         return self._shortlists[baseline]
 
     def is_beaten(self, baseline: str | None) -> bool:
-        """Whether adaptive stopping finds a baseline's best trial clearly behind the search's."""
+        """Whether this baseline's best trial is clearly worse than the main search's best.
+
+        The answer is always False unless adaptive stopping is on.
+        """
         race = self.policy.race
         if not (race and baseline and self.shortlist(baseline) and self.shortlist(None)):
             return False

@@ -16,7 +16,7 @@ class Policy:
     effort: SearchSpec
     """The sampler and its seed, and the numbers of trials, finalists and reruns."""
     spaces: dict[str | None, Space]
-    """The search's space under None, and that of each tuned baseline under its name."""
+    """The search spaces: each tuned baseline's under its name, and the main one under None."""
     front_metrics: tuple[str, ...] = ()
     """The metrics of the Pareto front in `summary.json`."""
     race: Race | None = None

@@ -1,6 +1,6 @@
-"""The race: adaptive stopping of the tuning, once new trials no longer improve on the best.
+"""Adaptive stopping: ending the tuning once new trials no longer improve on the best.
 
-Every decision depends on the records alone, so a resumed sweep stops where it would have.
+Decisions depend only on the recorded trials, so a resumed sweep stops at the same point.
 """
 
 from collections import defaultdict
@@ -14,21 +14,24 @@ from cct.search.space import Space
 from cct.search.winner import WinnerRule
 
 SEARCH_PATIENCE = 10
-"""The search stops after this many trials without a gain. TPE needs about ten to find anything."""
+"""The main search stops after this many trials without improvement. TPE needs about ten."""
 BASELINE_PATIENCE = 5
-"""A baseline has no edit to search, so it stops after fewer trials without a gain."""
+"""A baseline has fewer parameters to tune, so it stops after fewer trials without improvement."""
 BEATEN_PATIENCE = 2
-"""A baseline that is clearly behind the search gets only this many more chances to catch up."""
+"""A baseline that clearly trails the main search stops after this many trials without improving."""
 GAIN_ERRORS, LEAST_GAIN = 0.5, 0.005
-"""A trial improves on another if it leads by half a standard error, and by enough to matter."""
+"""To count as an improvement, a lead must exceed this many standard errors and this minimum."""
 LEAD_ERRORS, LEAST_LEAD = 3, 0.03
-"""A trial is clearly behind at three standard errors, and more than a new seed could make up."""
+"""To be clearly worse, a trial must trail by this many standard errors and by this minimum.
+
+The minimum is more than a new seed could make up.
+"""
 
 
 @dataclass(frozen=True)
 class Race:
     unit: float = 1.0
-    """The spread of a numeric target. It scales the minimum margins of metrics such as RMSE."""
+    """The spread of a regression target, which scales the minimum leads in metrics such as RMSE."""
     assumed_error: float | None = None
     """A fixed standard error for every metric, used only to resume sweeps of releases up to 0.2."""
 

@@ -1,6 +1,6 @@
 """Running the best trials again on fresh seeds, so that a lucky trial does not win.
 
-Nothing here has a side effect, so an interrupted sweep goes on by asking again.
+These functions have no side effects, so a resumed sweep simply calls them again.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Request:
-    """A run that the results call for, such as a rerun, and that no sampler proposed."""
+    """A run that is needed to pick the winner, such as a rerun, and that no sampler proposed."""
 
     baseline: str | None
     recipe: Recipe
@@ -43,7 +43,7 @@ def rerun(
     recipes: Iterable[Recipe],
     seeds: int | None = None,
 ) -> Decision[list[Candidate | None]]:
-    """Collect each recipe's reruns into a candidate, or None if any is missing or has failed."""
+    """Group each configuration's reruns, giving None for one with a missing or failed rerun."""
     replicates = range(1, (seeds or board.policy.effort.reruns) + 1)
     found: list[Candidate | None] = []
     missing = []
@@ -59,7 +59,7 @@ def rerun(
 def finalists(
     board: Leaderboard, baseline: str | None, shortlist: list[Candidate]
 ) -> Decision[list[Candidate]]:
-    """Rerun the shortlist a few trials at a time, until one of them stays within the bounds."""
+    """Rerun the top trials on new seeds, a few at a time, until one meets the constraints."""
     effort, rule = board.policy.effort, board.policy.rule_for(baseline)
     if not effort.reruns:
         return Decision(shortlist[:1], [])
@@ -80,9 +80,9 @@ def finalists(
 def _survivors(
     board: Leaderboard, phase: Phase, baseline: str | None, group: list[Candidate]
 ) -> Decision[list[Candidate]]:
-    """In a race, give each finalist one fresh seed, and keep only the best for the other seeds.
+    """With adaptive stopping, rerun the top trials once, and keep only the best for more seeds.
 
-    With bounds or several objectives, no one finalist is the best, so all are kept.
+    With constraints or several objectives, no single trial is the best, so all are kept.
     """
     race, rule = board.policy.race, board.policy.rule_for(baseline)
     if not race or len(rule.objectives) > 1 or rule.constraints or rule.aims:

@@ -20,7 +20,10 @@ from cct.search.winner import WinnerRule, pareto_front
 REPEATS_BEFORE_WALKING = 10
 """After this many duplicate proposals in a row, the space is enumerated to find a new one."""
 RANDOM_TRIES = 30
-"""Enumeration gives only one value of a continuous range, so this many random draws follow it."""
+"""The number of random samples to try after enumerating the search space.
+
+Enumeration alone gives only one value of each continuous range.
+"""
 REMEMBERED = 48
 """TPE slows down as its history grows, so it sees only this many best and latest trials."""
 GENERATION_KEY = "NSGAIISampler:generation"
@@ -32,7 +35,7 @@ class Sampler:
     ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, self._rule, self._name = space, rule, name
-        # Shift the seed by an arbitrary prime, or a resumed sweep would repeat its first draws.
+        # Shift the seed (7919 is arbitrary), or a resumed sweep would repeat its first proposals.
         seed = (seed + 7919 * len(records)) % 2**32
         is_guided = name == "tpe" and space.is_guided
         self._sampler = optuna_sampler(name, seed, is_guided=is_guided)

@@ -21,7 +21,10 @@ class Selection:
         self.board, self.policy, self.rule = board, board.policy, board.policy.rule
 
     def requests(self, tuned: Collection[str | None]) -> list[Request]:
-        """List the runs still needed. `tuned` names the searches whose tuning has ended."""
+        """List the runs still needed to pick the winner and each baseline's best model.
+
+        `tuned` names the baselines whose tuning has ended, with None for the main search.
+        """
         raise NotImplementedError
 
     def expected_requests(self) -> int:
@@ -35,11 +38,11 @@ class Selection:
         raise NotImplementedError
 
     def to_beat(self, job: Job) -> float | None:
-        """Return the score that a job is pruned for falling far behind, or None for no pruning."""
+        """Return a score such that the job is pruned if far behind it, or None for no pruning."""
         return None
 
     def judged(self) -> list[Candidate]:
-        """Return the search's models, each with the runs whose scores count for it."""
+        """Return the main search's configurations, each with the runs that it is judged on."""
         return self.board.tuned(None)
 
     def runners_up(self) -> list[Candidate]:

@@ -9,7 +9,7 @@ Stage = Hashable
 
 class SharedStages:
     def __init__(self, stages: Callable[[Job], list[Stage]]) -> None:
-        """`stages` names the results that a job may share with others."""
+        """`stages` is a function that lists the cached results a job may share with other jobs."""
         self._stages = stages
         self._done: set[Stage] = set()
         self._claimed: dict[Stage, str] = {}

@@ -42,14 +42,14 @@ class Space:
 
     @property
     def is_guided(self) -> bool:
-        """Whether `guide` suggests the first trials, so that TPE needs fewer random ones."""
+        """Whether this space suggests its own first trials, so that TPE needs fewer random ones."""
         return False
 
     def guide(self, history: History) -> Iterator[Choices | None]:
-        """Yield choices to fix in the next trial, or None to wait for a running trial's result.
+        """Yield parameter values to fix in the next trial, or None to wait for a running trial.
 
-        The sampler takes one item for each draw, and keeps `history` up to date in between. It
-        picks the parameters that an item leaves out.
+        The sampler takes one item for each proposal, and samples the parameters that the item
+        leaves out. It updates `history` between items.
         """
         return iter(())
 
@@ -58,11 +58,11 @@ class Space:
         return 0
 
     def settled_choices(self, records: Sequence[Record]) -> Choices:
-        """Return the parameter values that these results have fixed, which sampling then skips."""
+        """Return parameter values that the trials so far have settled, to be fixed from now on."""
         return {}
 
     def bracket(self, recipe: Recipe) -> Hashable:
-        """Return a key that is equal for the trials that adaptive stopping compares."""
+        """Return a group key. Adaptive stopping measures improvement only within each group."""
         return None
 
     def shared_stages(self, job: Job) -> list[Hashable]:

@@ -43,6 +43,6 @@ def optuna_sampler(name: str, seed: int, *, is_guided: bool) -> optuna.samplers.
         return optuna.samplers.TPESampler(seed=seed, multivariate=False, n_startup_trials=at_random)
     if name == "nsga2":
         return optuna.samplers.NSGAIISampler(seed=seed, population_size=POPULATION)
-    # A grid is drawn at random too, until draws repeat and the rest is walked. Optuna's own grid
+    # Grid search samples at random until proposals repeat, then enumerates the rest. Optuna's grid
     # samplers miss conditional parameters, or take longer with every trial.
     return optuna.samplers.RandomSampler(seed)

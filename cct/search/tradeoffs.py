@@ -11,13 +11,13 @@ from cct.search.selection import Selection
 from cct.search.winner import pareto_front
 
 MOST_NEAREST = 3
-"""More alternatives than this would not fit side by side on the page."""
+"""The most near-miss models to offer if none wins. More would not fit in the HTML report."""
 LARGEST_CONFLICT = 4
 """The search for conflicts tries every subset of the constraints, so their size is limited."""
 
 
 def front(selection: Selection, metrics: Sequence[str]) -> list[dict[str, Any]]:
-    """Describe the front of all search trials, joined with the front of the feasible ones."""
+    """Describe the trials on the Pareto front of all trials, or on that of the feasible ones."""
     if len(metrics) < 2:
         return []
     rule = selection.rule
@@ -34,7 +34,7 @@ def front(selection: Selection, metrics: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def collapsed_within_bounds(selection: Selection) -> list[str]:
-    """Without a winner, list the trials that meet the bounds by predicting nearly one value."""
+    """If no model won, list the trials that meet the constraints by predicting a near constant."""
     rule = selection.rule
     if not rule.constraints or selection.winner() is not None:
         return []
@@ -60,7 +60,7 @@ def conflicts(selection: Selection) -> list[list[str]]:
 
 
 def nearest(selection: Selection) -> list[dict[str, Any]]:
-    """Describe the model nearest to the constraints, and some that break only one of them."""
+    """Describe the model that comes closest to meeting the constraints, and other near misses."""
     rule = selection.rule
     ordered = sorted(selection.runners_up(), key=rule.distance)
     breaking_one: dict[str, Candidate] = {}

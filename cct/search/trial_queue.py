@@ -21,7 +21,7 @@ HELD_FOR_A_WORKER = 3
 
 @dataclass
 class _Tuning:
-    """The tuning of the search itself, or of one baseline."""
+    """The state of one hyperparameter search: the main one, or a baseline's."""
 
     baseline: str | None
     sampler: Sampler
@@ -46,7 +46,7 @@ class _Tuning:
 
 class TrialQueue:
     def __init__(self, selection: Selection, records: list[Record], started: float) -> None:
-        """`records` are those of earlier runs. `started` is the command's `time.monotonic()`."""
+        """`records` are trials finished before resuming. `started` is the monotonic start time."""
         self.selection, self.board, self.policy = selection, selection.board, selection.policy
         self.records: list[Record] = []
         self._effort, self._started = self.policy.effort, started
@@ -95,7 +95,7 @@ class TrialQueue:
                 patience = SEARCH_PATIENCE
             else:
                 patience = BEATEN_PATIENCE if self.board.is_beaten(name) else BASELINE_PATIENCE
-            # While no trial is within the bounds, the limit moves on with every trial.
+            # Until a trial meets the constraints, each new trial pushes the stopping point back.
             reached = len(records) if last_gain is None else last_gain
             tuning.allowed = max(tuning.opening, reached) + patience
         self._requests = None
@@ -168,14 +168,14 @@ class TrialQueue:
         is_ahead = search.sampler.is_adaptive and len(self._shared) >= HELD_FOR_A_WORKER * slots
         if self._effort.time_budget is not None:
             if len(self._shared) >= slots:
-                return None  # A held job cannot be taken back when time runs out.
+                return None  # Jobs already queued could not be withdrawn when time runs out.
             # Take turns, so that baselines get as much tuning as the search if time runs out.
             for tuning in sorted(
                 self._tunings.values(), key=lambda each: each.started / each.total
             ):
                 if job := self._tuning_job(tuning):
                     return job
-        # Reruns fit their edits again, so they start early. Cheap baseline trials fill the gaps.
+        # Reruns are slow, as they refit edits, so they go before the cheap baseline trials.
         job = (None if is_ahead else self._tuning_job(search)) or self._requested_job()
         for tuning in baselines:
             job = job or self._tuning_job(tuning)

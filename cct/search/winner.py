@@ -1,4 +1,4 @@
-"""The rule that picks finalists and the winner. It sees validation figures only."""
+"""The rule that picks the trials to rerun, and the winner. It never sees test scores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from cct.search.candidates import Candidate, paired_difference
 from cct.spec.schema import Bound
 
 SAFE = 1.28
-"""A value this many standard errors inside a bound stays inside on new rows nine times in ten."""
+"""A metric that meets its limit by this many standard errors meets it on new data 9 times in 10."""
 
 
 def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> list[Candidate]:
@@ -33,18 +33,19 @@ class WinnerRule:
     objectives: tuple[str, ...]
     constraints: dict[str, Bound] = field(default_factory=dict)
     margins: dict[str, float] = field(default_factory=dict)
-    """The safety margin of some upper bounds, in standard errors."""
+    """For some metrics with an upper limit, the safety margin in standard errors."""
     aims: dict[str, Bound] = field(default_factory=dict)
-    """Aims are soft bounds: a model that misses one wins only if every model misses one."""
+    """Soft constraints, by metric. A model that breaks one can win only if every model does."""
     compromise: tuple[str, ...] = ()
-    """The two metrics that are traded against each other if every model misses an aim."""
+    """The two metrics to trade off against each other if no model meets all soft constraints."""
     searched_concepts: int = 1
-    """The number of concepts that the sweep decides on. More of them widen the margin for ties."""
+    """How many concepts the search may suppress or keep. With more, wider gaps count as ties."""
 
     def excesses(self, candidate: Candidate) -> dict[str, float]:
         """Return by how much each constraint is broken, which is zero or less where it holds.
 
-        A constraint must hold on validation, and for the exported model on its own rows.
+        A constraint must hold for the validation scores, and also for the exported model's scores
+        in `Record.own_rows`.
         """
         own_rows = self.most_within(candidate.runs).own_rows
         excesses = {
@@ -69,7 +70,7 @@ class WinnerRule:
         return sum(relative), -candidate.score(self.objectives[0])
 
     def most_within(self, runs: Sequence[Record]) -> Record:
-        """Return the first run whose exported model meets the bounds, or else the nearest run."""
+        """Return the first run whose exported model meets the constraints, or else the closest."""
 
         def breach(run: Record) -> float:
             bounded = self.constraints.keys() & run.own_rows.keys()
@@ -78,14 +79,17 @@ class WinnerRule:
         return min(runs, key=breach)
 
     def _is_within(self, candidate: Candidate, errors: float) -> bool:
-        """Whether a model meets every bound, once each is loosened by `errors` standard errors."""
+        """Whether a model meets all hard and soft constraints, within `errors` standard errors."""
         return not candidate.collapsed and all(
             bound.excess(candidate.value(name)) <= errors * candidate.error(name)
             for name, bound in (self.aims | self.constraints).items()
         )
 
     def at_the_edge(self, trials: Sequence[Candidate]) -> Candidate | None:
-        """Return the best trial within a standard error of the bounds, if it lies outside them."""
+        """Return the best trial if each constraint is loosened by one standard error.
+
+        The result is None if that trial also meets the constraints as they are.
+        """
         near = [trial for trial in trials if self._is_within(trial, 1)]
         best = max(near, key=lambda trial: trial.score(self.objectives[0]), default=None)
         return None if best is None or self._is_within(best, 0) else best
@@ -111,7 +115,10 @@ class WinnerRule:
         return score
 
     def ranked(self, trials: Sequence[Candidate], most: int) -> list[Candidate]:
-        """Return the trials most worth a rerun, led by the best of each distinct approach."""
+        """Rank the trials for rerunning, and return up to `most` of them.
+
+        Of trials that differ only in minor settings, the best goes first and the others go last.
+        """
         feasible = [trial for trial in trials if self.is_feasible(trial)]
         clean = [trial for trial in feasible if not self.missed_aims(trial)]
         if clean or not feasible:
@@ -148,7 +155,7 @@ class WinnerRule:
         first, *others = self.objectives
         best = max(clean, key=lambda candidate: candidate.score(first))
         gaps = {candidate: paired_difference(best, candidate, first) for candidate in clean}
-        # Šidák correction of the tie margin.
+        # Widen the margin for a tie by a Šidák correction for the number of concepts searched.
         errors = 1.0 if others else float(ndtri(ndtr(1) ** (1 / max(1, self.searched_concepts))))
         close = [c for c, gap in gaps.items() if gap.mean <= errors * gap.standard_error]
         return max(

@@ -27,7 +27,7 @@ class Node:
 
     def slots(self, cpu: float, gpu: float) -> int:
         by_cpu = math.floor(self.cpus / cpu + 1e-9)
-        # A trial's fraction of a GPU must lie on a single GPU.
+        # Count per GPU, because a trial's fractional share cannot be split across two GPUs.
         return min(by_cpu, int(self.gpus) * math.floor(1 / gpu + 1e-9)) if gpu else by_cpu
 
 

@@ -27,7 +27,10 @@ from cct.storage.store import Artifact, Compute, Key, Store
 CHUNK_BYTES = 16 * 2**20
 """Files travel in chunks of this size, which trades Ray's memory against the number of calls."""
 LEASE_SECONDS = 10.0
-"""How long a dead worker blocks a result. A shorter lease could lapse while a live one is busy."""
+"""How long a worker's exclusive right to compute a cache entry lasts unless it is renewed.
+
+A dead worker blocks the entry for this long. A shorter lease could lapse for a busy worker.
+"""
 RENEWAL_SECONDS = LEASE_SECONDS / 5
 """How often a worker renews its lease, so that a few late renewals do not lose it."""
 POLL_SECONDS = 0.2
@@ -52,7 +55,7 @@ class Hub:
         return self._store.read(key) is not None
 
     def claim(self, key: Key, claimant: str) -> Literal["stored", "yours", "taken"]:
-        """Ask for the lease to compute a stage. Claiming again renews it."""
+        """Ask for the exclusive right to compute a cache entry. Asking again renews the lease."""
         if self.has(key):
             return "stored"
         holder, until = self._leases.get(key, (claimant, 0.0))
@@ -69,7 +72,7 @@ class Hub:
         return _chunk(self._store.path(key), offset)
 
     def append(self, key: Key, upload: str, chunk: bytes) -> None:
-        """Add a chunk to an upload. A short chunk completes it."""
+        """Append a chunk to a file upload. A chunk shorter than `CHUNK_BYTES` marks the end."""
         path = self._store.path(key)
         scratch = path.with_name(f".{path.name}.{upload}.partial")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +98,7 @@ class ClusterStore(Store):
     def find(self, key: Key) -> Artifact | None:
         if self._is_master:
             return self.read(key)
-        # A checkpoint is the one entry that changes, so a cached one may be out of date.
+        # Unlike other entries, training checkpoints change, so this node's copy may be out of date.
         found = None if key.stage == "checkpoint" else self.read(key)
         if found is not None or not ray.get(self._hub.has.remote(key)):
             return found
@@ -180,9 +183,9 @@ def on_node(node: str) -> dict[str, Any]:
 
 @contextmanager
 def served_store(folder: Path, sweep: str) -> Iterator[StoreAccess]:
-    """Serve the driver's store to the cluster, and clear the nodes' caches afterwards.
+    """Serve the driver's cache of results to the cluster, and delete the nodes' copies afterwards.
 
-    `sweep` names the caches, so that a resumed sweep reuses and clears those of a killed one.
+    The copies are named after `sweep`, so a resumed sweep reuses and deletes those left by a kill.
     """
     node = ray.get_runtime_context().get_node_id()
     hub: Any = (

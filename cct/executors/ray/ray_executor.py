@@ -47,7 +47,7 @@ class RayExecutor(Executor):
         from cct.executors.ray.slots import Slots
         from cct.executors.ray.tuner import run_on_tune
 
-        # On a cluster, extract features first: trial workers would take the resources for it.
+        # On a cluster, extract features before the trial workers start and take up the resources.
         if self._address is not None:
             work.prepare()
         early = 0 if self._address is not None else min(self._capacity.slots(), MOST_EARLY_WORKERS)

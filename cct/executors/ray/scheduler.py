@@ -30,18 +30,18 @@ class Scheduler(FIFOScheduler):
         self._idle: dict[Trial, float] = {}
         """Finished trials that still hold a worker, with the time at which each reported."""
         self._starting: set[Trial] = set()
-        """The placeholder trials whose workers are still starting."""
+        """Empty trials, submitted only to launch workers, whose workers are still starting."""
         self._halving: dict[tuple[int, str | None], ASHAScheduler] = {}
         self.reported: set[str] = set()
         self.has_freed_a_worker = False
-        """True if this step of Tune's loop freed a worker. Tune can reuse only one in a step."""
+        """Whether this step of Tune's loop freed a worker. Tune can reuse only one per step."""
 
     @property
     def waits_for_its_first_workers(self) -> bool:
         return bool(self._starting) and not self._idle
 
     def _asha(self, assignment: Assignment) -> ASHAScheduler:
-        """Return the ASHA scheduler for this trial's sweep and baseline."""
+        """Return the trial's ASHA scheduler. The main search and each baseline have their own."""
         family = (assignment.sweep, assignment.job.baseline)
         if family not in self._halving:
             self._halving[family] = ASHAScheduler(
@@ -84,7 +84,7 @@ class Scheduler(FIFOScheduler):
         self.reported.add(trial.trial_id)
         self._finish(batch, reports)
         if result["must_end"]:
-            return self.CONTINUE  # The worker's next step raises, so Tune ends it.
+            return self.CONTINUE  # The worker will raise next, so that Tune shuts it down.
         self._idle[trial] = time.monotonic()
         return self.NOOP
 
@@ -93,7 +93,7 @@ class Scheduler(FIFOScheduler):
         self._starting.discard(trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        """Pick the newest pending trial. An older one would take the worker freed for it."""
+        """Pick the newest pending trial, so that no older one takes the worker freed for it."""
         self.has_freed_a_worker, oldest = False, time.monotonic() - IDLE_SECONDS
         self._stop_idle(
             tune_controller, [each for each, since in self._idle.items() if since < oldest]

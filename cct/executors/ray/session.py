@@ -32,7 +32,7 @@ QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    # cct resumes from its own journal and limits pending trials itself, so Tune need do neither.
+    # Turn off Tune's checkpoints and its limit on pending trials, because cct handles both itself.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",
 }
@@ -57,7 +57,7 @@ def private_environment() -> dict[str, str]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # This makes Ray listen on loopback only.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled://",
-        # Workers started ahead lack our runtime environment, and would never be used.
+        # Ray's prestarted workers lack cct's runtime environment, so they would never be used.
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",
         # Without a token, Ray writes its own into the user's home.
@@ -194,7 +194,8 @@ def check_address(address: str) -> None:
 def _joined(address: str) -> Iterator[None]:
     import ray
 
-    # Ray refuses a second `py_modules` list, so a job that has one must include cct in it.
+    # Ship cct to the workers, unless the Ray job has `py_modules` already: Ray refuses a second
+    # list, so such a job must include cct in its own.
     job = json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {}
     runtime_env = {} if job.get("py_modules") else {"py_modules": [str(PACKAGE)]}
     try:

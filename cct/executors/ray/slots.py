@@ -11,7 +11,10 @@ from cct.nn.context import stage_seed
 from cct.records.record import Record
 
 RETRIES_AFTER_A_LOSS = 3
-"""Retries survive lost nodes. The limit stops a trial that crashes every worker that runs it."""
+"""How often a trial is retried after its worker dies, as when a node is lost.
+
+The limit stops a trial that crashes every worker that runs it.
+"""
 DISPATCH_SECONDS = 0.1
 """A generous estimate of the driver's overhead for each Tune trial."""
 LARGEST_BATCH = 64
@@ -29,7 +32,7 @@ class Batch:
     gpu: float
 
     def __deepcopy__(self, _: object) -> "Batch":
-        return self  # Tune copies a trial's configuration several times.
+        return self  # Skip the copy, which Tune would make several times for each trial.
 
 
 def batch_size(slots: int, trial_seconds: float | None) -> int:
@@ -63,7 +66,7 @@ class Slots:
     def next_batch(self) -> Batch | None:
         """Return the next batch, or None if the cluster is full or no trial is ready."""
         slots, share = self._capacity.slots(), self._capacity.gpu
-        # A retry with a larger share takes several slots, and would starve if they were refilled.
+        # A retry with a larger GPU share counts as several slots, or new trials would crowd it out.
         taken = sum(max(1.0, gpu / share) if share else 1 for gpu in self._holding.values())
         if not slots or (taken and taken + 1 > slots + 1e-6):
             return None
@@ -104,7 +107,7 @@ class Slots:
         # Average over about ten trials, so that one outlier does not set the batch size.
         self._trial_seconds = 0.9 * (self._trial_seconds or seconds) + 0.1 * seconds
         if report.kind == "out_of_memory" and 0 < assignment.gpu < 1 and not assignment.test_rows:
-            # Double the share. Above half a GPU no two such trials fit, so take all of it.
+            # Retry with twice the GPU share, or a whole GPU if that would exceed a half.
             share = 1.0 if assignment.gpu > 0.25 else 2 * assignment.gpu
             self._retries.append(replace(assignment, gpu=share))
         else:
@@ -123,7 +126,7 @@ class Slots:
         self._retries.append(assignment)
 
     def lost(self, assignment: Assignment, cause: str) -> None:
-        """Retry an assignment whose worker died, or fail it after too many losses."""
+        """Retry a trial whose worker died, or record it as failed if that happened too often."""
         if self._may_retry(assignment):
             return
         job, losses = assignment.job, self._losses[assignment.identity]

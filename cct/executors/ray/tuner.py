@@ -26,7 +26,7 @@ LONGEST_ERROR = 400
 TUNE_RESTARTS = 10
 """Tune is restarted when a lost node crashes it. The limit ends a sweep that fails every time."""
 STEPS_TO_START_WORKERS = 3
-"""Tune gets this many extra steps to request workers, before preparing the data blocks its loop."""
+"""Extra steps of Tune's event loop for launching workers, before data preparation blocks it."""
 
 
 class _Halt:
@@ -57,7 +57,7 @@ class _Halt:
 
 
 class _Unsaved:
-    """Pickles as empty when Tune saves its state, because sweeps resume from their journal."""
+    """Keeps an object's state out of Tune's checkpoints. Sweeps resume from cct's own trial log."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -65,7 +65,7 @@ class _Unsaved:
 
 @dataclass
 class _EarlyStart:
-    """Empty trials make Tune start its workers, which import torch while the work is prepared."""
+    """Tracks the empty trials that launch workers early, to import torch while data is prepared."""
 
     to_send: int
     steps_left: int
@@ -104,7 +104,7 @@ class _Assignments(Searcher):
             if run.early.to_send:
                 run.early.to_send -= 1
                 return {"batch": run.slots.empty_batch()}
-            # Until the early workers are up, a trial would make Tune start another.
+            # Hold back real trials until the first workers are up, or Tune would launch more.
             is_early = run.early.steps_left or run.scheduler.waits_for_its_first_workers
             may_start = not (is_early or run.is_over or run.scheduler.has_freed_a_worker)
             batch = run.slots.next_batch() if may_start else None
@@ -165,7 +165,10 @@ def _quiet() -> Iterator[None]:
 
 
 def run_on_tune(slots: Slots, access: StoreAccess, early_workers: int) -> None:
-    """Run all trials on Tune. If `early_workers` is 0, the caller must prepare the work first."""
+    """Run all trials on Tune, launching `early_workers` workers while the data is prepared.
+
+    If `early_workers` is 0, the caller must prepare the trials' inputs first.
+    """
     halt = _Halt()
     steps = early_workers + STEPS_TO_START_WORKERS if early_workers else 0
     early = _EarlyStart(early_workers, steps)

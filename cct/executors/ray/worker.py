@@ -98,5 +98,5 @@ class TrialWorker(tune.Trainable):
             reports.append(self._next_report(assignment))
             if self._must_end:
                 break
-        # Tune never frees a trial's last result, so the scheduler empties this list.
+        # Tune never frees a trial's last result, so the scheduler empties `reports` to save memory.
         return {"reports": reports, "must_end": self._must_end}
