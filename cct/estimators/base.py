@@ -46,7 +46,7 @@ from cct.workflows.new_head.workflow import NewHead
 class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[str]
     _widest_table: ClassVar[int] = 256
-    """A table with more columns, all numeric and complete, is read as vectors."""
+    """A table with more columns than this is read as vectors, if all are numeric and complete."""
     model_: Any
     results_: Results | None
 
@@ -90,7 +90,7 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             self.model_ = load_files(self._files)
 
     def _fit(self, frame: pd.DataFrame, target: pd.Series | None, given: Any) -> bool:
-        """Run the sweep if there is a concept, and return whether there was one."""
+        """Run the sweep if a concept is named or is to be discovered, and return whether it ran."""
         for stale in ("results_", "_files", "_about"):
             self.__dict__.pop(stale, None)
         table, concepts = with_concepts(frame, self.concepts, given)
@@ -106,7 +106,7 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         kept = columns_of({n: each for n, each in concepts.items() if is_input(each)})
         inputs = [name for name in frame if name not in labels or name in kept]
         if not self._are_vectors(frame[inputs]):
-            # Wide numbers stay vectors beside a kept column of texts.
+            # Drop non-numeric concept columns, so that a wide numeric table is read as vectors.
             inputs = [n for n in inputs if n not in labels or frame[n].dtype.kind in "fiub"]
         data: dict[str, Any] = {"task": self._task, "split": False}
         self._vector = inputs if self._are_vectors(frame[inputs]) else None

@@ -1,4 +1,4 @@
-"""The defaults of a sweep that someone is waiting for."""
+"""The scikit-learn estimators' default sweep settings, which are small so that `fit` is quick."""
 
 from collections.abc import Container, Iterator
 from typing import Any
@@ -13,17 +13,26 @@ from cct.workflows.new_head.trial.adjusting import MOST_LEAVES, leaves_for
 from cct.workflows.new_head.workflow import NewHead
 
 SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
-"""An estimator is wanted for its model, so most rows go to training and few to scoring."""
+"""The share of rows in each split. `representative` is the split that edits are fitted on.
+
+An estimator is wanted for its model, so most rows go to training and few to scoring.
+"""
 GAP_TRIALS, ERASURE_TRIALS, OTHER_TRIALS = 2, 4, 10
-"""These budgets are small because the caller waits. More trials may find a better model."""
+"""The default numbers of trials: for a fairness metric on a table, for erasure, and otherwise.
+
+They are small because the caller waits for `fit`. More trials may find a better model.
+"""
 TRIALS_BEFORE_GIVING_UP = 20
-"""A larger budget meets tight bounds more often, but an impossible bound fails later."""
+"""The number of trials to retry with if no model meets the constraints.
+
+More would meet tight constraints more often, but take longer to fail on impossible ones.
+"""
 FEW_TREES = [60, 30, 120]
 """A small table gets fewer trees than a sweep's default, which would memorise its rows."""
 
 
 def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[str, Any]]:
-    """Yield the settings of the sweep, and then a larger budget for when no model wins."""
+    """Yield the sweep's settings, then settings with more trials in case no model is feasible."""
     settings = _usual_settings(matrix, rows)
     yield settings
     if "search.trials" not in given and matrix.shared.constraints:
@@ -31,7 +40,7 @@ def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[s
 
 
 def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
-    """Return the estimators' defaults for what the spec leaves open, by dotted key."""
+    """Return the estimators' default spec settings, under keys such as `search.trials`."""
     spec = matrix.shared
     if not (matrix.is_single and NewHead.takes(spec.space)):
         raise InputError("An estimator runs one sweep with a new head. Use `cct.sweep` for this.")
@@ -42,14 +51,14 @@ def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
         "search.baselines": "no_edit",
         "search.baseline_trials": OTHER_TRIALS if kind.is_predicted else 1,
         "search.finalists": 1,
-        "search.reruns": 2 if searches else 0,  # Verdicts need reruns.
+        "search.reruns": 2 if searches else 0,  # Deciding if a concept helps takes several seeds.
         "space.selection": "mask",
         "space.transfer": "source",
     }
     judged = (metric_of(name) for name in spec.judged_on if family(name) in METRICS)
     if searches or not any(isinstance(each, GapMetric | MaximalCorrelation) for each in judged):
         return settings
-    # As with the goal `parity`: a gap is about predictions, so the features may tell the concept.
+    # Fairness metrics judge only predictions, so the concept may stay readable from the features.
     settings["concepts"] = {
         name: {"max_leakage": 1} | each.model_dump(exclude_unset=True)
         for name, each in spec.concepts.items()

@@ -15,7 +15,7 @@ class ConceptEraser(TransformerMixin, ConceptEstimator):  # type: ignore[misc]
     """A transformer that removes the concepts from features, and keeps what it can of the rest.
 
     `fit` ignores y. Numbers come back in their own columns and units. A table with categories or
-    missing cells comes back encoded.
+    missing values comes back as numeric features.
 
     Args:
         concepts: The columns of X to suppress, or a mapping from names to roles as in a spec.

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 from cct.core.errors import InputError, not_one_of
 
 Concepts = dict[str, dict[str, Any]]
-"""The `concepts` section of a spec."""
+"""Maps each concept's name to its settings, as the `concepts` section of a spec does."""
 
 
 def unused_name(wanted: Any, otherwise: str, taken: Container[str]) -> str:
@@ -59,7 +59,10 @@ def _long_forms(concepts: Any) -> dict[Any, dict[str, Any]]:
 
 
 def _labels(given: Any, named: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
-    """Return a column of labels for each concept. Unnamed ones take the names not in `frame`."""
+    """Return the concept labels passed to `fit` as a table with one column for each concept.
+
+    Unnamed columns take those concept names in `named` that are not columns of `frame`.
+    """
     if isinstance(given, Mapping):
         given = pd.DataFrame({name: np.asarray(each, object) for name, each in given.items()})
         if len(given) != len(frame):
@@ -81,7 +84,7 @@ def _labels(given: Any, named: list[Any], frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_concepts(frame: pd.DataFrame, concepts: Any, given: Any) -> tuple[pd.DataFrame, Concepts]:
-    """Return `frame` with the `given` labels as further columns, and the spec's `concepts`."""
+    """Add the concept labels in `given` to `frame`, and return it with each concept's settings."""
     if hasattr(concepts, "ndim") and not isinstance(concepts, pd.Index):
         raise InputError("concepts: here it names columns. Give labels as fit(X, y, concepts=...).")
     described = {
@@ -93,7 +96,7 @@ def with_concepts(frame: pd.DataFrame, concepts: Any, given: Any) -> tuple[pd.Da
         for name in labels:
             is_column = any(name in each.get("columns", ()) for each in described.values())
             own = {} if is_column else described.setdefault(name, {"role": "suppress"})
-            if name not in frame:  # It will not be there at prediction time.
+            if name not in frame:  # A label outside X is unavailable at prediction time.
                 own["input"] = False
         frame = frame.assign(**dict(labels.items()))
     for name, each in described.items():

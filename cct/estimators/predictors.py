@@ -1,4 +1,4 @@
-"""`ConceptClassifier` and `ConceptRegressor`."""
+"""The scikit-learn classifier and regressor that avoid relying on given concepts."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -20,7 +20,7 @@ from cct.estimators.inputs import as_frame
 
 @dataclass(frozen=True)
 class _Plain:
-    """Boosted trees on the encoded columns: the model when there is nothing to suppress."""
+    """The fallback when no concept is given: gradient-boosted trees on the table's columns."""
 
     encoder: TableEncoder
     trees: Any
@@ -48,7 +48,7 @@ class _Predictor(ConceptEstimator):
 
 
 class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
-    """A classifier that does not rely on the concepts, or keeps a gap between their values small.
+    """A classifier that does not rely on given concepts, or limits a fairness gap between groups.
 
     After `fit`, `model_` is the chosen model and `results_` holds the sweep's records.
 
@@ -58,7 +58,8 @@ class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         constraints: Bounds on metrics, such as `{"dp_gap": {"max": 0.03}}`.
             If no model meets them, `fit` raises `cct.SweepError`.
         objectives: The metrics to optimise, the most important first.
-        trials: The number of models to try. The default is 2 for a gap in a table, and else 10.
+        trials: The number of models to try. The default is 10, or 2 if a fairness gap on tabular
+            data is constrained or optimised.
         overrides: Any other keys of a spec, such as `{"space.method": "leace"}`.
         folder: A folder in which to keep the sweep and its report. By default no file is left.
         address: The address of a Ray cluster. By default the sweep runs in this process.
@@ -76,7 +77,7 @@ class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
         frame, values = self._checked(X, y)
         check_classification_targets(values)
         self.classes_, codes = np.unique(values, return_inverse=True)
-        # As codes with names, labels such as "NA" or "a" and "A" stay what they are.
+        # Pass class indices, so that "NA" is not read as missing and "a" is not merged with "A".
         target = pd.Series(codes, name=getattr(y, "name", None))
         target.attrs[CLASS_NAMES] = names = list(map(str, self.classes_))
         if self._fit(frame, target, concepts):
@@ -99,7 +100,7 @@ class ConceptClassifier(ClassifierMixin, _Predictor):  # type: ignore[misc]
 
 
 class ConceptRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
-    """A regressor that does not rely on the concepts, or keeps a gap between their values small.
+    """A regressor that does not rely on given concepts, or limits a fairness gap between groups.
 
     After `fit`, `model_` is the chosen model and `results_` holds the sweep's records.
 
@@ -109,7 +110,8 @@ class ConceptRegressor(RegressorMixin, _Predictor):  # type: ignore[misc]
         constraints: Bounds on metrics, such as `{"dp_gap": {"max": 8}}`. A gap is in y's unit.
             If no model meets them, `fit` raises `cct.SweepError`.
         objectives: The metrics to optimise, the most important first.
-        trials: The number of models to try. The default is 2 for a gap in a table, and else 10.
+        trials: The number of models to try. The default is 10, or 2 if a fairness gap on tabular
+            data is constrained or optimised.
         overrides: Any other keys of a spec, such as `{"space.method": "leace"}`.
         folder: A folder in which to keep the sweep and its report. By default no file is left.
         address: The address of a Ray cluster. By default the sweep runs in this process.

@@ -32,7 +32,7 @@ from cct.targets.kinds import class_columns
 
 PREDICTIONS_FORMAT = 1
 ROWS_AT_ONCE = 32
-"""A whole network runs on this many rows at a time, the default batch size for texts and images."""
+"""The batch size for a model with edited weights. It equals the default for texts and images."""
 ROWS_IN_A_GROUP = 8192
 """This many rows are predicted and written at a time, which bounds the memory for features."""
 

@@ -1,4 +1,4 @@
-"""A model that was edited in place, in cct's own format."""
+"""A pretrained model whose weights a sweep has edited, in cct's own format."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -26,7 +26,7 @@ from cct.storage.storable import Storable
 
 
 class EditedModel(Storable, kind="edited_model"):
-    """A model that was edited in place, as `cct.load_model` returns it. It is frozen.
+    """A frozen model whose weights a sweep has edited, as `cct.load_model` returns it.
 
     Calling it on a batch gives the model's own logits, of shape (rows, classes). A causal language
     model gives those of the next token, and a masked one those at the mask. A batch is a list of
@@ -49,7 +49,11 @@ class EditedModel(Storable, kind="edited_model"):
         row_shape: list[int] | None = None,
         pixel_range: list[float] | None = None,
     ) -> None:
-        """`row_shape` is a vector's shape, and `pixel_range` the black and white of deep images."""
+        """Wrap an edited network together with a description of its inputs.
+
+        `row_shape` is the shape of one input if the inputs are vectors. `pixel_range` holds the
+        pixel values of black and white for images of more than 8 bits.
+        """
         super().__init__()
         self.pixel_range = pixel_range
         self.row_shape = row_shape

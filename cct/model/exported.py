@@ -1,4 +1,4 @@
-"""The exported model, which joins a feature extractor to the edit and head that were scored."""
+"""The exported model: a feature extractor, an edit of its features, and a prediction head."""
 
 import warnings
 from collections.abc import Mapping
@@ -87,7 +87,7 @@ class Model(Storable, kind="model"):
         return self.source.encoder
 
     def rows(self, layers: dict[str, Tensor]) -> Rows:
-        """Collects the layers that the predictor reads, and moves them to its device."""
+        """Returns the features that the edit and the head need, on the head's device."""
         device = next(iter(self.predictor.target.state_dict().values())).device
         return Rows.of(layers, self.layer, self.predictor.target.own is not None, device)
 

@@ -39,7 +39,7 @@ def load_model(path: str | os.PathLike[str], *, allow_code: bool = True) -> AnyM
             carries. If false, such a model is refused.
 
     Returns:
-        A `cct.Model`, or a `cct.EditedModel` if the sweep edited a network's weights in place.
+        A `cct.Model`, or a `cct.EditedModel` if the sweep edited a network's weights.
 
     Raises:
         InputError: If the model is missing or damaged, or carries code that is not allowed.

@@ -32,7 +32,7 @@ def _needed(model: AnyModel) -> list[str]:
 
 
 def _respelled(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
-    """Respells a text file's categories to match the typed table that the model was trained on."""
+    """Rewrites categories that were read as text to the spelling they had in the training data."""
     codebook, known = model.codebook, dict[str, list[str]]()
     encoder = model.encoder
     if isinstance(encoder, TableEncoder):

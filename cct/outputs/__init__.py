@@ -1,4 +1,4 @@
-"""The kinds of output that a whole model may have. Each implements `Output`."""
+"""The kinds of model output that a sweep can handle when it edits a model's weights."""
 
 from cct.outputs.classes import Classes
 from cct.outputs.output import Output

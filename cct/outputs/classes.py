@@ -11,20 +11,29 @@ from cct.nn.groups import group_means
 from cct.outputs.output import Defaults, Output
 
 COMPARED = 10
-"""Of many classes, only this many of the likeliest are compared. The rest are seldom predicted."""
+"""Outputs are compared on only this many of the likeliest classes. Others are seldom predicted."""
 FEW_CLASSES_DRIFT, MANY_CLASSES_DRIFT = 0.01, 0.05
-"""Either bound costs up to two points of accuracy. With many classes, drift is larger for that."""
+"""The default limits on the KL divergence between the original and the edited model's outputs.
+
+Each costs up to two points of accuracy. With many classes, the same cost has a larger divergence.
+"""
 TEXT_ROWS = {"train": 2000, "validation": 300, "test": 1000}
 IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
-"""An image costs several times as much as a text, so fewer keep a sweep to minutes on a CPU."""
+"""The default limits on rows in each split.
+
+An image costs several times as much as a text, so fewer are used to keep a CPU sweep to minutes.
+"""
 STEPS, TEXT_STEPS = 110, 160
-"""The steps that fit in about two minutes on a CPU. A text classifier's steps cost less."""
+"""The default training steps for an edit, which take about two minutes on a CPU.
+
+A text classifier's steps cost less, so it gets more.
+"""
 
 
 def log_odds(logits: Tensor) -> Tensor:
-    """Scale centred logits, so that a row's length is the typical log-odds between two classes.
+    """Centre and scale logits, so that a row's L2 norm is the RMS log-odds over pairs of classes.
 
-    A single column is a score of its own, and is returned as it is.
+    A single column is already a score, and is returned unchanged.
     """
     width = logits.shape[1]
     if width == 1:
@@ -33,7 +42,10 @@ def log_odds(logits: Tensor) -> Tensor:
 
 
 def head_kind(config: Any) -> str:
-    """Say how transformers reads a classification head: `classes`, `labels` or `score`."""
+    """Tell the type of a transformers classification head from its config.
+
+    It is `classes` for single-label, `labels` for multi-label, or `score` for regression.
+    """
     if config.problem_type == "regression" or config.num_labels == 1:
         return "score"
     is_sigmoid = getattr(config, "function_to_apply", None) == "sigmoid"

@@ -1,4 +1,4 @@
-"""The interface of a kind of output: how to read it, and how to compare two of them."""
+"""The interface for interpreting a model's outputs, and comparing them before and after an edit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,21 @@ FOR_TEXTS, FOR_IMAGES = "AutoModelForSequenceClassification", "AutoModelForImage
 
 @dataclass(frozen=True, kw_only=True)
 class Defaults:
-    """What a sweep in place assumes where its spec is silent."""
+    """The default settings of a sweep that edits the weights, used where the spec gives none."""
 
     rows: Mapping[str, int]
-    """The most ordinary inputs in each split. Every trial runs the model on all of validation."""
+    """The row limit for each split of the user's data. Each trial runs on all validation rows."""
     drift: float
-    """The upper bound on `Output.divergence` from the original, on ordinary inputs."""
+    """The limit on how far an edit may move the outputs on the user's data, as a divergence."""
     steps: int
-    """The number of steps that a trained edit takes."""
+    """The number of optimiser steps for an edit that is trained by gradient descent."""
 
 
 class Output:
-    """Every tensor of outputs has the shape (rows, width), with the model's raw numbers."""
+    """Interprets one kind of model output, such as class logits or next-token logits.
+
+    Its methods take the model's raw outputs as tensors of shape (rows, outputs per row).
+    """
 
     description: str
     """What a model with this output is called in messages, with its article."""
@@ -31,7 +34,10 @@ class Output:
     """The Auto classes of transformers that open such a model."""
 
     def describes(self, config: Any) -> bool:
-        """Whether transformers reads the model in this way, if one of `loaders` opens it."""
+        """Tell whether a model with this transformers config has this kind of output.
+
+        The caller must check that one of the Auto classes in `loaders` opens the model.
+        """
         raise NotImplementedError
 
     def defaults(self, modality: str, width: int) -> Defaults:
@@ -41,15 +47,19 @@ class Output:
         """Refuse a model that gives the wrong number of outputs for this kind."""
 
     def label_metric(self, *, has_labels: bool) -> str | None:
-        """Name the metric that says how right the model is on ordinary inputs, if there is one."""
+        """Name the metric of the model's quality on the user's data, such as accuracy, if any."""
         return None
 
     def probabilities(self, outputs: Tensor) -> Tensor:
-        """Turn raw outputs into what the model's own library shows."""
+        """Turn raw outputs into probabilities, as the model's own library would."""
         raise NotImplementedError
 
     def decide(self, outputs: Tensor) -> Tensor:
-        """Return a whole number for each row. Two variants flip if their numbers differ."""
+        """Return each row's discrete prediction, such as a class index.
+
+        Two versions of an input, such as a text with a word swapped, count as a flip if their
+        predictions differ.
+        """
         raise NotImplementedError
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
@@ -57,17 +67,20 @@ class Output:
         raise NotImplementedError
 
     def compared(self, original: Tensor, groups: Tensor) -> Tensor:
-        """Return, for each row, the columns on which it is compared with the rest of its group."""
+        """Return, for each row, the indices of the outputs on which to compare it with its group.
+
+        A group holds versions of one input that differ only in one concept, such as gender.
+        """
         return torch.arange(original.shape[1], device=original.device).expand(len(original), -1)
 
     def coordinates(self, outputs: Tensor) -> Tensor:
-        """Map outputs linearly to a space in which the distance between variants is Euclidean."""
+        """Map outputs linearly to a space in which Euclidean distance measures their difference."""
         return outputs
 
     def stored(self, outputs: Tensor) -> Tensor:
-        """Return the original's outputs in the form in which the store keeps them."""
+        """Convert the unedited model's outputs to the form in which they are cached."""
         return outputs
 
     def shown(self, probabilities: Tensor) -> Sequence[int]:
-        """Pick the columns of one row's probabilities that the page's examples show."""
+        """Pick which of one row's probabilities are shown in the HTML report's examples."""
         return [int(probabilities.argmax())]

@@ -13,27 +13,36 @@ from cct.outputs.output import Defaults
 MASK = "[MASK]"
 """In a template, this stands for any model's mask token."""
 ROWS = {"train": 240, "validation": 48, "test": 120}
-"""Each text is scored at several tokens, so few texts give as many outputs as a classifier's."""
+"""The default limits on texts in each split.
+
+Each text is scored at several tokens, so fewer texts are needed than for a classifier.
+"""
 DRIFT = 0.02
-"""A drift of this many nats a token raises perplexity by about 2%."""
+"""The default limit on KL divergence from the unedited model, in nats per token.
+
+A divergence of this size raises perplexity by about 2%.
+"""
 SCORED_TOKENS = 12
 """Storing a whole vocabulary's logits is costly, so a text is scored at only this many tokens."""
 MASKED_SHARE = 0.15
 """The share of tokens that BERT masks in training."""
 WORDS_BEFORE_A_SWAP, WORDS_AFTER_A_SWAP = 24, 6
-"""A swapped word moves the next token most if that comes soon, and a short prompt runs quickly."""
+"""How many words of a prompt are kept, at most, before and after a word that is swapped.
+
+The swap affects the next token most if the prompt ends soon after it, and short prompts run fast.
+"""
 
 Tokens = dict[str, list[int]]
 
 
 class TokenOutput(Classes):
-    """The classes are the vocabulary, and each text is read at one of its tokens."""
+    """A language model's output, treated as classification over the vocabulary at one position."""
 
     run_options: ClassVar[dict[str, Any]] = {}
     needs_a_mask = False
-    """Whether a text has an answer only where it has `MASK`, as templates may."""
+    """Whether a text must contain the mask token for the model to make a prediction."""
     continues_texts = False
-    """Whether the answer follows the text's end, so that a long text loses its start instead."""
+    """Whether the model predicts what follows a text, so that long texts are cut at the start."""
 
     def describes(self, config: Any) -> bool:
         return not config.is_encoder_decoder
@@ -48,21 +57,24 @@ class TokenOutput(Classes):
         return super().stored(outputs).half()
 
     def prompt(self, tokens: Tokens, is_added: list[int], tokenizer: Any) -> Tokens:
-        """Adjust one text's tokens. `is_added` marks those that the tokenizer put in."""
+        """Adjust a tokenized text before it is run. `is_added` marks its special tokens."""
         return tokens
 
     def answer_places(self, ids: Tensor, mask: Tensor, tokenizer: Any) -> Tensor:
-        """Return the position of each row's answer, from a padded batch and its attention mask."""
+        """Return the token position at which each text's prediction is read, in a padded batch."""
         raise NotImplementedError
 
     def scored_tokens(
         self, ids: Tensor, mask: Tensor, tokenizer: Any, rng: np.random.Generator
     ) -> list[tuple[int, int]]:
-        """Pick positions of one ordinary text, each with its right token. This may change `ids`."""
+        """Choose where to score one text, and return pairs of a position and its target token id.
+
+        This may overwrite tokens in `ids` with the mask token.
+        """
         raise NotImplementedError
 
     def around_word(self, text: str, word_end: int, rng: np.random.Generator) -> str:
-        """Return the part of a text on which the swap of one of its words is compared."""
+        """Cut a text to the part on which the effect of swapping one of its words is measured."""
         return text
 
 

@@ -16,7 +16,7 @@ BATCH_SIZE = 64
 LEARNING_RATE = 6e-3
 """Training settings that favour a quick start over sharp reconstructions.
 
-They are not part of the trained model's cache key, so a change must raise that key's version.
+The trained model's cache key omits them, so increase the key's version when you change them.
 """
 
 

@@ -15,11 +15,14 @@ from cct.storage.storable import Storable
 OUTPUT_LAYER = "output"
 JOIN = "+"
 GRID_SIDE = 2
-"""`pooling: grid` averages over 2 x 2 cells. A finer grid would multiply the features' width."""
+"""With `pooling: grid`, a feature map is average-pooled to this height and width.
+
+A finer grid would multiply the number of features.
+"""
 
 # These are the names of the input tensors that preprocessing can produce.
-ENCODED = "encoded"  # The rows as plain numbers, which a spec calls the layer `input`.
-SQUARES = "squares"  # Images resized to squares, as bytes.
+ENCODED = "encoded"  # The raw inputs as numbers. A spec names them as the layer `input`.
+SQUARES = "squares"  # Images resized to squares, with 8-bit pixel values.
 PIXELS = "pixel_values"  # Images resized and normalised as the model's library does it.
 TOKEN_MASK = "attention_mask"  # The mask is 1 for a real token and 0 for padding.
 
@@ -139,7 +142,7 @@ class Backbone(Storable):
     def _run_batch(
         self, items: Any, encoded: Tensor, names: Sequence[str], on_output: LayerCallback
     ) -> None:
-        """Run a raw batch, and pass on those layer outputs that have one entry for each row."""
+        """Run a raw batch, and call `on_output` for each named layer with a batch axis."""
         call, token_mask = self.run(items, encoded)
         rows = len(encoded)
 

@@ -59,6 +59,6 @@ def default_layers(shapes: Shapes) -> list[str]:
 
 
 def last_stages_joined(layers: list[str], shapes: Shapes) -> list[str]:
-    """Name the concatenation of a CNN's last two stages, which tells a head more than either."""
+    """Name the concatenation of a CNN's last two stages, which is more informative than either."""
     stages = [name for name in layers[-2:] if len(shapes.get(name, ())) == 3]
     return [JOIN.join(stages)] if len(stages) == 2 else []

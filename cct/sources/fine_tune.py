@@ -30,7 +30,10 @@ class SourceTraining:
 
 
 def labels_loss(logits: Tensor, codes: Tensor, sizes: list[int]) -> Tensor:
-    """Sum the cross-entropy over the label columns of `codes`, ignoring missing labels."""
+    """Sum the cross-entropies of several classification tasks, ignoring missing labels.
+
+    `codes` has one column of class indices for each task, and `sizes` gives their class counts.
+    """
     losses = [
         nn.functional.cross_entropy(part, column, ignore_index=MISSING, reduction="sum")
         for part, column in zip(logits.split(sizes, 1), codes.T, strict=True)

@@ -30,7 +30,10 @@ from cct.sources.tokens import check_tokenizer, probe_texts, token_limit
 from cct.spec.schema import RULES
 
 TOLERANCE = 1e-3
-"""The allowed relative error against the library's output. Less would flag mere rounding."""
+"""The allowed relative error between cct's embeddings and those of sentence-transformers.
+
+A tighter limit would flag mere rounding.
+"""
 
 
 def _transformers() -> Any:
@@ -146,10 +149,11 @@ class TextBackbone(Backbone, kind="hf_text"):
         prompt: str = "",
         marks_types: bool = False,
     ) -> None:
-        """`trims_padding` is for a model that pads its input further itself, as Longformer does.
+        """Build a text encoder with untrained weights.
 
-        `prompt` goes before each text. `marks_types` is for a tokenizer that gives even a single
-        text's tokens several types, as XLNet's does.
+        Set `trims_padding` if the model adds padding of its own, as Longformer does, which must be
+        cut from its outputs. `prompt` goes before each text. Set `marks_types` if the tokenizer
+        gives several token type ids even within a single text, as XLNet's does.
         """
         super().__init__()
         self.prompt, self.marks_types = prompt, marks_types
@@ -168,7 +172,10 @@ class TextBackbone(Backbone, kind="hf_text"):
     def load(
         cls, name: str, max_tokens: int | None, pooling: str, rules: int = RULES
     ) -> "TextBackbone":
-        """Load a text encoder. With `rules` set to 1, it reads texts as earlier releases did."""
+        """Load a pretrained text encoder.
+
+        `rules` is the version of cct's preprocessing. Version 1 is that of the first two releases.
+        """
         if pooling not in ("mean", "cls"):
             raise InputError(
                 f"source.pooling: texts differ in length, so '{pooling}' does not apply. Use mean "

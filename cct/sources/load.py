@@ -40,9 +40,15 @@ from cct.spec.schema import UNTRAINED_SOURCES, SourceSpec
 USER_IMAGE_SIDE = 224
 """The default image side for a user's own module, which is the usual size for ImageNet models."""
 PAPER_CHANNELS, PAPER_WIDTH = 64, 64
-"""The default first-layer filters and code size of the concept transfer paper's two networks."""
+"""The default sizes of the CNN and the VAE from the paper "To Transfer or Not to Transfer".
+
+They are the number of filters in the first layer and the length of the final feature vector.
+"""
 SAMPLE_ROWS = 5
-"""How many rows are run to find the layers. Few other axes have this length, unlike 1, 2 or 3."""
+"""The size of the batch that is run to discover a model's layers.
+
+Few other axes have this length, unlike 1, 2 or 3, so the batch axis can be recognised.
+"""
 SIZED_ROWS = 15
 """How many images are decoded to estimate the median image size. More would slow the start."""
 SIDE_STEP = 16
@@ -168,7 +174,7 @@ def explained(name: str, failure: str, fix: str) -> Iterator[None]:
 def _smaller_side(
     spec: SourceSpec, backbone: Backbone | None, encoder: Encoder, train: Inputs
 ) -> int | None:
-    """Choose a smaller input size if the images are small, down to half of the model's usual."""
+    """Choose a smaller input side for small images, but at least half the model's default side."""
     if spec.image_size or spec.enlarge or not isinstance(backbone, TransformedImages):
         return None
     if (usual := backbone.resizable_side) is None:
@@ -187,7 +193,10 @@ def open_source(
     *,
     may_join: bool,
 ) -> OpenedSource:
-    """Load and check a feature extractor. `may_join` allows concatenated layers as a default."""
+    """Load and check a feature extractor.
+
+    With `may_join`, the default layers to try may include a concatenation of two layers.
+    """
     codebook = dataset.codebook
     modality = dataset.codebook.modality
     train = dataset.splits["train"].inputs

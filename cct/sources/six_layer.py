@@ -1,4 +1,7 @@
-"""The concept transfer paper's classifier (its Table 5) and ActNorm autoencoder (its Table 4)."""
+"""Two small networks from the paper "To Transfer or Not to Transfer".
+
+They are the classifier of its Table 5 and the ActNorm autoencoder of its Table 4.
+"""
 
 from collections import OrderedDict
 from itertools import pairwise
@@ -13,7 +16,7 @@ from cct.nn.standardiser import as_float
 from cct.sources.backbone import ENCODED, SQUARES, Backbone, Decoding, Tensors
 
 HALVINGS = 4
-"""The paper's networks have four strided convolutions, each of which halves the image's side."""
+"""Both networks here have four strided convolutions, each of which halves the image's side."""
 SHRINKAGE = 2**HALVINGS
 CODE_LAYER = "code"
 KL_WEIGHT = 0.01

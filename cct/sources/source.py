@@ -111,7 +111,7 @@ class Source(Storable, kind="source"):
     ) -> dict[str, Tensor]:
         if self.batch_size > 1 or self.training:
             return backbone(items, encoded, layers)
-        # A source whose features depend on the batch is given one row at a time.
+        # Run rows singly, because a row's features may depend on the rest of its batch.
         rows = [backbone(items[n : n + 1], encoded[n : n + 1], layers) for n in range(len(encoded))]
         return {name: torch.cat([row[name] for row in rows]) for name in layers}
 

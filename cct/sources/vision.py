@@ -1,6 +1,6 @@
 """Opens timm's and torchvision's image models, with their weights and preprocessing.
 
-Both the backbones here and the whole classifiers of `whole/vision.py` are loaded this way.
+This serves both the feature extractors here and the complete classifiers in `whole/vision.py`.
 """
 
 import json
@@ -55,7 +55,7 @@ def pretrained_timm(name: str, weights: Path | None, *, with_head: bool, **argum
         return create(pretrained=True)
     _check_is_file(weights)
     state = timm.models.load_state_dict(str(weights), weights_only=True)
-    # Unless `source` is cleared, timm prefers the weights in the model's folder.
+    # Clear timm's setting `source`, or it prefers the model folder's weights to the given file.
     overlay: dict[str, Any] = {"source": None}
     if with_head:
         head = create().pretrained_cfg["classifier"]
@@ -204,7 +204,7 @@ class TorchvisionBackbone(TransformedImages, kind="torchvision"):
         heads = [key for key in sorted(state) if _TORCHVISION_HEAD.fullmatch(key)]
         if heads and len(state[heads[-1]]) != len(chosen.meta["categories"]):
             arguments["num_classes"] = len(state[heads[-1]])
-        if architecture.startswith("densenet"):  # Its published weights have outdated names.
+        if architecture.startswith("densenet"):  # DenseNet's published weights use outdated keys.
             state = {
                 re.sub(r"(norm|relu|conv)\.([12])\.", r"\1\2.", key): value
                 for key, value in state.items()

@@ -131,7 +131,10 @@ class Foreign(Storable, kind="foreign"):
 
     @classmethod
     def capture(cls, module: nn.Module, code: Code, function: str | None = None) -> "Foreign":
-        """Make a module storable. If JSON cannot describe it, `function` will rebuild it."""
+        """Wrap a user's module so that it can be saved without pickle.
+
+        If JSON cannot describe the module, loading rebuilds it by calling the user's `function`.
+        """
         state: dict[str, Tensor] = {}
         try:
             captured = cls(code, _describe(module, "module", state), None)

@@ -61,7 +61,7 @@ class Remote:
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
-        """Report a failed access to the object store as a wrong URI or wrong credentials."""
+        """Turn object store errors into an `InputError` that says to check URI and credentials."""
         try:
             yield
         except (OSError, pa.ArrowException) as error:

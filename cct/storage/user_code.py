@@ -31,7 +31,7 @@ def _is_neighbour(name: str, module: ModuleType, folder: Path) -> bool:
 
 @contextmanager
 def _importing_from(folder: Path, found: dict[str, ModuleType]) -> Iterator[None]:
-    """Collect the folder's modules in `found`, and leave none of them in `sys.modules`."""
+    """Collect the modules imported from `folder` in `found`, and keep them out of `sys.modules`."""
 
     def take_out() -> dict[str, ModuleType]:
         names = [
@@ -93,7 +93,7 @@ class UserFile:
 
 @contextmanager
 def errors_as_input(where: str) -> Iterator[None]:
-    """Report what the user's code raises as bad input."""
+    """Turn any exception from the user's code into an `InputError`."""
     try:
         yield
     except InputError:

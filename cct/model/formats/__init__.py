@@ -1,4 +1,4 @@
-"""The formats of `cct export`. Each export is opened again, and compared with the scored model."""
+"""The formats of `cct export`. Each export is reloaded and compared with the sweep's own model."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,7 +63,7 @@ def converted(files: Files, name: str, about: Provenance) -> Files:
         source, revision = about.spec["source"]["name"], about.spec["provenance"]["source_revision"]
         notes = format.carry_over(model, folder, source.partition(":")[2], revision)
         difference = format.difference(model, folder, lines)
-        if not difference <= _tolerance(model):  # NaN fails this test too.
+        if not difference <= _tolerance(model):  # Unlike `>`, this also rejects a NaN difference.
             raise SweepError(
                 f"The {name} export gives probabilities that differ from the scored model's by "
                 f"{difference:.2g}, so it was not written. Export it as cct."

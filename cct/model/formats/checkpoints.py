@@ -1,4 +1,4 @@
-"""Exporting a model that was edited in place as an ordinary transformers or timm checkpoint."""
+"""Exports a model with edited weights as an ordinary transformers or timm checkpoint."""
 
 import shutil
 from pathlib import Path

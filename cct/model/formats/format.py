@@ -18,7 +18,10 @@ class Format:
         return []
 
     def difference(self, model: Any, folder: Path, lines: str) -> float:
-        """Load the export with the code in `lines`, and return its largest error in probability."""
+        """Return the largest difference between the export's probabilities and those of `model`.
+
+        `lines` is the Python code that loads the export.
+        """
         raise NotImplementedError
 
 

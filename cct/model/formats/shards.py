@@ -31,7 +31,7 @@ def _usual_name(name: str, prefix: str) -> str:
 
 
 def write_with_changes(source: Path, saved: Path, prefix: str, folder: Path) -> None:
-    """Write the source's weights, with each tensor that differs in `saved` taken from there."""
+    """Copy the checkpoint in `source` to `folder`, taking changed tensors from that in `saved`."""
     edited = {
         _usual_name(name, prefix): tensor
         for shard in shards_in(saved)

@@ -1,1 +1,1 @@
-"""Models that keep their own head, to be edited in place."""
+"""Pretrained models that keep their output head, for sweeps that edit the weights."""

@@ -1,4 +1,4 @@
-"""Which Hugging Face architectures can be edited in place, and why the others cannot."""
+"""Decides which Hugging Face architectures can have their weights edited, and explains refusals."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from cct.outputs.classes import head_kind
 from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, Output
 
 _ENDINGS = {"ForCausalLM": "AutoModelForCausalLM", "ForPreTraining": "AutoModelForMaskedLM"}
-"""The loader for each ending of a class's name, for checkpoints whose class no loader offers."""
+"""Maps the suffix of a checkpoint's architecture name to a transformers Auto class.
+
+This is the fallback for architectures that no supported Auto class lists.
+"""
 _HEADS = {
     "score": "a regression or ranking model, whose outputs are scores",
     "labels": "a multi-label classifier, whose labels each have a sigmoid",

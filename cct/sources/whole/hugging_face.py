@@ -57,10 +57,11 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         max_tokens: int | None,
         settings: str | None = None,
     ) -> None:
-        """`files` are those of the tokenizer or processor, and the settings for generation.
+        """Build the model with untrained weights.
 
-        Without `max_tokens`, texts are read up to the model's limit. `settings` is the
-        `settings_digest` of the source, which the second release did not store.
+        `files` holds the tokenizer's or image processor's files and the generation config. Without
+        `max_tokens`, texts are read up to the model's limit. `settings` is a hash of the original
+        model's config and preprocessing files, which cct's second release did not store.
         """
         super().__init__()
         self.loader = loader
@@ -71,7 +72,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             )
         self.model.tie_weights()
         self.model.register_load_state_dict_pre_hook(follow_renames)
-        # The second release also stored heads that no kind of output reads yet.
+        # Models saved by cct's second release may have unsupported heads, such as for regression.
         self.output = output_of(loader, self.model.config) or self.output
         labels = {} if self.per_token else self.model.config.id2label
         self.classes = [str(labels[code]) for code in sorted(labels)]
@@ -82,7 +83,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         if not self.reads_images:
             self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
             if self.per_token and self.per_token.continues_texts and (settings or not max_tokens):
-                self.preprocessor.truncation_side = "left"  # The prediction follows the end.
+                self.preprocessor.truncation_side = "left"  # Keep the end, which is continued.
 
     @classmethod
     def load(cls, name: str, max_tokens: int | None) -> "HuggingFaceNetwork":
@@ -126,11 +127,14 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         self.runs_rows_alone = False
         try:
             self.runs_rows_alone = not self.agrees(alone, self.answer(texts))
-        except Exception:  # Without a pad token a classifier refuses a batch, each in its own way.
+        except Exception:  # Classifiers without a pad token fail on a batch, with varied errors.
             self.runs_rows_alone = True
 
     def probes(self) -> list[str]:
-        """Make up texts of unequal lengths. One holds the end token, which some models count."""
+        """Make up test texts of unequal lengths.
+
+        One contains the end-of-sequence token, because some models count its occurrences.
+        """
         texts = probe_texts(self.preprocessor)
         texts.append(f"{texts[0]} {self.preprocessor.eos_token or ''} {texts[0]}")
         mask = f"{self.preprocessor.mask_token} " if self.needs_a_mask else ""
@@ -145,7 +149,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
 
     @property
     def padding_id(self) -> int:
-        """The config's pad token, by which a classifier that reads the last token finds it."""
+        """The pad token's id. The config's is preferred: classifiers find a text's end by it."""
         own = getattr(self.model.config.get_text_config(), "pad_token_id", None)
         return own if own is not None and own >= 0 else self.preprocessor.pad_token_id or 0
 
@@ -156,7 +160,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
 
     def write_files(self, folder: Path) -> None:
         for name, content in self.files.items():
-            # A stored name must not lead out of the folder.
+            # Drop "/" and "..", so that a stored file name cannot point outside the folder.
             path = folder.joinpath(*(n for n in PurePosixPath(name).parts if n not in ("/", "..")))
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode(_LOSSLESS))
@@ -235,7 +239,8 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         options = self.per_token.run_options if self.per_token else {}
         with self.model.get_output_embeddings().register_forward_pre_hook(only_positions):
             logits = self.model(**inputs, **options).logits
-        # Some heads, such as MobileBERT's, use that module's weight without calling it.
+        # The hook does not run if the head uses the output layer's weight without calling that
+        # layer, as MobileBERT's does. The positions are then selected here.
         return logits[0] if was_narrowed else logits[positions[:, 0], positions[:, 1]]
 
     def vocabulary(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Opening the whole model that a spec names."""
+"""Loads the pretrained model that a spec names, including its output head."""
 
 from cct.core.errors import InputError, not_one_of
 from cct.sources.load import USER_IMAGE_SIDE, explained
@@ -39,7 +39,10 @@ def modality_of(network: Network) -> str | None:
 
 
 def open_network(spec: SourceSpec, modality: str) -> Network:
-    """Open the spec's model. `modality` is needed only for a user's module, which does not say."""
+    """Load the model that the spec names.
+
+    `modality` is the kind of input, such as images. Only a user's own module needs it.
+    """
     if spec.name is None:
         raise InputError("source is required to edit in place. Name the model, such as hf:NAME.")
     library, _, name = spec.name.partition(":")

@@ -1,4 +1,4 @@
-"""The interface of a whole model, from raw input to its own logits."""
+"""The interface of a pretrained model with its output head, from raw inputs to logits."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -29,7 +29,10 @@ def _aliases(module: nn.Module) -> dict[str, str]:
 
 
 class Network(Storable):
-    """A whole model. Tied weights are stored once, and all are mapped from their file."""
+    """A pretrained model with its output head and its preprocessing.
+
+    Tied weights are stored once, and stored weights are memory-mapped when they are loaded.
+    """
 
     library: ClassVar[str]
     model: nn.Module
@@ -47,13 +50,20 @@ class Network(Storable):
         raise NotImplementedError
 
     def forward(self, inputs: Tensors, positions: Tensor | None = None) -> Tensor:
-        """Return logits of shape (rows, classes), or those at each (row, token) in `positions`."""
+        """Return logits of shape (rows, classes).
+
+        For a language model, `positions` lists (row, token) index pairs, and the result has one row
+        of logits for each pair.
+        """
         is_slow = self.dtype in HALF and self.device.type == "cpu"
         with FullPrecisionProducts() if is_slow else nullcontext():
             return self.run(inputs, positions).float()
 
     def readout(self, inputs: Tensors) -> Tensor | None:
-        """Return the (row, token) of each row's answer for a language model, and otherwise None."""
+        """Return a (row, token) index pair for each text, where a language model predicts a token.
+
+        Other models return None.
+        """
         return None
 
     def answer(self, items: Sequence[Any]) -> Tensor:
@@ -70,7 +80,7 @@ class Network(Storable):
         return bool((expected - found).square().mean().sqrt() <= tolerance * expected.std())
 
     def identity(self) -> Any:
-        """Describe all but the weights that decides the outputs, without library versions."""
+        """Describe what determines the model's outputs, apart from weights and library versions."""
         return self.describe()
 
     def vocabulary(self) -> list[str]:
@@ -87,7 +97,7 @@ class Network(Storable):
 
     @property
     def per_token(self) -> TokenOutput | None:
-        """The kind of output, if the model is a language model."""
+        """A language model's kind of output, next token or masked token. Others have None."""
         return self.output if isinstance(self.output, TokenOutput) else None
 
     @property

@@ -50,7 +50,7 @@ class Site:
     name: str
     block: int
     part: str
-    """The branch of its block: `attention` or `mlp`, or `blocks` if there is only one branch."""
+    """The branch that holds this module: `attention`, `mlp`, or `blocks` if its block has one."""
     width: int
     norm: str | None
     """The name of the following batch norm, whose bias is edited if the module has none."""
@@ -66,7 +66,10 @@ class Structure:
     """Whether a forward pass can start from a block's cached output, skipping earlier blocks."""
 
     def band(self, name: str) -> tuple[Site, ...]:
-        """Return the edit sites in a range such as `attention:3-5`, or a module like `layer3`."""
+        """Return the editable modules that `name` selects.
+
+        It is a branch and a range of blocks, such as `attention:3-5`, or a module such as `layer3`.
+        """
         if found := _BAND.fullmatch(name):
             first, last = int(found[2]), int(found[3] or found[2])
             sites = [s for s in self.sites if first <= s.block <= last < len(self.blocks)]
@@ -78,7 +81,11 @@ class Structure:
         return tuple(sites)
 
     def usual_bands(self) -> list[str]:
-        """List the block ranges to search by default: a CNN's stages, or else halves and all."""
+        """List the ranges of blocks that a sweep tries to edit by default.
+
+        For a CNN they follow its stages. Otherwise they are each half of the blocks, and all
+        blocks.
+        """
         stages = [block.rpartition(".")[0] for block in self.blocks]
         count = len(stages)
         if 1 < len(set(stages)) < count:
@@ -156,11 +163,14 @@ def _writers(model: nn.Module, block: str, calls: dict[str, _Call], linear: list
 
 
 def find_sites(model: nn.Module, run: Callable[[], Any]) -> Structure:
-    """Find the model's blocks and edit sites by watching `run`, which calls it on a few rows."""
+    """Find the model's repeated blocks, and the modules in them whose weights can be edited.
+
+    `run` must call the model on a few rows, so that the order of its modules can be recorded.
+    """
     calls, modules = _calls(model, run), dict(model.named_modules())
     uses = Counter(id(each) for _, each in model.named_parameters(remove_duplicate=False))
     linear = [name for name in calls if _is_linear(modules[name])]
-    # In a model without blocks, each linear module before the head counts as one.
+    # If the model has no repeated blocks, treat each linear module before the head as a block.
     blocks = _blocks(model, calls, linear) or linear[:-1] or linear
     norms = [n for n in calls if isinstance(modules[n], nn.modules.batchnorm._BatchNorm)]
     sites = []
@@ -168,7 +178,7 @@ def find_sites(model: nn.Module, run: Callable[[], Any]) -> Structure:
         writers = _writers(model, block, calls, linear)
         for name, part in zip(writers, PARTS if len(writers) > 1 else PARTS[-1:], strict=False):
             holder, output = holder_of(modules[name]), calls[name].output
-            # Skip weights that are tied to another module, or computed as under weight norm.
+            # Skip weights that another module shares, or that are computed, as by weight norm.
             if uses[id(holder.weight)] == 1:
                 after = (n for n in norms if calls[n].given is output and modules[n].affine)
                 norm = next(after, None) if holder.bias is None else None

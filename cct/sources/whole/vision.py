@@ -67,7 +67,7 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
             "pretrained_cfg": described | {"num_classes": model.num_classes},
         }
         if described.get("fixed_input_size") and "img_size" not in saved.get("model_args", {}):
-            # timm builds such a model at the size that the folder's `input_size` gives.
+            # timm builds a fixed-size model at the `input_size` in its config, so keep that size.
             side = list(described["input_size"][-2:])
             usual = require("timm").get_pretrained_cfg_value(config["architecture"], "input_size")
             if side != list(usual[-2:]):
@@ -89,7 +89,7 @@ class TorchvisionNetwork(ImageClassifier, kind="torchvision_network"):
     library = "torchvision"
 
     def __init__(self, backbone: dict[str, Any], classes: list[str]) -> None:
-        """`backbone` holds the arguments of a `TorchvisionBackbone`."""
+        """Build the model from `backbone`, the constructor arguments of a `TorchvisionBackbone`."""
         super().__init__()
         built = TorchvisionBackbone(**backbone)
         self.model, self.transform, self.classes = built.model, built.transform, classes
@@ -103,7 +103,7 @@ class TorchvisionNetwork(ImageClassifier, kind="torchvision_network"):
         if "num_classes" in backbone["arguments"]:
             classes = list(map(str, range(backbone["arguments"]["num_classes"])))
         elif weights is not None:
-            # Stored sweeps identify a model with local weights by a hash that includes this.
+            # Keep `num_classes`, because saved sweeps identify the model by a hash that has it.
             backbone["arguments"] = backbone["arguments"] | {"num_classes": len(classes)}
         network = cls(backbone, classes)
         network.take_state(loaded.model.state_dict(prefix="model."))

@@ -153,7 +153,7 @@ def _drop_notes(graph: Any) -> None:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         del part.metadata_props[:]
     for attribute in (each for node in graph.node for each in node.attribute):
-        if attribute.HasField("g"):  # A loop or a branch holds a subgraph.
+        if attribute.HasField("g"):  # Loop and If nodes hold subgraphs, which have metadata too.
             _drop_notes(attribute.g)
 
 
@@ -169,7 +169,7 @@ class OnnxFormat(Format):
             if isinstance(model.encoder, TableEncoder):
                 proto = _with_table(proto, model.encoder, output)
             onnx.save(_cleaned(proto), folder / "model.onnx")
-        except Exception as error:  # The exporter raises whatever the model's code does.
+        except Exception as error:  # Export runs the model's code, which may raise any error.
             cause = (
                 str(error)
                 if isinstance(error, InputError)
@@ -191,7 +191,7 @@ class OnnxFormat(Format):
         The difference is absolute for probabilities, and relative for numbers and features.
         """
         batch, output = _sample(model), _output(model)
-        with warnings.catch_warnings(action="ignore"):  # The sample has unseen categories.
+        with warnings.catch_warnings(action="ignore"):  # Unseen sample categories would warn.
             expected = _finished(model, model(batch)).numpy()
         try:
             predict = run_lines(lines, folder)["predict"]
@@ -207,7 +207,7 @@ class OnnxFormat(Format):
         by_row = abs(found - np.concatenate([expected, expected[:SINGLE_ROWS]])).reshape(
             len(found), -1
         )
-        # Single-row batches are judged apart: they are so few that the quantile would skip them.
+        # Errors from batches of one get their own median: they are too few to move the quantile.
         whole, single = np.split(by_row.max(1) / size, [len(expected)])
         return float(
             np.max([np.quantile(whole, COMPARED_SHARE, method="higher"), np.median(single)])

@@ -39,7 +39,7 @@ for column in session.get_inputs():
         feed[column.name] = np.asarray(cells, "datetime64[s]").astype(np.int64)
     else:
         feed[column.name] = np.asarray(cells, np.float64)"""
-    # The graph's patterns cannot reorder stacked accents, as Unicode normalisation does.
+    # Normalise Unicode in Python: the ONNX graph's regexes cannot reorder combining accents.
     text = "cell" if encoder.dialect.as_typed else 'unicodedata.normalize("NFKC", cell)'
     setup = f"""
 def category(cell):

@@ -1,7 +1,7 @@
 """Regular expressions that match each spelling of a category inside an ONNX graph.
 
 A model stores only a category's normalised form, such as `strasse` for `Straße`, and ONNX has no
-operator for Unicode normalisation. These patterns let the graph take cells as they are written.
+operator for Unicode normalisation. These patterns let the graph take raw strings as its input.
 """
 
 import unicodedata
@@ -12,18 +12,24 @@ from functools import cache
 from cct.data.tables.dialect import label_value
 
 _SPACE = r"[\s\p{Z}\x00\x0b\x1c-\x1f\x85]"
-"""Matches what `dialect.tidy` treats as a space or removes."""
+"""Matches the whitespace and NUL characters that are ignored when categories are compared."""
 _PLAIN = r"((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?([012]?\d\d?|30[0-7]))?"
 """Matches a number. Exponents stop at 307, since onnxruntime fails on a cast that overflows."""
 NUMBER = {True: rf"\s*[-+]?{_PLAIN}\s*", False: rf"\s*[-+]?(\d+|{_PLAIN}\.*)\s*"}
-"""Maps `data.exact_labels` to the pattern for a cell that is compared as a number."""
+"""Regexes for the category values that are compared as numbers, keyed by `exact_labels`.
+
+If that setting is false, leading zeros and trailing full stops are accepted too.
+"""
 _CHARACTERS = (range(0xD800), range(0xE000, 0x30000))
-"""These ranges hold every character that normalising changes. The gap is the surrogates."""
+"""The code points that Unicode normalisation may change. The gap skips UTF-16's surrogates."""
 _LONGEST_EXPANSION = 18
 """Unicode normalisation expands one character into at most this many (U+FDFA)."""
 
 _LONGEST_RUN = 6
-"""A longer run of one character is split blindly, or its pattern would grow past RE2's limit."""
+"""If a character repeats more often than this in a row, ligatures that start with it are ignored.
+
+Matching them all would make the regex grow past RE2's size limit.
+"""
 
 
 def literal(text: str) -> str:
@@ -56,7 +62,7 @@ def _pattern(text: str, characters: dict[str, str]) -> str:
         if text[start:end] in characters and text[start] * (_LONGEST_RUN + 1) not in text
     ]
     crossing = {cut: [(a, b) for a, b in spans if a < cut < b] for cut in range(1, len(text))}
-    # A span that crosses the cut needs its own alternative, so the cut avoids spans if it can.
+    # Split the text where the fewest ligatures could cross, as each adds a regex alternative.
     cut = min(crossing, key=lambda each: (len(crossing[each]), abs(2 * each - len(text))))
     alternatives = [_pattern(text[:cut], characters) + _pattern(text[cut:], characters)]
     for start, end in crossing[cut]:
@@ -73,7 +79,7 @@ def number_of(key: str) -> float | None:
 
 
 def pattern_of(keys: Iterable[str], *, exact: bool, may_end_in_dots: bool) -> str:
-    """Builds an RE2 pattern for the cells that `Dialect.key` normalises to one of `keys`."""
+    """Builds an RE2 regex for every raw spelling of the normalised category names in `keys`."""
     characters = _characters_by_form(exact=exact)
     alternatives = [_pattern(unicodedata.normalize("NFD", key), characters) for key in keys]
     dots = "." + characters["."] + characters[".."] + characters["..."]

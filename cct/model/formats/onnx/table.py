@@ -111,7 +111,7 @@ class TableGraph:
         return blocks, is_missing
 
     def _as_numbers(self, cells: str) -> str:
-        """Parses cells as numbers, so that `1e3` matches the category 1000. Others give NaN."""
+        """Parses strings as numbers, so that `1e3` matches category 1000. Non-numbers give NaN."""
         is_number = self._matches(cells, NUMBER[self._dialect.exact_labels])
         texts = self._node("Where", is_number, cells, np.array("nan", object))
         return self._node("Cast", texts, to=self._types.DOUBLE)
