@@ -33,7 +33,10 @@ def check_na_is_a_gap(column: pd.Series, layout: Layout) -> None:
 
 
 def check_codes_stay_apart(column: pd.Series, layout: Layout) -> None:
-    """Refuses codes such as 250.1 and 250.10 beside V45, as they would be merged as one number."""
+    """Refuses codes such as 250.1 and 250.10, which would be merged as one number.
+
+    A column is taken to hold codes if it also has a value like V45, with a letter and a digit.
+    """
     texts = _texts(column, layout)
     if not any(re.search(r"[A-Za-z]\d", text) for text in texts):
         return

@@ -27,16 +27,17 @@ from cct.spec.schema import SPLITS, ConceptSpec, DataSpec, Spec
 from cct.targets import target_of
 
 MOST_COPIES, MOST_COPIED_SHARE = 10, 0.01
-"""An input that occurs more often than both is a stock phrase, and will recur in new rows too.
+"""Duplicate inputs are kept in one split, unless their count and share exceed these limits.
 
-Keeping all its rows in one split would also upset the splits' sizes and classes.
+So frequent an input is a stock phrase, and will recur in new rows too. Keeping all its rows in one
+split would also upset the splits' sizes and classes.
 """
 
 
 def load_dataset(spec: Spec) -> Dataset:
     varied = {name: concept for name, concept in spec.concepts.items() if concept.has_variants}
     columns = {name: str(concept.pairs) for name, concept in varied.items() if concept.pairs}
-    # Rows with one pair id must stay in one split, and the id column must not be a model input.
+    # Rows linked by an id in a `pairs` column must share a split, and the id is no model input.
     data = spec.data
     if columns:
         drop = list(dict.fromkeys([*data.drop, *columns.values()]))
@@ -47,7 +48,7 @@ def load_dataset(spec: Spec) -> Dataset:
     dataset, pair_ids = _with_label_columns(
         spec.model_copy(update={"data": data, "concepts": labelled}), columns
     )
-    # Concepts that generate new rows come last, because generated rows have no pair id.
+    # Concepts that add rows come last, as added rows have no value in another's `pairs` column.
     for name in sorted(varied, key=lambda each: each not in columns):
         dataset = with_variants(dataset, name, varied[name], pair_ids.get(name, {}), data.seed)
     return dataset
@@ -56,7 +57,11 @@ def load_dataset(spec: Spec) -> Dataset:
 def _with_label_columns(
     spec: Spec, pair_columns: dict[str, str]
 ) -> tuple[Dataset, dict[str, dict[str, Codes]]]:
-    """Returns the data set, and the pair ids in each split for each of `pair_columns`."""
+    """Builds the data set with only the concepts that label columns define.
+
+    `pair_columns` maps each other concept to a column whose ids link variants of one input. Those
+    ids are returned too, by concept and split.
+    """
     read_rows = gather(spec)
     rows, unlabelled = _without_unlabelled_splits(read_rows)
     for_source, rows = set_source_rows_aside(spec, rows)
@@ -137,7 +142,7 @@ def _copies(rows: RawRows, split: Codes, hashes: NDArray[np.uint64]) -> Codes | 
 
 
 def _without_unlabelled_splits(rows: RawRows) -> tuple[RawRows, list[str]]:
-    """Drops a validation or test split that has no labels, so that one is taken from train."""
+    """Drops a validation or test split without labels, so that training rows will replace it."""
     kept, warnings = rows.given_split != MISSING, []
     for part in (VALIDATION, TEST):
         in_part = rows.given_split == part

@@ -34,7 +34,8 @@ def associations(
 def parts_of_the_class(dataset: Dataset) -> list[str]:
     """Finds concepts that are superclasses of the target, as "vehicle" is of "car" and "bus".
 
-    A validation split taken from train shares its bias and proves nothing, so none is found then.
+    Returns none if the validation rows were taken from the training data. They then share its bias,
+    so a spurious correlation would look like a superclass.
     """
     if "validation" in dataset.carved:
         return []

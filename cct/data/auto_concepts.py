@@ -15,14 +15,14 @@ from cct.data.target_column import read_target
 from cct.spec.schema import EVERY_COLUMN, ConceptSpec, DataSpec, Spec
 
 MOST_VALUES = 20
-"""A column with more values is skipped, because its groups would mostly be too small to score."""
+"""A column with more distinct values is not made a concept, as most would be too rare to score."""
 BINS = 4
 """Numeric columns are cut at their quartiles, so that every bin holds many rows."""
 FEWEST_ROWS = 3 * FEWEST_ROWS_OF_A_VALUE
-"""A value needs this many rows: three times the minimum for scoring.
+"""`concepts: auto` counts a column's value only if it has this many rows in a split.
 
-The margin allows for the final splits, which are drawn again, and for validation rows spent on
-training.
+That is three times the minimum for scoring, because the rows are split again later, and some
+validation rows may be used for training.
 """
 
 

@@ -22,32 +22,41 @@ FEWEST_ROWS_OF_A_VALUE = 5
 EXAMINED_ROWS = 20_000
 """Column checks sample at most this many rows, so that they stay quick on large tables."""
 EXAMINED_CLASSES = 10
-"""The leak check averages over this many of the largest classes, as each costs one sort."""
+"""The check for columns that leak the target averages its AUC over this many largest classes.
+
+Each further class would cost another sort of the column.
+"""
 GIVES_AWAY = 0.98
 """A column that alone predicts the target with this ROC AUC is reported as a leak.
 
 Real inputs seldom come this close to 1, and a leak with a few wrong cells still does.
 """
 SUSPECT_AUC, SUSPECT_LEAD = 0.78, 0.12
-"""A column is a possible leak if it has this AUC and is this far ahead of ordinary columns.
+"""A column may leak the target if it alone has this ROC AUC, and this lead over the other columns.
 
-Both are judgements: lower values catch weaker leaks, but also flag honest strong predictors.
+Both are judgements: lower values catch weaker leaks, but also flag legitimate strong predictors.
 """
 NEAR_GIVEAWAY, MOST_LEAKS = 0.9, 3
-"""Leaks often come in sets, so this many top columns may be flagged together, or twice as many
-if all exceed this AUC. A larger set is more likely a table of honest strong predictors.
+"""Several columns often leak the target, so up to `MOST_LEAKS` may be flagged together.
+
+The limit doubles if each has a ROC AUC of at least `NEAR_GIVEAWAY`. A larger set more likely
+consists of legitimate strong predictors.
 """
 FEWEST_ID_ROWS, DISTINCT_ID_SHARE = 20, 0.95
-"""An id column has this many rows, of which this share is distinct. Fewer may differ by chance."""
+"""A column is taken for a row id only with at least this many rows and this share of them distinct.
+
+In a shorter column, the values may all differ by chance.
+"""
 MOST_CODES = 30
 """A column with at most this many distinct values may be categorical.
 
 A higher limit would take in measurements such as age.
 """
 RAREST_CHANCE_REPEAT = 1e-8
-"""A repeated row is put down to chance if independent columns predict this many repeats of it.
+"""A duplicate row counts as chance if its expected number of occurrences exceeds this.
 
-The limit is tiny because real columns are correlated, and so repeat far more often than that.
+The expectation assumes independent columns. The limit is tiny because real columns are correlated,
+and so repeat far more often than that.
 """
 HARMLESS_REPEATS = 1e-3
 """Duplicates below this share of a split get no warning, as they move accuracy by under 0.001."""
@@ -233,7 +242,10 @@ def _is_category(column: pd.Series) -> bool:
 
 
 def _ordinary_area(area: float, ranked: list[float]) -> float | None:
-    """If `area` is among a few AUCs far above the rest, returns the best AUC of that rest."""
+    """If `area` is one of a few AUCs far above the others, returns the highest of those others.
+
+    `ranked` holds every column's AUC for predicting the target, in falling order.
+    """
     for count in range(1, len(ranked)):
         last, rest = ranked[count - 1], ranked[count]
         is_clear = count <= MOST_LEAKS and last >= SUSPECT_AUC and last - rest >= SUSPECT_LEAD

@@ -149,9 +149,9 @@ def read_columns(
 
 
 def read_measurements(frame: pd.DataFrame, columns: Iterable[str], layout: Layout) -> Measurements:
-    """Reads a continuous concept's numbers, centring those far from zero.
+    """Reads a continuous concept's columns as floats, and centres any that lie far from zero.
 
-    A row that lacks one of the numbers is all NaN.
+    A row with a missing value in one of the columns is NaN in all of them.
     """
     numbers = np.stack([layout.dialect.numbers(frame[name]) for name in columns], axis=1)
     numbers[np.isnan(numbers).any(1)] = np.nan

@@ -158,7 +158,7 @@ def _input_column(layout: Layout, frame: pd.DataFrame, named: list[str], path: P
 def _read_files(
     spec: Spec, layout: Layout, named: dict[str, str], warnings: list[str]
 ) -> tuple[Layout, dict[int, pd.DataFrame]]:
-    """Reads each split's file, train first, and adds what the files reveal to the layout."""
+    """Reads each split's file, train first, and records the input column and class names found."""
     data, kind, frames = spec.data, kind_of(layout.kind), dict[int, pd.DataFrame]()
     for part, path in data.files().items():
         target = [layout.target] if layout.target and part != REPRESENTATIVE else []

@@ -7,9 +7,10 @@ import pandas as pd
 from cct.data.tables.dialect import Dialect
 
 FEWEST_VALUES = 20
-"""A column with fewer values is a category even under a header like `name` or `customer`.
+"""A column with fewer distinct values is no identifier, even if called `name` or `customer`.
 
-So few values are more likely types than people. E-mail addresses and the like are exempt.
+So few values are more likely types than people. Columns of e-mail addresses and the like are
+identifiers at any size.
 """
 MOST_COMMON_VALUES, FEWEST_ROWS_A_VALUE = 100, 5
 """A column is an identifier if it has more values than are one-hot encoded (100), and each value

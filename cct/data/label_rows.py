@@ -30,14 +30,14 @@ from cct.spec.schema import SPLITS, Bins, ConceptSpec, DataSpec
 from cct.targets import TARGETS
 
 MOST_UNBINNED_NUMBERS = 30
-"""A label column with more distinct numbers, some of them fractions, is taken for a measurement.
+"""A label column is taken for continuous if it has fractions and more distinct numbers than this.
 
 The limit leaves room for rating scales in half or quarter steps.
 """
 BINS_OF_ONE_COLUMN, BINS_OF_EACH_COLUMN = 4, 2
-"""A continuous concept is binned into quartiles.
+"""A continuous concept is binned into quartiles if it has one column.
 
-With several columns each is only halved, because the numbers of bins multiply.
+With several columns, each gets two bins, because every combination of bins is a group.
 """
 
 
@@ -53,7 +53,7 @@ class Labelled:
 
 
 def _outside_test(split: Codes) -> NDArray[np.bool_]:
-    """Marks the rows from which label values are learned, so that test labels affect nothing."""
+    """Marks the used rows outside the test split. Only they decide which label values exist."""
     return np.asarray((split != TEST) & (split != MISSING))
 
 

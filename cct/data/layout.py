@@ -23,7 +23,10 @@ class Layout:
     folders: list[str] | None = None
     """Names the label that each level of an image folder gives, such as `[domain, class]`."""
     class_names: dict[str, list[str]] | None = None
-    """Maps integer label columns to their class names. If None, names in files are ignored."""
+    """Maps integer label columns to their class names.
+
+    If None, any class names that a data file stores are ignored.
+    """
     columns: list[str] | None = None
     separator: str | None = None
     encoding: str | None = None
@@ -32,7 +35,7 @@ class Layout:
     """Gives the folder that image paths start at, relative to the table's folder."""
     dialect: Dialect = field(default_factory=Dialect)
     rules: int = 1
-    """Gives the version of the reading rules (`data.rules`), so old models read as they did."""
+    """The version of cct's rules for reading data, kept so that old models read files as before."""
 
     @property
     def inputs(self) -> list[str]:

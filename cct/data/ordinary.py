@@ -1,4 +1,4 @@
-"""The ordinary inputs on which a model that is edited in place should stay as it is."""
+"""Reading the user's typical inputs, on which editing the weights should not change the outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,11 +22,18 @@ from cct.data.variants.scored_words import Values, indicators
 from cct.spec.schema import ConceptSpec, Spec
 
 SHARES = {"train": 0.5, "validation": 0.2, "test": 0.3}
-"""Training also uses made-up texts, so test gets a large share for narrow intervals."""
+"""The default share of the rows in each split.
+
+Test gets a large share, for narrow confidence intervals. Training can spare the rows, because it
+also uses generated texts.
+"""
 FEWEST_ROWS = 4
-"""With fewer rows than this in a split, drift has no usable standard error."""
+"""A split needs this many rows for a usable standard error of the change in the model's outputs."""
 MOST_VALUES = 20
-"""Each value of a label column costs the edit a direction, so many values would erase too much."""
+"""A concept's label column may have at most this many distinct values.
+
+The edit removes one direction from the activations per value, so more would erase too much.
+"""
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class OrdinarySplit:
     hashes: NDArray[np.uint64]
     units: Codes
     labels: Codes
-    """Each row's position among the model's classes, or `MISSING`."""
+    """Each row's label as an index into the model's classes, or `MISSING` if it has none."""
     pairs: dict[str, Codes]
     values: dict[str, Values]
     """The rows' values of each concept that a label column defines."""
@@ -127,7 +134,10 @@ def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> 
 def read_ordinary(
     spec: Spec, classes: Sequence[str], names: Mapping[str, int], most: Mapping[str, int]
 ) -> OrdinaryRows:
-    """Read and split the inputs. `names` numbers the classes, and `most` limits each split."""
+    """Reads the user's typical inputs, and splits them into train, validation and test.
+
+    `names` maps the model's class names to indices, and `most` gives each split's row limit.
+    """
     rows, modality = _gathered(spec), kind_of(spec.data.kind).modality
     cells = rows.frame[rows.layout.input]
     if modality.allows_empty_rows:

@@ -87,9 +87,10 @@ def looks_like_folds(column: pd.Series) -> bool:
 def guess_meanings(
     column: pd.Series, given: Mapping[str, str], dialect: Dialect, *, is_named: bool
 ) -> tuple[dict[str, str], list[str]]:
-    """Guesses the split for each value that `given` does not map, and warns of the guesses.
+    """Guesses which split each value of a split column means, and warns of the guesses.
 
-    If the spec names the column, unknown values are left for `splits_from_column` to refuse.
+    Values that the user maps in `given` are skipped. If the spec names the column, unknown values
+    are left for `splits_from_column` to refuse.
     """
     known, counts = {*SPLIT_WORDS, "source", *map(dialect.key, given)}, _values(column, dialect)
     left = sorted(value for value in counts if dialect.key(value) not in known)

@@ -1,4 +1,4 @@
-"""Assigning rows to splits: train, validation, test, and representative, which fits the edits."""
+"""Assigning rows to splits: train, validation, test, and one that edits are fitted on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,12 +18,12 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def carve(units: Codes, strata: Sequence[Codes], shares: Sequence[float], seed: int) -> Codes:
-    """Draws a stratified split, and returns each row's index into `shares`.
+    """Splits the rows at random with stratification, and returns each row's index into `shares`.
 
-    Rows with the same id in `units` stay together. These groups are sorted by `strata`, the first
-    one foremost, and dealt out along a golden-ratio sequence. Any stretch of that sequence is
-    evenly spread, so each large stratum gets its share of each split, and small ones need no
-    special case.
+    Rows with the same id in `units` stay together. These groups are sorted by the label arrays in
+    `strata`, with the first as the primary key, and assigned to splits by a golden-ratio sequence.
+    Any stretch of that sequence is evenly spread, so each large stratum gets its share of each
+    split, and small ones need no special case.
     """
     _, first_row, unit_of_row, sizes = np.unique(
         units, return_index=True, return_inverse=True, return_counts=True
@@ -50,7 +50,7 @@ def fill_splits(
     split = given.copy()
     parts = np.array([TRAIN, *(part for part in range(1, 4) if not (given == part).any())])
     pool = given == TRAIN
-    # Rows without a target can still fit the edit, so they go to the representative split.
+    # Fitting an edit needs no target, so rows without one go to the split used for that.
     unlabelled = pool & ~np.isin(units, units[target != MISSING])
     pool &= ~unlabelled
     if pool.any():

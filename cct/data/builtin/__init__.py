@@ -1,1 +1,1 @@
-"""Data sets that cct generates, or whose published layout it knows."""
+"""Data sets that cct generates, or can read from the files that their publishers provide."""

@@ -30,7 +30,7 @@ PALETTE = {
 }
 DIGITS_WITH_A_LOOP = (0, 6, 8, 9)
 COPIES = (1, 10, 6, 5)
-"""How many copies of each image the four splits hold, in the order of `PARTS`.
+"""How many copies of each image go into the training, edit-fitting, validation and test splits.
 
 The original set has only 1,797 digits, so the small splits need copies in other colours.
 """

@@ -19,11 +19,17 @@ LABEL_COLUMNS = {"mnist": "digit", "emnist": "letter"}
 CHANNELS = ("red", "green", "blue")
 MIXED_SETS = ("emnist", "fashion", "kmnist")
 MIXED_ROWS = 24_000
-"""The default size of the split that edits are fitted on, as in the null-sampling specs."""
+"""The default number of rows to fit edits on, if they mix EMNIST, Fashion-MNIST and KMNIST.
+
+The specs that reproduce the null-sampling paper use the same number.
+"""
 MARGIN = 2
 """This margin on each side pads 28-pixel images to 32 pixels."""
 ROWS_WITH_ONE_COLOUR = 4
-"""In the split that edits are fitted on, this many rows share each colour, so that they pair up."""
+"""In the split that edits are fitted on, this many images get the same random colour.
+
+Images can then be paired by colour.
+"""
 WEIGHTS = {"test": 1, "validation": 1, "representative": 2, "source": 3, "train": 2}
 """Splits without a count in `data.rows` share the remaining images in these proportions.
 
@@ -94,7 +100,7 @@ def _colours(
     else:
         drawn = generator.integers(len(PALETTE), size=count)
         colour = glyphs.labels % len(PALETTE) if part == "train" else drawn
-        # `sigma` is a variance, not a standard deviation, to match the paper's results.
+        # `sigma` is the colour noise's variance, to match the null-sampling paper's results.
         noise = painting.sigma**0.5 * generator.normal(size=(count, 3))
         ink = (np.array(list(PALETTE.values()))[colour] / 255 + noise).clip(0, 1)
         named = {"colour": np.array(list(PALETTE))[colour]}

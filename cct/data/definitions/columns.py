@@ -4,12 +4,12 @@ from cct.data.definitions.definition import Definition
 
 
 class ColumnDefinition(Definition):
-    """Columns hold each row's value of the concept."""
+    """Defines a concept by label columns, which give its value in each row."""
 
     has_variants = False
 
 
 class PairDefinition(Definition):
-    """Rows with equal values in one column are variants of one input."""
+    """Defines a concept by an id column: rows with the same id differ only in the concept."""
 
     advice = "Give variants of one input the same value"

@@ -8,7 +8,10 @@ import numpy as np
 from cct.spec.schema import ConceptSpec
 
 Pair = tuple[Any, Any]
-"""Two variants, with the concept's first and second value. None stands for the unchanged input."""
+"""Two inputs that differ only in a concept, in the order of its two values.
+
+None stands for the original input, unchanged.
+"""
 PairMaker = Callable[[Any, np.random.Generator], Pair | None]
 Opener = Callable[[Any], Any]
 """Opens one row's input, as a PIL image, a text or a vector."""
@@ -16,49 +19,56 @@ Opener = Callable[[Any], Any]
 
 class Definition:
     modality: ClassVar[str | None] = None
-    """The kind of input that it needs, or None for any."""
+    """The type of input that this definition needs, such as text, or None if any will do."""
     value_names: ClassVar[tuple[str, str]] = ("first", "other")
-    """Under a new head, the names of the concept's two values."""
+    """The names of the concept's two values, in a sweep that trains a new head."""
     has_variants: ClassVar[bool] = True
     keeps_original: ClassVar[bool] = False
-    """Whether each group of variants starts with an unchanged input, whose label they all share."""
+    """Whether an input's variants start with the original input, whose label they all share."""
     writes_inputs: ClassVar[bool] = False
-    """Whether its variants are new inputs, which the bound on ordinary drift does not cover."""
+    """Whether the concept's variants are newly written inputs, such as filled-in templates.
+
+    The limit on how far outputs may change on the user's own inputs does not cover those.
+    """
     advice: ClassVar[str] = ""
-    """What the user should do if a split has no variants."""
+    """The advice in the error for a split that has no inputs differing only in the concept."""
 
     def __init__(self, name: str, given: ConceptSpec) -> None:
         self.name, self.given = name, given
 
     def check(self, sample: Sequence[Any]) -> None:
-        """Refuse a definition that does not work on these opened inputs."""
+        """Raises an error if the definition fails on a sample of decoded images or texts."""
 
     def pair_makers(
         self, opener: Opener, seed: int, rules: int, warnings: list[str]
     ) -> Callable[[str], PairMaker] | None:
-        """For a new head: return a function that gives each split's way to pair up a row.
+        """Maps a split's name to a function that turns a row into two variants of its input.
 
-        The result is None if the data has the variants already.
+        Only a sweep that trains a new head uses this. Returns None if the data already holds inputs
+        that differ only in the concept.
         """
         return None
 
 
 class ChangedCopy(Definition):
-    """Each input has one variant, which `change` makes. Derive from this to add a definition."""
+    """A base class for concepts that are defined by comparing each input with a changed copy.
+
+    A subclass implements `change`, which makes the copy.
+    """
 
     value_names = ("unchanged", "changed")
     keeps_original = True
 
     @property
     def identity(self) -> str:
-        """A text that differs between definitions which may give different variants."""
+        """A string for cache keys, which differs whenever the changed copies may differ."""
         return repr(getattr(self.given, self.given.defined_by))
 
     def change(self, item: Any, rng: np.random.Generator) -> Any:
         raise NotImplementedError
 
     def as_cell(self, changed: Any, cell: Any, opened: Any) -> Any:
-        """Bring a changed input into the form in which the data set holds `cell`."""
+        """Converts a changed input to the original's stored format, such as an array or bytes."""
         return changed
 
     def pair_makers(

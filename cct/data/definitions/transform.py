@@ -12,7 +12,10 @@ from cct.data.variants.transforms import Transform
 from cct.spec.schema import ConceptSpec
 
 LONGEST_SIDE = 640
-"""Changed copies are held in memory, and sources seldom read larger pictures than this."""
+"""Transformed images are shrunk to at most this many pixels a side, as they are held in memory.
+
+Feature extractors seldom read larger images.
+"""
 
 
 class TransformDefinition(ChangedCopy):

@@ -13,7 +13,11 @@ from cct.data.variants.words import Words, read_templates
 
 
 def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Pair | None:
-    """Swap a text's word for one from the other half of its list, or else append a template."""
+    """Makes two versions of a text, with a word from each half of the concept's word list.
+
+    A listed word in the text is swapped if possible. Otherwise a filled-in template is appended,
+    and without templates the result is None.
+    """
     text, *second = (row,) if isinstance(row, str) else row
     if (found := words.first_in(text)) and words.can_swap(text):
         _, own, place = found
@@ -40,7 +44,10 @@ class WordDefinition(Definition):
     advice = "Add `templates`"
 
     def split_words(self, seed: int, rules: int, warnings: list[str]) -> dict[str, Words]:
-        """Read the words and templates, and split them. Scored words are put in rising order."""
+        """Reads the words and templates, and divides them among train, validation and test.
+
+        Words that come with a numeric score are sorted by it, lowest first.
+        """
         name, given = self.name, self.given
         if given.value is None:
             return Words.read(name, given, warnings, rules).split(name, seed, warnings)

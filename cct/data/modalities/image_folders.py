@@ -64,7 +64,7 @@ def _level_names(levels: list[list[str]], layout: Layout) -> list[str]:
     """Names the label column that each level of folders gives."""
     depth = max(map(len, levels))
     if layout.folders is not None:
-        # A folder of new images, or of one split, may lack the outer levels.
+        # Images to predict on, or one split's images, may lack the outer levels of folders.
         return layout.folders[-depth:] if 0 < depth < len(layout.folders) else layout.folders
     names = ["class" if layout.target in ("", "subfolder") else layout.target, "subfolder"]
     return [SPLIT_COLUMN, *names] if _starts_with_splits(levels) else names
@@ -101,7 +101,7 @@ def _metadata(tables: list[PurePosixPath], file: DataFile, layout: Layout) -> pd
             name.suffix == ".csv"
             and METADATA_COLUMN not in open_text(table_file, None).read(65_536).lower()
         ):
-            continue  # This file is not in Hugging Face's format.
+            continue  # Without a column of file names, this is no Hugging Face metadata file.
         table = read_table(table_file, replace(layout, columns=None))
         if (column := find_column(table.columns, METADATA_COLUMN)) is not None:
             paths = [f"{name.parent}/{str(cell).strip()}" for cell in table.pop(column)]

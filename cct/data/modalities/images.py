@@ -32,7 +32,7 @@ from cct.data.tables.shards import folder_of, read_tables
 
 FILE_COLUMN = "file"
 ENCODED_SIDE = 32
-"""Without a network, images are resized to this side, which gives 3,072 values as in CIFAR-10."""
+"""Images used as raw pixels are resized to this side by default: 3,072 values, as in CIFAR-10."""
 COMPARED_IMAGES, FAR_RANGE = 16, 10
 """New images get a warning if their pixel range is 10 times wider or narrower than in training.
 

@@ -21,7 +21,7 @@ ColumnTypes = Mapping[str, ColumnType]
 SAMPLED_CELLS = 200
 """This many cells are inspected to guess what a column holds. More would only be slower."""
 SAMPLE_ROWS = 200
-"""An export is checked on this many random rows, enough for 1% of them to be two rows."""
+"""An exported model is checked on this many random rows, so that 1% of them is still two rows."""
 
 
 def take(inputs: Inputs, rows: slice | NDArray[Any]) -> Inputs:
@@ -32,7 +32,7 @@ class Encoder(Storable):
     """Turns a batch of raw inputs into a fixed-shape tensor, which specs call the `input` layer."""
 
     def read(self, inputs: Any) -> Any:
-        """Checks a batch and opens its files, once for both this encoder and the backbone."""
+        """Validates a batch and opens its files. The encoder and the backbone share the result."""
         return inputs
 
     def forward(self, items: Any) -> Tensor:
@@ -68,7 +68,10 @@ class Encoder(Storable):
 
 
 class Modality:
-    """Reads one type of input. Except in tables, inputs come from the column `Layout.input`."""
+    """The base class for reading one type of input: tables, texts, images or vectors.
+
+    A table's inputs span many columns, and every other type's come from one input column.
+    """
 
     name: str
     default_source = "identity"
@@ -132,7 +135,7 @@ class Modality:
     def examples(
         self, inputs: Inputs, codes: Codes, typical: list[list[int]]
     ) -> list[dict[str, Any]]:
-        """Returns what the report shows for each value of a discovered concept.
+        """Returns the examples that the HTML report shows for each value of a discovered concept.
 
         `typical` lists the most typical rows of each value.
         """

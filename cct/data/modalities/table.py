@@ -27,20 +27,21 @@ FARTHEST = 20.0
 DAYS_IN_CYCLES = (7, 365.2425)
 """A date is also encoded by its phase in the week and in the year."""
 MOSTLY_UNSEEN, NEARLY_ALL_UNSEEN = 0.4, 0.95
-"""A column gets a warning if the first share of its new cells are unknown categories.
+"""At prediction, a column gets a warning if 40% of its cells are categories unknown to the model.
 
-That is far more than rare values explain. The second share applies if training had too many
-categories to keep, because unknown ones are then normal.
+That is far more than rare values explain. The limit is 95% if training had too many categories to
+keep, because unknown ones are then normal.
 """
 FAR_SHARES = {4: 0.5, 10: 0.05}
-"""Maps a distance in standard deviations to the share of new rows beyond it that gets a warning.
+"""Maps a distance from the training mean, in standard deviations, to a share of new rows.
 
-By Chebyshev's inequality the training rows had at most 1/16 and 1/100 that far out.
+A column gets a warning if that share of its rows lie farther out. By Chebyshev's inequality, at
+most 1/16 of the training rows lay beyond 4 standard deviations, and 1/100 beyond 10.
 """
 SHRUNK, ROWS_TO_SEE_SHRINKING = 0.02, 30
-"""New numbers under 2% of the training scale get a warning, which catches euros given for cents.
+"""At prediction, a column gets a warning if its mean and spread are under 2% of those in training.
 
-Their standard deviation is trusted only with 30 rows or more.
+This catches euros given for cents. The check needs 30 rows, for a reliable standard deviation.
 """
 
 
@@ -146,7 +147,7 @@ class TableEncoder(Encoder, kind="table_view"):
                 columns[name] = generator.choice(choices, SAMPLE_ROWS)
             else:
                 values = generator.normal(column["mean"], column["spread"], SAMPLE_ROWS)
-                values[generator.random(SAMPLE_ROWS) < 0.05] = np.nan  # Gaps are checked too.
+                values[generator.random(SAMPLE_ROWS) < 0.05] = np.nan  # Test missing values too.
                 is_date = column["type"] == "date"
                 columns[name] = pd.to_datetime(values.round(), unit="D") if is_date else values
         return pd.DataFrame(columns)

@@ -29,15 +29,22 @@ PLAIN_COLUMN = "text"
 WORD_BUCKETS = 2048
 """Words are hashed into this many buckets. More would collide less, but make each row wider."""
 TEXTS, WORDS, LONGEST_TEXT = 3, 8, 240
-"""The report shows each discovered group as 3 texts of up to 240 characters and 8 words, which can
-be taken in at a glance.
+"""The HTML report shows 3 texts and 8 typical words for each value of a discovered concept.
+
+Texts are cut to 240 characters, so that all this can be taken in at a glance.
 """
 PRIOR_ROWS = 5
 """Word counts are smoothed by this many pseudo-rows, so that very rare words do not rank first."""
 RANKED_WORDS = 2000
-"""Only a group's commonest words are ranked, which bounds the time spent on large vocabularies."""
+"""Only this many of a label value's commonest words are ranked by how typical of it they are.
+
+This bounds the time spent on large vocabularies.
+"""
 LATIN_SHARE = 0.7
-"""Text with this share of Latin letters gets the English model, despite a few foreign quotes."""
+"""The English text encoder is the default if at least this share of the letters are Latin.
+
+The margin allows for a few quotations in other scripts.
+"""
 FEWEST_WORDS = 5
 """A column is taken for text if its cells average this many words. Category names are shorter."""
 TEXT_HEADERS = re.compile(r"text|review|sentence|tweet|premise|hypothesis|question|bio\b|article")

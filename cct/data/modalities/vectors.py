@@ -28,7 +28,7 @@ from cct.data.tables.dialect import place
 NARROWEST_EMBEDDING = 8
 """A column of shorter lists, such as coordinates, is not assumed to be the model's input."""
 COPIED_NUMBERS = 2**22
-"""Up to this many numbers (16 MB) are stacked into one array. More stay in place to save memory."""
+"""Vectors are copied into one array only up to this many numbers in all (16 MB), to save memory."""
 _WRAPPING = re.compile(r"(np\.\w+|array|tensor)\(|,\s*(dtype|device)=[^,)]+|[\[\](){},;]")
 
 

@@ -16,9 +16,9 @@ CLASS_NAMES = "class_names"
 
 
 def with_known_codes(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Converts label columns to the integer codes that `layout` records, and -1 to no label.
+    """Converts label columns to the class indices used in training, and -1 to a missing label.
 
-    Cells may hold class names, or the codes of a file that orders its classes differently.
+    Cells may hold class names, or the indices of a file that orders its classes differently.
     """
     in_file = frame.attrs.pop(CLASS_NAMES, {})
     if layout.class_names is None:

@@ -120,12 +120,12 @@ class Dialect:
     """Is true if the table has column types, as Parquet has. Texts are then not normalised."""
 
     def to_json(self) -> dict[str, Any]:
-        # Cached features are keyed by a hash of this dict, and older caches lack `as_typed`.
+        # Feature caches are keyed by this dict, so omitting a false `as_typed` keeps old keys.
         return {key: value for key, value in asdict(self).items() if value or key != "as_typed"}
 
     @cached_property
     def lenient(self) -> "Dialect":
-        """Returns a copy of this dialect that merges spellings, such as `Yes` and `yes`."""
+        """Returns a copy of these parsing rules that merges spellings, such as `Yes` and `yes`."""
         return replace(self, as_typed=False)
 
     @cached_property

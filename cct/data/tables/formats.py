@@ -27,7 +27,7 @@ from cct.data.tables.grid import check_column_count
 from cct.data.tables.sheets import read_sheet
 
 EMPTY_ROWS = "empty_rows"
-"""A frame's `attrs` holds the positions of the empty rows that were skipped under this key."""
+"""The key in `DataFrame.attrs` that holds the positions of the empty rows that were skipped."""
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
 
 
@@ -104,7 +104,7 @@ def format_of(path: Path) -> Format:
 
 
 def with_distinct_names(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Drops nameless empty columns and exact copies, and refuses other repeated names."""
+    """Drops unnamed empty columns and duplicate columns. Refuses other repeats of a name."""
     kept: dict[str, int] = {}
     for position, given in enumerate(frame.columns):
         name, column = tidy(str(given)), frame.iloc[:, position]

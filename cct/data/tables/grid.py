@@ -55,7 +55,7 @@ def _given_names(
         return top[header][1], header + 1
     widths = [len(cells) for _, cells in top]
     width = usual_width(widths)
-    # New rows may come without the target, or with nothing but the columns that are needed.
+    # A file to predict on may lack the target, or have only the columns that the model needs.
     needed = [name for name in columns if count_named([name], expected)]
     without_target = [name for name in columns if fold(name) != fold(layout.target)]
     for names in (columns, without_target, needed):

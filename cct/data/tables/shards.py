@@ -79,7 +79,7 @@ def _split_of(name: PurePath) -> str | None:
     names = [shard[1] if shard else name.name.partition(".")[0], *reversed(name.parent.parts)]
     if (found := next(filter(usual_meaning, names), None)) is None:
         return shard[1] if shard else None
-    # The WILDS benchmark's splits `id_val` and `id_test` keep their names, for a later warning.
+    # The WILDS benchmark's `id_val` and `id_test` keep their names, so their use is warned of.
     return found if found.startswith("id_") else usual_meaning(found)
 
 

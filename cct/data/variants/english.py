@@ -17,7 +17,7 @@ PRONOUNS = _words("he she him his her hers himself herself")
 _OTHER_SEX = {"he": "she", "she": "he", "him": "her", "hers": "his"}
 _OTHER_SEX |= {"himself": "herself", "herself": "himself"}
 _ONLY_ENGLISH = _words("the of and is to with it that this she they you we are from have my his at")
-"""These mark a text as English. Other languages also have the words "a" and "an"."""
+"""Words that mark a text as English. "a" and "an" are left out, as other languages have them."""
 _NEVER_AFTER_A_POSSESSIVE = _words(
     """a an the this that these those some any no my your his her its our their i you he she it we
     they me him us them to of in on at by for from with without about into onto over under up out
@@ -33,12 +33,12 @@ _WITH_TWO_COMPLEMENTS = _words(
     teach taught buy bought pay paid owe owes wish wished find finds found keep keeps kept leave
     left get gets got getting feed feeds fed feeding"""
 )
-"""After these verbs "her" may be an object or a possessive, as in "gave her money"."""
+"""Verbs after which "her" may be an object or a possessive, as in "gave her money"."""
 _ALSO_OF_THINGS = _words(
     """straight white black brown yellow red old older young younger blind deaf trans bi queer
     native liberal conservative right left poor rich fat thin short tall single senior minor"""
 )
-"""These describe people, but far more often things, as in "straight to" and "white wine"."""
+"""Adjectives that can describe people, but far more often describe things, as in "white wine"."""
 _PEOPLE = _words(
     """man men woman women people person persons boy boys girl girls guy guys lady ladies male males
     female females child children kid kids friend friends folk folks family families couple couples
@@ -52,7 +52,7 @@ _ALSO_ORDINARY_WORDS = _words(
     nick drew miles rich chance angel destiny harmony iris ivy holly heather violet turkey china
     polish chad guinea"""
 )
-"""Without a capital in mid-sentence to mark them, these names are mostly ordinary words."""
+"""Names such as "Will" that are mostly ordinary words, unless capitalised in mid-sentence."""
 _MONTHS = _words("april may june august")
 _BEFORE_A_MONTH = _words("in of on by since until last next this early late mid")
 _TITLES = _words("mr mrs ms miss dr prof professor dear hi hello thanks aunt uncle i")
@@ -144,7 +144,7 @@ def with_article_for(before: str, word: str) -> str:
         return before
     start, is_capital = before[: found.start()], found[1][0].isupper()
     if is_capital and start.isupper() and word.isupper():
-        article = _article_for(word.lower()).upper()  # In capitals, it would be read as initials.
+        article = _article_for(word.lower()).upper()  # An upper-case word would pass as initials.
     elif is_capital and not _SENTENCE_START.search(start):
         return before  # This is a letter, as in "plan A".
     else:

@@ -1,7 +1,7 @@
-"""For a new head: concepts without a label column, as pairs of rows that differ only in them.
+"""Representing a concept without a label column by pairs of rows that differ only in it.
 
-The splits other than train gain changed copies of some of their rows. A copy has its row's target,
-and the concept's two values tell the two sides of a pair apart.
+This is for sweeps that train a new head. Every split but train gains changed copies of some of its
+rows. A copy keeps its row's target, and the two rows of a pair get different concept values.
 """
 
 from collections.abc import Iterator
@@ -23,9 +23,12 @@ from cct.data.hashes import short_hash
 from cct.spec.schema import ConceptSpec
 
 MOST_PAIRS = 500
-"""Each copy costs a pass through the source, and this many pairs give a rate to within 0.04."""
+"""A split gets at most this many generated pairs of inputs that differ only in a concept.
+
+Each costs a pass through the feature extractor, and this many estimate a rate to about 0.04.
+"""
 CHECKED_ROWS = 3
-"""A definition is tried on this many rows first, to refuse one that changes nothing."""
+"""A concept's transform is first tried on this many rows, to refuse one that changes nothing."""
 
 
 def _labelled(labels: Labels, name: str, codes: Codes, pairs: Codes) -> Labels:
@@ -62,7 +65,7 @@ def _with_copies(
     for key in labels.measurements.keys() & map(pair_key, labels.concepts):
         labels.measurements[key][len(codes) :] = (
             np.nan
-        )  # A copy belongs to no other concept's pair.
+        )  # A row added for this concept is not paired with any row for the other concepts.
     return Split(
         np.concatenate([split.inputs, items]),
         _labelled(
@@ -82,7 +85,11 @@ def _from_column(split: Split, name: str, ids: Codes) -> Split:
 def with_variants(
     dataset: Dataset, name: str, given: ConceptSpec, pair_ids: dict[str, Codes], seed: int
 ) -> Dataset:
-    """Add a concept's variants. `pair_ids` has each split's codes of its `pairs` column, if any."""
+    """Adds a concept that is defined by pairs of inputs which differ only in it.
+
+    If a column links such rows, `pair_ids` holds its ids for each split. Otherwise the pairs are
+    generated.
+    """
     codebook, warnings = dataset.codebook, list(dataset.warnings)
     modality, train = codebook.modality, dataset.splits["train"].inputs
     definition = definition_of(name, given, modality.name)

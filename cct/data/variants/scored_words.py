@@ -17,7 +17,10 @@ from cct.data.tables.shards import read_tables
 from cct.data.variants.word_files import SUMMARIES, names_words, plain_word
 
 Values = NDArray[np.float32]
-"""Holds one row per word: its number, or its class one-hot without the first class, or NaN."""
+"""A concept's values, with one row per word: a score, or a one-hot class without its first column.
+
+A missing value is NaN.
+"""
 
 
 def indicators(codes: Codes) -> Values:

@@ -11,13 +11,13 @@ from cct.data.variants.word_files import Entry
 
 
 class Listed(NamedTuple):
-    """A listed word in a text."""
+    """An occurrence in a text of a word from a concept's word list."""
 
     found: re.Match[str]
     words: Entry
-    """The set of interchangeable words that it belongs to."""
+    """The interchangeable words, such as he and she, that include the matched word."""
     place: int
-    """Its index in that set."""
+    """The matched word's index among the words that it is interchangeable with."""
 
     def other(self, steps: int) -> str:
         return self.words[(self.place + steps) % len(self.words)]
@@ -44,7 +44,10 @@ def _is_pronoun_pair(words: Entry) -> bool:
 
 
 class PlainSwapper:
-    """Replaces every match, whatever its sense. Sweeps that release 0.2 began resume with this."""
+    """Swaps every occurrence of a listed word, even where it is used in another sense.
+
+    It is kept so that sweeps started with release 0.2 can resume.
+    """
 
     def __init__(self, sets: Sequence[Entry]) -> None:
         places = [(w.casefold(), (each, n)) for each in sets for n, w in enumerate(each)]
@@ -71,12 +74,12 @@ class PlainSwapper:
 
 
 class Swapper(PlainSwapper):
-    """Minds letter case, other senses of a word, articles and pronouns."""
+    """Swaps listed words only in their intended sense, and adjusts case, "a"/"an" and pronouns."""
 
     _ANY_PRONOUN = re.compile("|".join(map(_whole, sorted(PRONOUNS))), re.IGNORECASE)
 
     def __init__(self, sets: Sequence[Entry], held_out: Sequence[Entry]) -> None:
-        """`held_out` has the list's groups that belong to other splits.
+        """`sets` are the groups of words to swap, and `held_out` those reserved for other splits.
 
         If any group is a pair of pronouns, all gendered pronouns change with the listed words.
         """
@@ -107,7 +110,7 @@ class Swapper(PlainSwapper):
             written, other = listed.found[0], listed.other(steps)
             if self._swaps_pronouns and written.casefold() in PRONOUNS:
                 continue
-            # A name's own capital does not carry over to its replacement. A sentence's does.
+            # The new word copies a capital that starts a sentence, but not one that marks a name.
             has_own_capital = written == listed.other(0) and not written.islower()
             if not has_own_capital or Occurrence.of(listed.found).starts_a_sentence:
                 other = _in_case_of(other, written, text)

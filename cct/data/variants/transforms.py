@@ -98,7 +98,7 @@ class Transform:
     where: str
     change: Change
     identity: str
-    """A text that differs between transforms which may give different images."""
+    """A string for cache keys, which differs whenever the transformed images may differ."""
 
     @classmethod
     def of(cls, concept: str, given: ConceptSpec) -> "Transform":

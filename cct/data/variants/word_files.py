@@ -85,7 +85,7 @@ def _without_notes(lines: list[Line], file: DataFile) -> list[Line]:
     """Drops a title above a table of words, and a note or a total below it."""
     wide = [place for place, (_, cells) in enumerate(lines) if len(_filled(cells)) > 1]
     first, last = (wide[0], wide[-1] + 1) if 2 * len(wide) > len(lines) else (0, len(lines))
-    # More than two lone cells above the table, or one below, are words and not titles or notes.
+    # At most two one-cell rows count as a title, and one as a footnote. More are listed words.
     first, last = (first if first <= 2 else 0), (last if len(lines) - last <= 1 else len(lines))
     if last > first and _filled(lines[last - 1][1])[0].casefold().rstrip(":") in SUMMARIES:
         last -= 1

@@ -20,7 +20,10 @@ PARTS = ("train", "validation", "test")
 SHARES = (0.6, 0.2, 0.2)
 """Most words and templates go to training, and the rest test the edit on words it has not seen."""
 FEWEST_TO_SPLIT = 10
-"""With fewer words, validation and test would not get the two words that a swap needs."""
+"""A word list is divided among the splits only if it has at least this many entries.
+
+With fewer, validation and test would not each get the two words that a swap needs.
+"""
 SWAPS_OF_A_TEXT = 3
 """A text gets at most this many swapped copies, since each one costs a forward pass."""
 
@@ -43,9 +46,12 @@ class Words:
     entries: list[Entry]
     templates: list[str]
     rules: int = field(default=RULES, repr=False)
-    """Holds `data.rules`. Version 1 ignored letter case, and could put one word in two splits."""
+    """The version of cct's rules for reading data.
+
+    Version 1 ignored letter case, and could put one word in two splits.
+    """
     held_out: Sequence[Entry] = field(default=(), repr=False)
-    """The groups of words, such as [he, she], that other splits of the same list have."""
+    """The list's groups of words, such as [he, she], that are reserved for other splits."""
 
     @classmethod
     def read(
