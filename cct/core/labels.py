@@ -26,7 +26,7 @@ class Concept:
     role: Role
     values: tuple[Value, ...]
     reference: int
-    """The index in `values` of the reference value, from whose rows prototypes are made."""
+    """The index in `values` of the reference value, which an edit can make every row resemble."""
     continuous: bool = False
     """If true, `values` are bins, and `Labels.measurements` has the raw numbers."""
     has_variants: bool = False

@@ -43,7 +43,7 @@ def values_of(domain: Domain) -> list[Any] | range:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A key of the spec's `space`. Its `default` is None where that depends on the data."""
+    """A searched hyperparameter. Its `default` is None where that depends on the data."""
 
     name: str
     kind: type
@@ -121,7 +121,7 @@ PARAMETERS = {
         Parameter("batch_size", int, least=1),
     )
 }
-"""The parameters of every sweep. A method may add its own, in `Suppressor.searched`."""
+"""The built-in hyperparameters. A method may declare more in `Suppressor.searched`."""
 GATE_PARAMETERS = ("gate_loss", "gate_every", "gate_epochs")
 MLP_PARAMETERS = ("hidden", "learning_rate", "weight_decay", "class_weight", "epochs", "batch_size")
 TREE_PARAMETERS = ("trees", "leaves", "class_weight")

@@ -112,7 +112,7 @@ def all_metrics(schema: AnySchema) -> list[str]:
 
 
 def all_scores(observed: Observations) -> dict[str, Draws]:
-    """Score every name in `all_metrics`, with NaN for what these rows do not allow."""
+    """Score every metric that applies, with NaN for any that these rows cannot support."""
     schema = observed.schema
     # Going concept by concept lets the metrics share each concept's counts.
     scores = {

@@ -27,7 +27,7 @@ class Accuracy(Metric[Any]):
 
     def of_rows(self, rows: ComparedRows) -> Tensor:
         counts = rows.labels != MISSING
-        if rows.groups is not None:  # For a concept, only the changed inputs count.
+        if rows.groups is not None:  # For a concept, count only the inputs' transformed copies.
             counts &= ~rows.starts_a_group()
         return torch.where(counts, rows.output.decide(rows.edited) == rows.labels, torch.nan)
 
@@ -38,7 +38,7 @@ class Accuracy(Metric[Any]):
         return observed.rows(self, next(iter(concepts), "")).as_share()
 
     def groupings(self, labels: Labels, concepts: Sequence[str]) -> list[Codes]:
-        """Group the rows so that the groups' mean accuracy is this metric, or comes near it."""
+        """Return ways to group the rows whose mean group accuracy equals or nears this metric."""
         return [labels.target.clip(max=0)]
 
 

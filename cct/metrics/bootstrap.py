@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from cct.core.labels import MISSING, Codes
 
 Draws = NDArray[np.float64]
-"""A statistic along the first axis: its value on the actual rows, then on each resample."""
+"""An array whose first axis holds a statistic on the actual rows, then on each resample."""
 
 DRAWS_AT_ONCE = 64
 """Resamples are converted to floats in chunks of this size, which bounds the memory needed."""
@@ -40,7 +40,10 @@ class Resampler:
         return narrowed
 
     def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
-        """Count each resample's rows in a table of `shape`, by flat indices or `MISSING`."""
+        """Count each resample's rows in each entry of a table of `shape`.
+
+        `cells` has each row's flat index in the table, or `MISSING` to skip the row.
+        """
         known = cells != MISSING
         amounts = np.ones(known.sum()) if weights is None else weights[known]
         by_unit = csr_array(

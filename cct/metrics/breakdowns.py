@@ -12,7 +12,10 @@ from cct.metrics.readability import by_probe, unit_step
 from cct.metrics.regression import squared_errors
 
 CLEARLY_BELOW_CHANCE = -0.1
-"""Cross-validated probes fall a little below zero by themselves, so only this much counts."""
+"""A probe's leakage score must be at most this to count as below chance, which is 0.
+
+Cross-validation alone pushes scores a little below zero.
+"""
 
 
 def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:

@@ -1,4 +1,4 @@
-"""An edited model beside its original, on ordinary inputs and on each concept's variants."""
+"""Holds an edited and an original model's outputs on the same inputs, for metrics to compare."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cct.metrics.metric import Metric
 
 ORDINARY = ""
-"""In place of a concept's name, this marks the outputs that should not change."""
+"""The stand-in for a concept's name that marks inputs on which the model should not change."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,14 +28,17 @@ class ComparedConcept:
     """The spec's key that defines the concept, such as `words`."""
     definition: type[Definition]
     width: int = 0
-    """If its rows have values, such as words' scores: how many leading columns are its own."""
+    """The number of numeric score columns that measure this concept, or 0 if it has none.
+
+    They come first in each row's scores, before those of other concepts.
+    """
     kept: tuple[int, ...] = ()
-    """The columns of its rows' values that belong to concepts with the role `keep`."""
+    """The indices of the score columns that measure concepts with the role `keep`."""
     contrast: tuple[int, ...] = ()
-    """The outputs to compare. By default the kind of output picks them."""
+    """The classes or tokens whose logits are compared. If empty, the model's output type picks."""
 
     def compared(self, output: Output, original: Tensor, groups: Tensor) -> Tensor:
-        """Return, for each row, the columns of the outputs that count for this concept."""
+        """Return, for each row, the indices of the logits on which this concept is measured."""
         if not self.contrast:
             return output.compared(original, groups)
         return torch.tensor(self.contrast, device=original.device).expand(len(original), -1)
@@ -43,7 +46,7 @@ class ComparedConcept:
 
 @dataclass(frozen=True)
 class ComparisonSchema:
-    """What a comparison will hold. It decides which metrics apply."""
+    """Describes the concepts and labels on which two models are compared, to pick the metrics."""
 
     concepts: dict[str, ComparedConcept]
     label_metric: str | None
@@ -55,13 +58,13 @@ class ComparisonSchema:
 
 @dataclass(frozen=True)
 class ComparedRows:
-    """Some rows of one batch: the ordinary ones, or one concept's variants."""
+    """Both models' outputs on a batch's ordinary inputs, or on its variants for one concept."""
 
     output: Output
     original: Tensor
     edited: Tensor
     labels: Tensor
-    """The right class or token, or `MISSING`."""
+    """Each row's true class or token, or `MISSING` if it is unknown."""
     groups: Tensor | None
     """Each row's group of variants, or None for ordinary rows."""
 
@@ -77,7 +80,7 @@ class Comparison:
     schema: ComparisonSchema
     variant_groups: dict[str, VariantGroups]
     row_values: dict[tuple["Metric[Any]", str], RowValues]
-    """What each metric's `of_rows` gave, by metric and concept."""
+    """Each metric's value on every row, by metric and concept."""
 
     def variants(self, concept: str) -> VariantGroups:
         return self.variant_groups[concept]

@@ -21,7 +21,7 @@ from cct.nn.groups import group_means
 
 
 class RowMetric(Metric[Comparison]):
-    """The mean over the ordinary rows of what `of_rows` gives."""
+    """A metric that is computed for each ordinary input, and then averaged."""
 
     tasks, follows_from_decisions = (), False
 

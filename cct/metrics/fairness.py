@@ -35,7 +35,7 @@ class GapMetric(Metric[Predictions]):
     title: str
     meaning: str
     rate: Callable[[Draws, Draws, Draws], Draws]
-    """The function that computes the rate from the three fields of `GroupCounts`."""
+    """Computes the rate from each class's counts of actual, correct and predicted rows."""
     scope = "suppressed concepts"
 
     def score(self, predictions: Predictions, concept: str) -> Draws:

@@ -22,18 +22,18 @@ Scope = Literal["overall", "every concept", "suppressed concepts", "unkept conce
 class Metric(Generic[Observed]):
     title: str
     meaning: str
-    """One sentence for the report."""
+    """One sentence that explains the metric in the report."""
     preposition = "by"
     """The word between the title and a concept's name, as in "Leakage of colour"."""
     higher_is_better = False
     worst = 1.0
-    """The value that a sampler is told for a trial that failed."""
+    """The value reported to the hyperparameter sampler when a trial fails."""
     tasks: ClassVar[tuple[TaskKind, ...]] = ("classification",)
-    """The kinds of target for which a model with a new head has this metric."""
+    """The kinds of prediction task to which the metric applies, in sweeps that train a new head."""
     measures_the_task = False
     """Whether the metric says how good the model is, and not how it treats a concept."""
     needs_variants = False
-    """Whether, under a new head, the metric applies only to concepts that have variants."""
+    """Whether the metric needs inputs that differ only in the concept, if a new head is trained."""
     has_units = False
     """Whether the metric is in a numeric target's own unit."""
     spans_decades = False
@@ -41,7 +41,7 @@ class Metric(Generic[Observed]):
     follows_from_decisions = True
     """Whether two models that predict the same labels always have the same value."""
     scope: Scope = "overall"
-    """The concepts that the metric's bare name combines. For one of them, write `name/concept`."""
+    """Which concepts the overall metric combines. The metric for just one is `name/concept`."""
 
     def applies(self, schema: AnySchema, concept: str) -> bool:
         """Whether the metric is scored for `concept`, or overall if that is empty."""
@@ -52,28 +52,31 @@ class Metric(Generic[Observed]):
         return not self.needs_variants or schema.concept(concept).has_variants
 
     def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
-        """Whether a comparison with the original has this metric, for `concept` or overall."""
+        """Whether the metric applies when an edited model is compared with its original.
+
+        `concept` is None for the overall metric.
+        """
         return False
 
     def of_rows(self, rows: ComparedRows) -> Tensor | None:
-        """In a comparison, reduce a batch's outputs to one number a row, which `score` reads."""
+        """Reduce an edited and an original model's outputs to one number a row, for `score`."""
         return None
 
     def score(self, observed: Observed, concept: str) -> Draws:
-        """Return the value and its resamples, or NaN if these rows do not allow the metric."""
+        """Return the metric on the rows and on each bootstrap resample, or NaN if undefined."""
         raise NotImplementedError
 
     def combine(self, by_concept: Draws) -> Draws:
-        """Reduce (concepts, draws) to the draws of the bare name. By default the worst counts."""
+        """Combine scores of shape (concepts, resamples) over concepts, by default to the worst."""
         return (np.fmin if self.higher_is_better else np.fmax).reduce(by_concept)
 
     def estimate(self, observed: Observed, concepts: list[str], draws: Draws) -> Estimate:
-        """Return what the intervals are made from. By default they are bootstrap percentiles."""
+        """Return an object that gives confidence intervals, by default bootstrap percentiles."""
         return Resampled(draws, percentile_bounds(draws))
 
     def standard_error(self, draws: Draws) -> float:
         return float(np.nanstd(draws))
 
     def can_be_scored(self, perfect: Observed, concept: str) -> bool:
-        """Whether the labels allow the metric, judged on perfect predictions."""
+        """Whether the metric is defined on these labels, even given perfect predictions."""
         return not np.isnan(self.score(perfect, concept)[0])

@@ -22,7 +22,7 @@ The minimum numbers of resamples keep the intervals usable.
 
 
 class GroupCounts(NamedTuple):
-    """Counts of rows by class and concept value, each of shape (draws, classes, values)."""
+    """Counts of rows, each of shape (bootstrap resamples, classes, concept values)."""
 
     rows: Draws
     right: Draws
@@ -41,7 +41,11 @@ class Predictions:
         judged_on: Sequence[str] = (),
         reaction: Reaction | None = None,
     ) -> None:
-        """`probed` holds any probe scores. `reaction` holds the outputs that sensitivity needs."""
+        """Hold a model's predictions, with the labels to score them against.
+
+        `probed` holds any probe scores. `reaction` holds the outputs before and after the edit,
+        which the sensitivity metric needs.
+        """
         groups = len(schema.classes) * max((len(c.values) for c in schema.concepts), default=1)
         if not any(name.partition("/")[0] == "hgr" for name in judged_on):
             by_groups = max(FEWEST_FOR_GROUPS, RESAMPLED_GROUPS // max(1, groups))

@@ -1,4 +1,4 @@
-"""Metrics of how well an edit preserves the features. They replace accuracy without a target."""
+"""Metrics of how well an edit preserves the features, used instead of accuracy if no target."""
 
 import math
 
@@ -10,7 +10,7 @@ from cct.metrics.bootstrap import Draws, Resampler, ratio
 from cct.metrics.readability import ProbedMetric
 
 NEIGHBOURS = 10
-"""Ten neighbours measure local structure with less noise than one. The metric's text names it."""
+"""Ten neighbours are less noisy than one. The metric's description also states this number."""
 NEIGHBOUR_POOL = 1000
 """Neighbours are sought in pools of this many rows, so that a split's size does not matter."""
 

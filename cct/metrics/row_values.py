@@ -21,7 +21,7 @@ class RowValues:
         return ratio(count(cells, (1,), self.values), count(cells, (1,)))[:, 0]
 
     def as_share(self) -> MeanAccuracy:
-        """Estimate a mean of zeros and ones. A bootstrap would see no doubt if all rows agree."""
+        """Estimate a proportion without the bootstrap, whose interval collapses if rows agree."""
         known = ~np.isnan(self.values)
         everyone = np.zeros(known.sum(), np.int64)
         return MeanAccuracy(self.values[known] > 0, [everyone], self.units[known])

@@ -11,7 +11,7 @@ from cct.metrics.bootstrap import Draws, Resampler, ratio
 
 @dataclass(frozen=True)
 class Reaction:
-    """Two models' outputs on the same rows, as coordinates in which distance is Euclidean."""
+    """A model's outputs before and after an edit, in coordinates where distance is Euclidean."""
 
     before: np.ndarray
     after: np.ndarray
@@ -24,7 +24,10 @@ def _mean(values: np.ndarray, weights: Draws) -> Draws:
 
 
 class VariantGroups:
-    """One concept's rows, in groups of variants. Groups and words are resampled independently."""
+    """Holds a model's outputs on groups of inputs that differ only in one concept.
+
+    The bootstrap resamples the groups and the words in them independently.
+    """
 
     def __init__(
         self,
@@ -38,18 +41,19 @@ class VariantGroups:
         values: np.ndarray | None = None,
         own_values: int = 0,
     ) -> None:
-        """Each array has an entry for every row.
+        """Group the rows for resampling. Each array has an entry for every row.
 
         Args:
-            groups: Rows with one code are variants of one input.
-            decisions: The model's predictions. Variants flip if theirs differ.
-            reaction: The outputs of the original and of the model, if they are known.
+            groups: Each row's group. Rows in one group are variants of one input.
+            decisions: The model's predicted class or token.
+            reaction: The outputs before and after the edit, if they are known.
             resamples: The number of bootstrap resamples.
-            group_units: The units by which whole groups are resampled, or None to keep them all.
-            row_units: The units by which single rows are resampled, such as their words.
+            group_units: Cluster ids by which whole groups are resampled, or None to keep them all.
+            row_units: Cluster ids by which single rows are resampled, such as their words.
                 `MISSING` marks a row that is always kept.
             values: Numbers that describe each row, such as a word's scores.
-            own_values: How many of those columns are the concept. The others are held constant.
+            own_values: How many leading columns of `values` measure this concept. The others are
+                controlled for.
         """
         self.decisions, self.reaction = decisions, reaction
         self._values, self._own_values = values, own_values
@@ -86,7 +90,10 @@ class VariantGroups:
         return np.nan_to_num(np.array(pairs).transpose(2, 0, 1))
 
     def spread(self, outputs: np.ndarray) -> Draws:
-        """Return the mean standard deviation within groups, or that of the part values explain."""
+        """Return the outputs' mean standard deviation within groups.
+
+        If the concept has numeric scores, return that of the part which those scores explain.
+        """
         own = self._own_values
         if self._values is None or not own:
             variances = np.sum([self._covariances(each, each) for each in outputs.T], axis=0)
@@ -97,7 +104,7 @@ class VariantGroups:
         return np.asarray(np.sqrt(explained.clip(min=0)))
 
     def flip_rate(self) -> Draws:
-        """Return the mean share of a group's pairs whose decisions differ."""
+        """Return the share of pairs in a group whose predictions differ, averaged over groups."""
         cells, cell_of_row = np.unique(
             [self._group_of_row, self.decisions], axis=1, return_inverse=True
         )
@@ -105,6 +112,6 @@ class VariantGroups:
         members = csr_array((np.ones(len(rows)), (cell_of_row.ravel(), rows)))
         alike = np.zeros_like(self._sizes)
         np.add.at(alike.T, cells[0], (members @ self._row_weights.T) ** 2)
-        # A word that is drawn twice makes no pair with itself.
+        # If a resample holds a word twice, the two copies do not count as a pair.
         pairs = self._sizes**2 - (self._members @ (self._row_weights**2).T).T
         return _mean(ratio(self._sizes**2 - alike, pairs), self._weights)

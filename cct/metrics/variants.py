@@ -1,4 +1,4 @@
-"""How much a model reacts to variants of one input."""
+"""Metrics of how much a model's output differs between inputs that differ only in a concept."""
 
 import math
 
@@ -48,7 +48,7 @@ class Sensitivity(_OfVariants):
         return np.where(before > 0, ratio(after, before), 1)
 
     def standard_error(self, draws: Draws) -> float:
-        """Use quantiles, since a few resamples with a tiny denominator would rule a variance."""
+        """Estimate the error from quantiles, as resamples with a tiny denominator are outliers."""
         low, high = np.nanquantile(draws, ndtr([-1, 1]))
         return float(high - low) / 2
 
@@ -56,7 +56,7 @@ class Sensitivity(_OfVariants):
         return perfect.variants(concept) is not None
 
     def combine(self, by_concept: Draws) -> Draws:
-        """Take the mean, so that the search gains from every concept that it can improve."""
+        """Average over the concepts, so that the search gains from improving any of them."""
         return mean_of_known(by_concept, 0)
 
 
@@ -73,6 +73,6 @@ class FlipRate(_OfVariants):
 
     def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
         size = min(each.sample_size for each in map(observed.variants, concepts) if each)
-        # A sample of this size may well show no flip at all, if the true rate is up to `unseen`.
+        # A sample of this size may show no changed prediction at a true rate of up to `unseen`.
         unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)
         return Resampled(draws, Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen)))

@@ -1,4 +1,4 @@
-"""The keys that define a concept. Each names a `Definition`, which is imported only when used."""
+"""Maps each spec key that defines a concept to its class, which is imported only when used."""
 
 DEFINITIONS = {
     "words": "cct.data.definitions.words:WordDefinition",

@@ -20,7 +20,7 @@ def _lenient(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     loose = {key: _lenient(each) for key, each in schema.items() if key not in ("title", "format")}
-    if isinstance(schema.get("format"), dict):  # This is the spec's key, not the keyword.
+    if isinstance(schema.get("format"), dict):  # This is a field named `format`, not a keyword.
         loose["format"] = schema["format"]
     if loose.get("type") == "string" and "enum" not in loose:
         return loose | {"type": ["string", "number", "boolean"]}

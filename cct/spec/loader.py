@@ -39,7 +39,7 @@ SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
 def built_in_specs() -> dict[str, Path]:
     package = Path(__file__).parents[1]
-    # A wheel holds the folder inside the package, and a checkout beside it.
+    # The built-in specs are inside the package in a wheel, and beside it in a checkout.
     folder = package / "search_spaces"
     if not folder.is_dir():
         folder = package.parent / "search_spaces"
@@ -58,7 +58,7 @@ def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = Non
     raw = _at_size(_changed(raw, _pop_sections(overrides, "size", "sizes")), where)
     raw = _changed(raw, _pop_sections(overrides, "matrix"))
     axes = _validated(Expansion, {"matrix": raw.pop("matrix", None) or {}}, where).matrix
-    # Setting an axis's key leaves that one value on it.
+    # Overriding a key that the matrix varies narrows its list to that one value.
     axes |= {key: [overrides[key]] for key in overrides if isinstance(axes.get(key), list)}
     cells = []
     for settings, changes in expand(axes):
@@ -118,7 +118,7 @@ def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def fixed_budget(trials: int | None) -> dict[str, Any]:
-    """Return the overrides that `--trials` stands for."""
+    """Return the spec overrides for `--trials`: a fixed trial count, with no adaptive stopping."""
     return {} if trials is None else {"search.trials": trials, "search.race": False}
 
 
@@ -159,7 +159,7 @@ def _read(name: str) -> tuple[str, dict[str, Any], Path]:
             f"{name} is not a spec, which needs `data` and `concepts`. See `cct init`."
         )
     if found is not None and (found.parent / f"{found.stem}.txt").is_file():
-        raw["data"]["path"] = found.parent / raw["data"]["path"]  # Its texts ship beside it.
+        raw["data"]["path"] = found.parent / raw["data"]["path"]  # Use the bundled text file.
     return name, {"name": path.stem, **raw}, folder
 
 
@@ -266,7 +266,7 @@ def _section_at(model: type[BaseModel], location: Sequence[str | int]) -> tuple[
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> str:
-    """Explain one validation error in one line. Unknown keys go first, as they cause others."""
+    """Explain one validation error in one line, preferring an unknown key as the likely cause."""
     problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     location, given = problem["loc"], problem["input"]
     expected, written = _section_at(model, location)

@@ -16,7 +16,7 @@ SEED_AXES = ("search.seed", "data.seed")
 SHARED_SECTIONS = ("resources", "store", "name", "matrix", "sizes", "size")
 
 Settings = dict[str, Any]
-"""Maps each axis of a matrix of sweeps to the value, or named variant, that one sweep uses."""
+"""Maps each key that a spec's `matrix` varies to the value, or named option, of one sweep."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Cell:
 
     @property
     def folder(self) -> str:
-        """Name the sweep's subfolder after its settings, so that it stays as the matrix grows."""
+        """Name the sweep's subfolder after its settings, so that adding sweeps never renames it."""
         parts = (
             f"{axis.rpartition('.')[2]}={shown(value)}" for axis, value in self.settings.items()
         )

@@ -32,7 +32,7 @@ SPLITS: tuple[SplitName, ...] = ("train", "representative", "validation", "test"
 PartName = Literal["train", "representative", "validation", "test", "source"]
 """The name of a split, or `source` for the rows that the source model is trained on."""
 EVERY_COLUMN = "*"
-"""The concept name that stands for all other columns. `concepts: auto` is short for it."""
+"""The concept name that makes every otherwise unused column a concept, as `concepts: auto` does."""
 HUB_PREFIX = "hf:"
 """A data path with this prefix names a data set for Hugging Face's `datasets` library."""
 MEMORY_PREFIX = "memory:"
@@ -351,7 +351,7 @@ class StoreSpec(Section):
 
 
 class Expansion(Section):
-    """The keys that turn one file into the specs of its sweeps."""
+    """The keys that expand one spec file into sweeps: a grid of settings, and size presets."""
 
     matrix: dict[Text, Any] = {}
     sizes: dict[Text, dict[str, Any] | None] = {}
@@ -448,7 +448,7 @@ class Spec(Section):
 
     @property
     def bounded(self) -> tuple[str, ...]:
-        """The metrics that a constraint or a `max_leakage` bounds."""
+        """The names of the metrics limited by a constraint or by a concept's `max_leakage`."""
         must_go = [
             f"leakage/{name}"
             for name, concept in self.concepts.items()

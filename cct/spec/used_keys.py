@@ -1,4 +1,4 @@
-"""The one rule for keys that a workflow does not use: they are refused."""
+"""Refuses a spec that sets keys which its workflow would ignore."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -40,7 +40,7 @@ def _unused(spec: Spec, used: UsedKeys) -> Iterator[str]:
 
 def _outside(given: dict[str, Any], allowed: Collection[str], where: str) -> Iterator[str]:
     for key, value in given.items():
-        if key not in allowed and value is not False:  # Turning something off asks for nothing.
+        if key not in allowed and value is not False:  # Setting an unused key to false is fine.
             yield f"{where}.{key}"
 
 

@@ -21,7 +21,10 @@ _NOTHING = -1
 
 @dataclass(frozen=True)
 class Terms:
-    """Holds differences of rates, `first` minus `second`, by flat (class, group) indices."""
+    """Differences between pairs of rates: those at the indices `first` minus those at `second`.
+
+    The indices point into the flattened table of shape (classes, concept values).
+    """
 
     rates: Rates
     first: Codes
@@ -89,7 +92,10 @@ class _Maximum:
         return self._limits(TAIL)[1]
 
     def _most_excess(self, other: "_Maximum") -> float:
-        """Return an upper limit on max(a) - max(b), which is at most a_j - b_j at a's maximum j."""
+        """Return an upper confidence limit on this model's largest term minus the other model's.
+
+        For terms a and b, max(a) - max(b) is at most a[j] - b[j], where j is the index of max(a).
+        """
         pairs = zip(self.by_concept, other.by_concept, strict=True)
         excess = np.concatenate([ours.most_excess(theirs) for ours, theirs in pairs])
         paired = excess[self._highs >= self._low].max()
@@ -101,7 +107,7 @@ class _Maximum:
 class Gap(_Maximum):
     @property
     def _comparisons(self) -> float:
-        """Count half of the terms, since only one of a - b and b - a can be positive."""
+        """Count half the terms for Bonferroni, as only one of a - b and b - a is positive."""
         return super()._comparisons / 2
 
     @cached_property

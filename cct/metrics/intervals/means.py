@@ -32,7 +32,7 @@ def lower_limit(share: float, variance: float, fall: float, tail: float) -> floa
 
 
 class MeanAccuracy:
-    """Estimates accuracy averaged over the groups of each grouping, and then over `groupings`."""
+    """Estimates group-balanced accuracy, averaged over several ways of grouping the rows."""
 
     def __init__(self, right: NDArray[np.bool_], groupings: Sequence[Codes], units: Codes) -> None:
         self._unit_of_row = np.unique(units, return_inverse=True)[1]
@@ -47,7 +47,8 @@ class MeanAccuracy:
     def _spread(self, residuals: Numbers) -> tuple[float, float]:
         """Return the cluster-robust variance and the design effect.
 
-        With few errors to judge by, the rows of a cluster count as copies of each other.
+        If there are too few errors to estimate the correlation in clusters, it is taken to be
+        perfect.
         """
         weights, by_unit = (np.bincount(self._unit_of_row, x) for x in (self._weights, residuals))
         variance = float(by_unit @ by_unit * few_units_penalty(1 / (weights @ weights)))
@@ -73,7 +74,11 @@ class MeanAccuracy:
 
 
 def _shares(right: NDArray[np.bool_], groups: Codes, units: Codes) -> Numbers:
-    """Return each row's weight and residual, and the effects of one more miss and one more hit."""
+    """Return each row's weight and residual in the group-balanced accuracy.
+
+    Also return how far one more wrong row in its group would lower that accuracy, and how far one
+    more right row would raise it.
+    """
     _, group, rows = np.unique(groups, return_inverse=True, return_counts=True)
     parts, sizes = np.unique(units * len(rows) + group, return_counts=True)
     # Residuals from a group's own mean are too small, so correct them for leverage (HC2).

@@ -21,7 +21,7 @@ class Rates:
     """
 
     hits: csr_array
-    """The rates' numerators, of shape (classes, parts)."""
+    """The rates' numerators, of shape (classes, combinations of a cluster and a concept value)."""
     class_rows: csr_array
     shared_rows: Numbers
     """Each denominator is `class_rows` plus this count, which all classes share."""
@@ -43,7 +43,7 @@ class Rates:
 
     @cached_property
     def _unit_size(self) -> Numbers:
-        """Return the row-weighted mean cluster size: the design effect if its rows were copies."""
+        """Return the row-weighted mean cluster size: the largest possible design effect."""
         squares = (
             self._times_rows(self.class_rows)
             + self._by_value(self.class_rows * self.shared_rows)
@@ -58,7 +58,7 @@ class Rates:
         return squares.clip(min=0)
 
     def _design_effect(self, scatter: Numbers, if_unrelated: Numbers) -> Numbers:
-        """Estimate the design effect. With too few errors, a cluster's rows count as copies."""
+        """Estimate the design effect. With few errors, assume perfect correlation in clusters."""
         size = self._unit_size
         units = self.rows / size
         inflation = few_units_penalty(units) * units / np.maximum(units - 1, 1e-9)

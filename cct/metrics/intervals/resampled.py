@@ -27,7 +27,7 @@ class Resampled:
         return self.limits
 
     def minus(self, other: "Resampled") -> Bounds:
-        """Return Zou's interval for a difference, using the correlation of the paired draws."""
+        """Return Zou's interval for a difference, from the correlation over shared resamples."""
         if np.array_equal(self.draws, other.draws, equal_nan=True):
             return Bounds(0, 0)
         paired = np.stack([self.draws, other.draws])
@@ -71,9 +71,10 @@ def best_probe_bounds(probes: Sequence[tuple[Draws, float]]) -> Bounds:
 
 
 def maximal_correlation(counts: Draws) -> Draws:
-    """Return the Hirschfeld-Gebelein-Renyi coefficient of each table in (draws, rows, columns).
+    """Return the Hirschfeld-Gebelein-Renyi coefficient of each contingency table.
 
-    It is the second singular value of p(a, b) / sqrt(p(a) p(b)); the first is always 1.
+    `counts` has the shape (resamples, rows, columns). The coefficient is the second singular value
+    of p(a, b) / sqrt(p(a) p(b)); the first is always 1.
     """
     margins = counts.sum(2, keepdims=True) * counts.sum(1, keepdims=True)
     second = np.linalg.svd(np.nan_to_num(ratio(counts, np.sqrt(margins))), compute_uv=False)[:, 1]
@@ -81,7 +82,7 @@ def maximal_correlation(counts: Draws) -> Draws:
 
 
 class Correlation:
-    """Estimates the maximal correlation of a contingency table of (draws, classes, values).
+    """Estimates maximal correlation from counts of shape (resamples, classes, concept values).
 
     The coefficient is a matrix norm, so noise raises it by at most the norm of the noise (Weyl).
     """
@@ -93,7 +94,7 @@ class Correlation:
         self._noise = np.linalg.norm(dependence[1:] - dependence[0], 2, axis=(1, 2))
         draws = maximal_correlation(counts)
         self._value = float(draws[0])
-        # The bootstrap understates the error near 0 and 1, so Pearson's error is a floor.
+        # The bootstrap understates the error near 0 and 1, so use at least that of Pearson's r.
         self._error = max(float(np.nanstd(draws)), (1 - self._value**2) / math.sqrt(units))
         self._unseen = 2 * -math.log(TAIL) / units
 

@@ -30,7 +30,7 @@ MOST_COMPONENTS, ROWS_FOR_A_COMPONENT = 256, 10
 BATCH_SIZE, LEARNING_RATE = 64, 5e-3
 """Small batches and a high rate make progress in few steps. Early stopping limits the noise."""
 PASSES, FEWEST_STEPS = 40, 100
-"""Training lasts up to `PASSES` over the rows, and tiny data sets still get `FEWEST_STEPS`."""
+"""Training lasts up to `PASSES` epochs, but tiny data sets still get `FEWEST_STEPS` steps."""
 STEPS_BETWEEN_CHECKS, CHECKED_ROWS = 25, 400
 """Early stopping scores this often, on this many rows. More would slow down the training."""
 CHECKS_WITHOUT_GAIN = 6
@@ -40,7 +40,10 @@ CLIP_NORM = 5.0
 PARTNERS = {"training": 2, "checking": 4, "scoring": 32}
 """Each row is paired with this many negative samples. More reduce variance, and cost time."""
 DRIFT_PENALTY = 0.1
-"""The bound ignores a constant added to the network's output. This penalty stops it drifting."""
+"""The weight of a penalty that anchors the offset of the network's output.
+
+MINE's lower bound ignores an added constant, so the offset could otherwise drift.
+"""
 FEWEST_UNITS = 4 * NETWORKS
 """With fewer than four independent samples in each fold, no estimate is given."""
 
@@ -63,7 +66,7 @@ class _Statistics(nn.Module):
         )
 
     def forward(self, features: Tensor, concept: Tensor, partners: int) -> Tensor:
-        """Score each row with its true concept, then with `partners` other rows' concepts.
+        """Score each row with its true concept label, then with those of `partners` other rows.
 
         The result has the shape (networks, 1 + partners, rows).
         """
@@ -139,7 +142,7 @@ def mutual_information(
     with context.seeded():
         networks = _train(features, concept, fold, generator, most_steps)
     held_out = [generator.permutation(np.flatnonzero(fold == each)) for each in range(NETWORKS)]
-    # Shorter folds repeat rows to fill the batch, and each row counts once.
+    # Pad the shorter folds by repeating rows. A repeated row is still counted only once.
     rows = np.stack([np.resize(each, max(map(len, held_out))) for each in held_out])
     on_device = torch.from_numpy(rows).to(features.device)
     with torch.no_grad():

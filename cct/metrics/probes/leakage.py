@@ -1,4 +1,4 @@
-"""Leakage: the best probe's balanced accuracy on a concept, from 0 (chance) to 1 (perfect)."""
+"""Leakage: the best probe's balanced accuracy on a concept, rescaled so that chance is 0."""
 
 import numpy as np
 from torch import Tensor
@@ -13,7 +13,10 @@ from cct.metrics.readability import PROBES, probe_key, step_key
 from cct.nn.context import Context
 
 CONCEPTS_AT_FULL_EFFORT = 4
-"""With more concepts, tree probes shrink to bound the time, except for `suppress` concepts."""
+"""With more concepts than this, tree probes get fewer trees and rows, to bound the time.
+
+The probes of concepts with the role `suppress` keep their full size.
+"""
 
 
 def probed_rows(labels: Labels, most: int) -> Codes:
@@ -40,8 +43,8 @@ def leakage_metrics(
 ) -> dict[str, Draws]:
     """Return each concept's leakage, overall and for each probe.
 
-    `inputs` come from `conditioned_by_fold`. If `unwhitened` features are given, the tree and
-    nearest-neighbour probes run too.
+    `inputs` are the features, whitened separately for each fold. If `unwhitened` features are
+    given, the tree and nearest-neighbour probes run too.
     """
     columns = [labels.concepts[name] for name in schema.names()]
     fit = cross_fit(columns, labels.units, labels.target if within_class else None, context.seed)

@@ -16,14 +16,17 @@ HIDDEN = 128
 BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 128, 2e-2, 1e-3
 """Probes run in every trial, so they train briefly at a high rate. Decay limits overfitting."""
 PASSES, STEP_RANGE = 20, (100, 1000)
-"""Probes make `PASSES` over the rows, within `STEP_RANGE` steps. Too few would miss leakage."""
+"""Probes train for `PASSES` epochs, clipped to `STEP_RANGE` steps. Too few would miss leakage."""
 RIDGE = 0.05
 """Whitening adds this share of the mean variance to each component's.
 
 Less would expose fainter leaks, but also amplify more noise.
 """
 ROWS_FOR_A_COMPONENT = 50
-"""One component is whitened for this many rows. More would drown the leading ones in noise."""
+"""One principal component is fully whitened for every this many training rows.
+
+Scaling up more of them would drown the leading ones in noise.
+"""
 
 
 def conditioned(features: Tensor, known: Tensor) -> Tensor:
@@ -39,12 +42,12 @@ def conditioned(features: Tensor, known: Tensor) -> Tensor:
 
 def _training_rows(fold: Codes) -> list[Codes]:
     pools = [np.flatnonzero(fold != held_out) for held_out in range(FOLDS)]
-    # If all rows are in one fold, train on those. Their weights are zero.
+    # If a fold leaves no training rows, use all rows. They have zero weight in its loss.
     return [pool if len(pool) else np.arange(len(fold)) for pool in pools]
 
 
 def conditioned_by_fold(features: Tensor, fold: Codes) -> Tensor:
-    """Whiten the features by each fold's training rows, giving (folds, rows, width).
+    """Whiten the features by each fold's training rows, to the shape (folds, rows, width).
 
     Whitening that had seen the held-out rows would make a probe systematically wrong on them.
     """
@@ -72,13 +75,16 @@ class _Probes(nn.Module):
         self.linear = StackedLinear(FOLDS, width, sum(self.outputs), 0)
 
     def forward(self, rows: Tensor) -> list[Tensor]:
-        """Map (folds, rows, width) to logit blocks of (probes, folds, concepts, values, rows)."""
+        """Map features of shape (folds, rows, width) to one tensor of logits for each concept size.
+
+        Each has the shape (probes, folds, concepts, concept values, rows).
+        """
         logits = torch.stack([self.linear(rows), self.mlp(rows)]).transpose(2, 3)
         blocks = zip(logits.split(self.outputs, 2), self.sizes, strict=True)
         return [block.unflatten(2, (-1, size)) for block, size in blocks]
 
     def loss(self, rows: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
-        """`truth` and `weight` have the shape (folds, rows, concepts)."""
+        """Return the cross-entropy, for labels and weights of shape (folds, rows, concepts)."""
         truths = truth.transpose(1, 2)[None, :, :, None].expand(2, -1, -1, -1, -1)
         blocks = zip(self(rows), truths.split(self.counts, 2), strict=True)
         log_likelihood = torch.cat([x.log_softmax(3).gather(3, right) for x, right in blocks], 2)

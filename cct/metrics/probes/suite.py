@@ -38,7 +38,10 @@ MOST_CONCEPTS_FOR_ROUGH_INFORMATION = 6
 FEWEST_ROWS = 600
 """Probes get at least this many rows however wide the features are, or they would learn little."""
 UNASKED_IN_TRIALS, UNASKED_IN_THE_ANSWER = 2**19, 2**21
-"""If leakage is only reported, probes save time by reading at most this many feature values."""
+"""Caps on rows times feature width for probes, in trials and for the final models.
+
+They save time where leakage is only reported, and does not decide the winner.
+"""
 FINAL_PROBES = ProbeSettings(
     resamples=1000, probed_rows=20_000, within_class=True, information_steps=150, all_probes=True
 )
@@ -86,6 +89,9 @@ def score_leakage(
 
 
 def _roughly_scored(schema: Schema) -> tuple[str, ...]:
-    """Return all concepts if they are few, else the `suppress` concepts if few, else none."""
+    """Pick the concepts that get a quick mutual information estimate.
+
+    These are all concepts if they are few, else those with the role `suppress` if few, else none.
+    """
     choices = (schema.names(), schema.names("suppress"), ())
     return next(names for names in choices if len(names) <= MOST_CONCEPTS_FOR_ROUGH_INFORMATION)

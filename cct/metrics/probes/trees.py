@@ -12,17 +12,17 @@ from cct.core.labels import Codes
 from cct.metrics.probes.folds import FOLDS, CrossFit
 
 TREES, TRAINING_ROWS = (10, 24), (1500, 8000)
-"""A forest's size and rows range from least to full effort. More find more, but take longer."""
+"""The least and most trees and training rows in a probe. More find more leakage, but are slower."""
 MOST_COLUMNS = 4096
 """Wider features are subsampled to this many columns, which bounds the time and memory."""
 FEWEST_TRIED_COLUMNS = 10
 """A split tries at least this many columns, so that narrow tables' one leaking column is found."""
 LEAF_ROWS = (3, 30)
-"""The least leaf size grows over this range with class imbalance. Larger leaves blur detail."""
+"""The minimum leaf size grows over this range with class imbalance. Large leaves blur detail."""
 
 
 def tree_guesses(features: Tensor, fit: CrossFit, efforts: Sequence[float], seed: int) -> Codes:
-    """Return extra trees' out-of-fold predictions, as (concepts, rows).
+    """Return extra trees' out-of-fold predictions, of shape (concepts, rows).
 
     Each concept's effort, from 0 to 1, scales its number of trees and training rows.
     """
@@ -62,7 +62,7 @@ def _guess(
     trees: int,
     seed: int,
 ) -> Codes:
-    from sklearn.ensemble import ExtraTreesClassifier  # Most trials skip this slow import.
+    from sklearn.ensemble import ExtraTreesClassifier  # Slow to import, and seldom needed.
 
     # Weights cannot balance a leaf that is too small to hold a row of the rare value.
     skew = len(weights) * (weights @ weights) / weights.sum() ** 2

@@ -1,4 +1,4 @@
-"""Scoring edited models on test, giving each concept its verdict, and exporting."""
+"""Scores edited models on the test split, says whether to suppress each concept, and exports."""
 
 from dataclasses import asdict
 from typing import Any
@@ -26,15 +26,18 @@ from cct.workflows.in_place.trial.weights import edited_weights
 from cct.workflows.in_place.trial.workspace import Workspace, release_workspace, workspace_for
 
 TEST_RESAMPLES = 1000
-"""The ends of a 95% interval rest on the outer 2.5% of the resamples, so they need this many."""
+"""A 95% interval's ends rest on the outer 2.5% of bootstrap resamples, so it needs this many."""
 NO_REACTION = 0.01
-"""A spread of less than this many log-odds changes no probability by more than a quarter point."""
+"""A concept has no effect if it makes the log-odds vary by less than this standard deviation.
+
+Such a change moves no probability by more than a quarter of a percentage point.
+"""
 
 
 def _verdict(
     concept: ComparedConcept, winner: TestedModel | None, original: TestedModel | None
 ) -> tuple[str, str]:
-    """Return a concept's verdict, and the reason for it."""
+    """Return `suppress`, `keep`, `no_effect` or `unsure` for a concept, and the reason."""
     name, role = concept.name, concept.role
     if role == "keep":
         return "keep", "The spec gives it this role."
@@ -48,7 +51,10 @@ def _verdict(
 
 
 def _sites(rule: WinnerRule, records: list[Record]) -> list[dict[str, Any]]:
-    """Describe, for each band and method, the best trial within the bounds or else the nearest."""
+    """Describe the best trial for each method and set of edited layers.
+
+    If no such trial meets the constraints, the one that comes nearest is described.
+    """
     trials = [Candidate((each,)) for each in records if each.job.baseline is None and each.metrics]
     best: dict[tuple[str, str], Candidate] = {}
     for trial in sorted(trials, key=rule.distance):

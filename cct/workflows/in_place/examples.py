@@ -1,4 +1,4 @@
-"""Examples for the report: variants from test, with the model's answers before and after."""
+"""Picks test inputs for the report, with the model's answers before and after the edit."""
 
 import io
 from collections.abc import Sequence
@@ -20,13 +20,16 @@ from cct.workflows.in_place.planning.variant_builder import Draft, Row
 from cct.workflows.in_place.trial.workspace import Workspace
 
 SHOWN_GROUPS, CONTINUED_TOKENS, PICTURE_SIDE, LONGEST_TEXT = 4, 10, 224, 300
-"""The examples are kept few and small, so that the page can be read and mailed."""
+"""The examples are kept few and small, so that the HTML report can be read and mailed."""
 
 
 def _extremes(
     space: Workspace, concept: ComparedConcept, batches: Sequence[Key], drafts: list[Draft]
 ) -> list[list[Row]]:
-    """Pick two variants from each of a few groups, from the strongest reaction to the median."""
+    """Pick a few pairs of inputs that differ only in the concept, to show in the report.
+
+    They range from the pair whose outputs differ most in the original model to the median pair.
+    """
     found = []
     for key, draft in zip(batches, drafts, strict=True):
         if concept.name not in space.marks(key):

@@ -1,4 +1,4 @@
-"""What the terminal and the page show of a sweep in place."""
+"""The terminal summary and HTML report of a sweep that edits the weights."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -80,7 +80,7 @@ class InPlaceReport(SweepReport):
         return [f"{self.spec['source']['name']}, edited in place"]
 
     def compared_metrics(self) -> list[str]:
-        """List every metric. With one concept to suppress, a bare name stands for it."""
+        """List the metrics, omitting `metric/concept` where it repeats the overall `metric`."""
         unwanted = [n for n, each in self.spec["concepts"].items() if each["role"] != "keep"]
         names = self.every_metric()
         if len(unwanted) == 1:

@@ -1,4 +1,7 @@
-"""The winner is the least sensitive edit within the bounds, if it clearly beats the original."""
+"""Chooses the winner: the edit least sensitive to the concepts that meets the constraints.
+
+If that edit does not clearly beat the original model, the original wins.
+"""
 
 from collections.abc import Collection
 
@@ -26,13 +29,16 @@ BASELINE_KINDS = {
     ),
 }
 LEAST_GAIN = 0.2
-"""An edit that takes away a smaller share of the reaction is not worth a changed model."""
+"""An edit must remove at least this share of the sensitivity to be worth a changed model."""
 FINE_TUNING_RATES = (3e-5, 3e-4, 1e-4, 1e-5, 1e-3)
-"""The usual rates for fine-tuning a transformer, ordered so that any first few span them."""
+"""Usual learning rates for fine-tuning a transformer, ordered so that any first few span them."""
 FINE_TUNING_TRIALS = 2
-"""Each costs more than a trained edit, so by default the baseline gets fewer trials than those."""
+"""The fine-tuning baseline's default number of trials. Each costs more than a low-rank edit."""
 USUAL_PULL = 2.5
-"""Fine-tuning takes the middle of the searched range, unless a trained edit leads."""
+"""The weight of the concepts' loss in the fine-tuning baseline: its searched range's middle.
+
+If the best trial is a trained edit, the baseline takes that trial's weight instead.
+"""
 
 
 class WeightSelection(Selection):
@@ -84,7 +90,7 @@ class WeightSelection(Selection):
         return sum(len(self._rates) if name == FINE_TUNING else 1 for name in self._names)
 
     def to_beat(self, job: Job) -> float | None:
-        # Beside its training, scoring a trained edit in full costs next to nothing.
+        # Never stop a trained edit early: scoring it in full costs little beside its training.
         if job.baseline or is_trained(job.recipe) or self.policy.effort.sampler == "grid":
             return None
         if self.rule.objectives != ("sensitivity",):

@@ -1,4 +1,4 @@
-"""The space of edits in place, and the order in which TPE's first trials go through it."""
+"""The search space of weight edits, and the order of the TPE sampler's first trials."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +15,13 @@ from cct.workflows.in_place.methods import WEIGHT_METHODS
 from cct.workflows.in_place.trial.recipe import WeightRecipe
 
 TRIALS_FOR_EACH_TRAINED = 8
-"""Training takes as long as some twenty closed forms, so only one trial in this many trains."""
+"""One trial in this many trains an edit, which takes as long as some twenty closed-form edits."""
 LEAST_STEP, MOST_STEP, STEP_POWER = 1.5, 3.0, 0.75
-"""The next trained edit is stronger by the room left under the drift bound, to this power.
+"""The next trained edit's strength is multiplied by (drift limit / drift) ** `STEP_POWER`.
 
-Drift grows somewhat faster than the strength. A smaller step would be lost in training's noise,
-and a larger one could overshoot.
+The power is below 1 because drift, the KL divergence from the original model, grows somewhat faster
+than the strength. The factor is clipped: a smaller one would be lost in training's noise, and a
+larger one could overshoot.
 """
 
 
@@ -64,7 +65,7 @@ class WeightSpace(Space):
         return [str(name) for name in names if WEIGHT_METHODS[str(name)].is_trained == trained]
 
     def _usual(self, **fixed: Any) -> Choices:
-        """Complete the `fixed` choices with middle values, and suppress every concept."""
+        """Return the `fixed` hyperparameters, the rest mid-range, and all concepts suppressed."""
         choices = {}
 
         def choose(name: str, domain: Domain) -> Any:
@@ -75,14 +76,21 @@ class WeightSpace(Space):
         return choices
 
     def _training_is_due(self, started: list[Recipe]) -> bool:
-        """One trial trains at the start. The others come last, to learn from its result."""
+        """Whether the next trial should train an edit.
+
+        One does so at the start. The other trained edits come last, to learn from its result.
+        """
         count, methods = sum(map(is_trained, started)), self._methods(trained=True)
         lacking = self.trials // TRIALS_FOR_EACH_TRAINED - count
         is_first = count < len(methods) or not self._methods(trained=False)
         return bool(methods) and (is_first or self.trials - len(started) <= lacking)
 
     def _next_trained(self, history: History) -> Choices | None:
-        """Try each trained method on the widest band, and then move the best towards the bound."""
+        """Propose the next trained edit.
+
+        Each method is first tried on the largest set of layers. After that, the best trained edit's
+        strength is adjusted to bring its drift from the original model near the limit.
+        """
         tried = {recipe.params["method"] for recipe in history.started}
         methods = self._methods(trained=True)
         if untried := [name for name in methods if name not in tried]:
@@ -117,7 +125,7 @@ class WeightSpace(Space):
                 yield self._next_trained(history)
             elif new := [each for each in sites if history.is_new(self.draw(each.get))]:
                 yield new[0]
-            else:  # The closed forms take turns. If a proposal is a duplicate, the next one tries.
+            else:  # Rotate through the closed-form methods, moving on after a duplicate proposal.
                 turn = len(started) + asks[len(started)]
                 asks[len(started)] += 1
                 yield {"method": closed_forms[turn % len(closed_forms)]}

@@ -1,4 +1,4 @@
-"""The workflow that edits a model in place."""
+"""The workflow that edits a model's weights, and keeps its original head."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -62,14 +62,14 @@ class InPlacePlan(Plan):
 
 def weight_selection(spec: Spec, widest_band: str) -> WeightSelection:
     objectives, search = tuple(spec.objectives or ()), spec.search
-    # The best of many trials lies near its bound by luck, so its drift needs a margin.
+    # The best of many trials may meet the drift limit only by luck, so require a margin.
     rule = WinnerRule(objectives=objectives, constraints=spec.constraints, margins={"drift": 1})
     roles: dict[str, Role] = {name: concept.role for name, concept in spec.concepts.items()}
     baselines = [name for name in search.baselines or () if name in BASELINE_KINDS]
     policy = Policy(
         rule=rule,
         baseline_rule=rule,
-        # A closed form has no seed, and a trained edit takes too long to run again.
+        # No reruns: closed-form edits are deterministic, and trained ones take too long.
         effort=search.model_copy(
             update={"reruns": 0, "baselines": baselines, "early_stopping": "none"}
         ),
@@ -104,7 +104,7 @@ class InPlace(Workflow):
         return IN_PLACE in space.get("transfer", ())
 
     def _opened(self, spec: Spec, modality: str) -> Network:
-        """Open the spec's model. A matrix's sweeps hold one copy of a model that they share."""
+        """Load the spec's model once, so that all sweeps of a spec's `matrix` share one copy."""
         source = spec.source.model_dump_json(exclude={"batch_size"})
         if (key := (source, spec.data.rules, modality)) not in self._networks:
             self._networks[key] = open_whole_source(spec, modality)

@@ -1,11 +1,12 @@
-"""Edits of a site's weights that follow in closed form from the statistics of its outputs.
+"""Edits of a layer's weights that follow in closed form from the statistics of its outputs.
 
-In whitened coordinates, with D the second moment of the differences that the concepts make:
+Let z be the layer's whitened output, and D the second moment of the differences that the concepts
+make to z. The methods are:
 
 - `variants` is z → z (I + λD)⁻¹. It minimises the change on ordinary inputs, plus λ times what is
   left of the differences.
 - `leace` removes D's leading directions whole.
-- `splince` does so with a reader that is blind to the directions of the concepts to keep.
+- `splince` does so by an oblique projection that spares the directions of the concepts to keep.
 """
 
 from collections.abc import Collection
@@ -25,11 +26,17 @@ from cct.workflows.in_place.trial.workspace import Workspace
 NEGLIGIBLE = 1e-4
 """An eigenvalue under this share of the largest is rounding noise."""
 KEPT_RANK = 4
-"""The directions spared for a kept concept without values. More would leave little to edit."""
+"""An edit spares this many directions for each concept to keep that has no numeric scores.
+
+Sparing more would leave little to edit.
+"""
 
 
 def _directions(space: Workspace, site: Site, concepts: tuple[str, ...], rank: int) -> Tensor:
-    """Return an orthonormal basis of each concept's `rank` leading directions, or one a score."""
+    """Return an orthonormal basis of the directions in which the concepts move a layer's output.
+
+    A concept gives its `rank` leading directions, or one for each of its numeric score columns.
+    """
     found = [torch.zeros(site.width, 0, device=space.device)]
     for name in concepts:
         values, vectors = space.spectrum(site, (name,))
@@ -61,7 +68,7 @@ class Leace(WeightMethod):
     parameter = Parameter("rank", int, Range(1, 32, log=True), least=1)
 
     def searches_its_parameter(self, concepts: Collection[ComparedConcept]) -> bool:
-        """A concept with values has as many directions as it has columns."""
+        """Search the rank unless every concept has numeric scores, whose columns fix its rank."""
         return not all(each.width for each in concepts)
 
     def change(self, space: Workspace, site: Site, edit: Edit) -> Change:

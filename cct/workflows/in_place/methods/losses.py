@@ -1,4 +1,4 @@
-"""What training minimises: the reaction to each concept, and the drift on ordinary inputs."""
+"""The training loss, which penalises sensitivity to concepts and change on ordinary inputs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,9 +13,12 @@ from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.workspace import Workspace
 
 LEVEL_WEIGHT = 0.05
-"""Variants could agree by all saturating. A term of this weight holds their mean where it was."""
+"""The weight of the penalty that holds the mean output over an input's variants where it was.
+
+Without it, the variants' outputs could be made to agree by saturating them all.
+"""
 DIVERGENCE_WEIGHT = 5.0
-"""A divergence is several times smaller than the change in log-odds behind it. This evens them."""
+"""The KL term's weight. KL is several times smaller than the change in log-odds behind it."""
 SMOOTHING = 0.1
 """Below this many log-odds the loss is quadratic, so that its gradient vanishes at the optimum."""
 
@@ -25,7 +28,10 @@ def _within(values: Tensor, marked: Marked) -> Tensor:
 
 
 class Loss:
-    """The sum of each concept's reaction, scaled to start at `pull`, and the drift in log-odds."""
+    """Adds the model's sensitivity to each suppressed concept to its change on ordinary inputs.
+
+    Each concept's term is scaled so that it equals the weight `pull` for the unedited model.
+    """
 
     def __init__(
         self, space: Workspace, keys: Sequence[Key], suppress: Sequence[str], pull: float
@@ -43,11 +49,11 @@ class Loss:
         return self._output.coordinates(outputs).square().sum(1)
 
     def _size(self, outputs: Tensor) -> Tensor:
-        """Return the rows' mean length. With squared lengths, a few rows would rule every step."""
+        """Return the rows' mean smoothed norm. Squared norms would let a few rows dominate."""
         return ((self._squares(outputs) + SMOOTHING**2).sqrt() - SMOOTHING).mean()
 
     def _regressed(self, space: Workspace, keys: Sequence[Key]) -> dict[str, Tensor]:
-        """Regress the original's logits on the scores of each concept that has them."""
+        """Regress the original model's logits on the suppressed concepts' numeric scores."""
         squares, products = dict[str, Tensor](), dict[str, Tensor]()
         for batch in map(space.batch, keys):
             for name, marked in batch.marked.items():
@@ -59,7 +65,7 @@ class Loss:
         return {name: squares[name].pinverse() @ products[name] for name in squares}
 
     def _wanted(self, concept: ComparedConcept, original: Tensor, marked: Marked) -> Tensor:
-        """Return the logits that the variants should have."""
+        """Return the training targets: the original logits with the concept's effect removed."""
         if concept.definition.keeps_original:
             return original[group_firsts(marked.groups)]
         level = group_means(original, marked.groups)
@@ -71,20 +77,23 @@ class Loss:
         return level + values[:, concept.kept] @ slopes[concept.kept, :]
 
     def _reaction(self, name: str, logits: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return how far the variants are from their wanted logits, and their mean's move."""
+        """Return the variants' distance from their target logits, and the shift of their mean."""
         concept, marked = self._task.schema.concepts[name], batch.marked[name]
         original, logits = batch.reference[marked.outputs].float(), logits[marked.outputs]
         error = logits - self._wanted(concept, original, marked)
         compared = error.gather(1, concept.compared(self._output, original, marked.groups))
         if (
             concept.definition.keeps_original
-        ):  # Match every class too, since the unlikely ones also show the features.
+        ):  # Also match all logits, since those of unlikely classes reveal the features too.
             return self._size(compared) + self._size(error), error.new_zeros(())
         level = group_means(compared, marked.groups)
         return self._size(compared - level), self._squares(level).mean()
 
     def _drift(self, logits: Tensor, original: Tensor) -> Tensor:
-        """Penalise changed logits too, since KL hardly sees a confident model's logits shrink."""
+        """Penalise change from the original model, both by KL divergence and by logit distance.
+
+        KL divergence alone hardly notices when a confident model's logits shrink.
+        """
         likeliest = self._output.compared(
             original, torch.arange(len(original), device=original.device)
         )
@@ -110,5 +119,5 @@ class Loss:
         return total
 
     def _shares(self, batch: Batch) -> bool:
-        """Whether a suppressed concept's term covers this batch's rows already."""
+        """Whether the batch has rows of a suppressed concept, whose loss covers them already."""
         return not batch.marked.keys().isdisjoint(self._suppress)

@@ -14,7 +14,7 @@ from cct.workflows.in_place.trial.workspace import Workspace
 
 
 class WeightMethod:
-    """Works out an affine change of each site's output, which is then folded into the weights."""
+    """Computes an affine change of each edited layer's output, to be merged into its weights."""
 
     parameter: Parameter
     """The searched parameter that sets how strong the edit is. Larger values must be stronger."""
@@ -24,7 +24,7 @@ class WeightMethod:
     """Whether a fit takes minutes. The search runs few such trials, and stores their results."""
 
     def options(self, modality: str, defaults: Defaults) -> Any:
-        """Return a dataclass with the defaults of the spec's `methods.NAME`, or None for none."""
+        """Return the method's default options as a dataclass, or None if it has no options."""
         return None
 
     def searches_its_parameter(self, concepts: Collection[ComparedConcept]) -> bool:
@@ -33,7 +33,7 @@ class WeightMethod:
     def changes(
         self, space: Workspace, sites: Sequence[Site], edit: Edit, context: Context
     ) -> dict[Site, Change]:
-        """Fit the edit. By default each site is changed on its own, by `change`."""
+        """Fit the edit. By default, `change` is called for each layer independently."""
         return {site: self.change(space, site, edit) for site in sites}
 
     def change(self, space: Workspace, site: Site, edit: Edit) -> Change:

@@ -1,4 +1,4 @@
-"""Edits that are trained: a low-rank term on each site, or every weight as the baseline does."""
+"""Edits trained by gradient descent: a low-rank term on each layer, or full fine-tuning."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -25,11 +25,11 @@ from cct.workflows.in_place.trial.folding import Change, all_folded
 from cct.workflows.in_place.trial.workspace import Workspace
 
 WARM_UP = 0.05
-"""Adam's first steps are the least reliable, so the rate rises over this share of training."""
+"""The learning rate warms up over this share of training, as Adam's first steps are unreliable."""
 STEPS_IN_AN_EPOCH = 10
 """The loss is reported, and a trial may be saved or stopped, after this many steps."""
 TEXT_LEARNING_RATE = 0.001
-"""At the rate that suits images, a text model drifts several times as far."""
+"""The learning rate for text. At the rate for images, a text model drifts several times as far."""
 PULL = Parameter("pull", float, Range(0.25, 25.0, log=True), least=1e-9)
 
 
@@ -67,7 +67,7 @@ def train(
     rate: float,
     context: Context,
 ) -> None:
-    """Train `parameters` by Adam. `weights` turns them into the model's changed weights."""
+    """Train `parameters` by Adam. Calling `weights` builds the edited weights from them."""
     loss = Loss(space, space.task.train, edit.concepts, edit.method.values[PULL.name])
     replay, optimiser = space.new_replay(), torch.optim.Adam(parameters, rate, fused=True)
 
@@ -93,7 +93,7 @@ def train(
 
 
 class TrainedLowRank(WeightMethod):
-    """Adds a low-rank term to each site. It starts at zero, and reads random directions."""
+    """Trains a low-rank term on each edited layer. One factor starts random, the other at zero."""
 
     parameter, is_trained = PULL, True
 
@@ -128,7 +128,10 @@ class TrainedLowRank(WeightMethod):
 
 
 def fine_tune(space: Workspace, edit: Edit, context: Context) -> Tensors:
-    """Train every weight of the blocks on the same loss, as counterfactual fine-tuning does."""
+    """Run the counterfactual fine-tuning baseline, which trains every weight of the blocks.
+
+    It uses the same loss as the trained low-rank edit.
+    """
     values = edit.method.values
     if "steps" not in values:
         raise InputError(

@@ -1,1 +1,1 @@
-"""From a spec with `transfer: in_place` to a checked problem and its stored batches."""
+"""Checks the spec of a sweep that edits the weights, and prepares and caches its batches."""

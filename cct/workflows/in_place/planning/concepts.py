@@ -22,11 +22,14 @@ from cct.spec.schema import ConceptSpec, Spec
 
 @dataclass(frozen=True)
 class WordList:
-    """Words, and the concepts that they define. A table may score them for several."""
+    """A word list, split into train, validation and test, which defines one or more concepts."""
 
     splits: dict[str, Words]
     values: dict[str, dict[str, Values]]
-    """Each word's scores, by concept: its own first, then the others'. A plain list has none."""
+    """Maps a concept and a word to the word's scores: first for that concept, then for the others.
+
+    A plain word list, as opposed to a table of scored words, has no scores.
+    """
 
 
 @dataclass
@@ -124,7 +127,7 @@ def _read_table(
 
 
 def _check_rows(name: str, rows: OrdinaryRows) -> None:
-    """Check a concept that the data's own columns define."""
+    """Refuse a concept defined by data columns if some split has nothing to compare for it."""
     for part, split in rows.splits.items():
         if name in split.pairs and len(np.unique(split.pairs[name])) == len(split):
             raise InputError(

@@ -1,4 +1,4 @@
-"""`cct init --source`: a commented spec that edits a model in place."""
+"""Writes the commented spec that `cct init --source` prints, for editing a model's weights."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""The one pass before any trial: the original's logits, and the sites' statistics."""
+"""Runs the original model once before any trial, to cache its logits and layer statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from cct.workflows.in_place.trial.task import EditTask
 class EditInputs:
     task: EditTask
     test: tuple[Key, ...]
-    """The test batches' keys. They are kept out of `task`, so that no trial can read them."""
+    """The test batches' cache keys. They are kept out of `task`, so that no trial can read them."""
 
 
 def _token_outputs(

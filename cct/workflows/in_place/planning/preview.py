@@ -1,4 +1,4 @@
-"""What `--dry-run` shows of a sweep in place."""
+"""Prints the `--dry-run` preview of a sweep that edits the weights."""
 
 from rich.console import Console
 
@@ -9,7 +9,7 @@ from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.selection import BASELINE_KINDS
 
 SHOWN_SWAPS = 2
-"""A few samples from each split are enough to notice a word that is read in the wrong sense."""
+"""The preview shows this many word swaps for each split, enough to notice a misread word."""
 
 
 def _swaps(words: Words, split: OrdinarySplit) -> str:

@@ -1,4 +1,4 @@
-"""A spec for editing in place, with its model opened and every default filled in."""
+"""Plans a sweep that edits the weights: loads the model and data, and fills in the defaults."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ from cct.workflows.in_place.planning.structure import checked_structure, expert_
 from cct.workflows.in_place.planning.variant_builder import Draft, VariantBuilder
 
 MODALITIES = ("text", "images", "features")
-"""The kinds of input that a whole model can read. Each is also a `data.kind`."""
+"""The values of `data.kind` for which a model's weights can be edited."""
 TRIED_ROWS, CHECKED_ROWS = 3, 24
 """Three rows show whether the model runs, and 24 whether its accuracy is far below chance."""
 NetworkOpener = Callable[[Spec, str], Network]

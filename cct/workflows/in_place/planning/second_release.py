@@ -1,4 +1,4 @@
-"""Going on with a sweep in place that the second release began."""
+"""Resumes a weight-editing sweep that was started by release 0.2."""
 
 from cct.core.errors import InputError
 from cct.records.migrations import second_release_tokens
@@ -7,7 +7,7 @@ from cct.sources.whole.network import Network
 
 
 def as_started(network: Network, max_tokens: int | None) -> Network:
-    """Return the network as release 0.2 read it, or refuse if that release misread it."""
+    """Configure the model as release 0.2 did, or refuse if that release ran it incorrectly."""
     if not isinstance(network, HuggingFaceNetwork) or network.reads_images:
         return network
     (text, *_), tokenizer = network.probes(), network.preprocessor

@@ -1,4 +1,4 @@
-"""The defaults of a sweep in place: the space, the methods' options, bounds and baselines."""
+"""The default search space, options, constraints and baselines of a sweep that edits weights."""
 
 from dataclasses import asdict
 from typing import Any
@@ -19,15 +19,27 @@ from cct.workflows.in_place.selection import BASELINE_KINDS, ORIGINAL
 from cct.workflows.in_place.trial.weights import FINE_TUNING
 
 LARGEST_TO_FINE_TUNE = 10**9
-"""With Adam, fine-tuning takes 16 bytes a parameter, so a larger model would not fit most cards."""
+"""By default, a model with more parameters than this gets no fine-tuning baseline.
+
+With Adam, fine-tuning takes 16 bytes a parameter, so a larger model would not fit most GPUs.
+"""
 VARIANT_DRIFT = 0.2
-"""Variants must move to meet at their mean, so this only stops them from all saturating."""
+"""The default limit on the KL divergence of the mean output over an input's variants.
+
+It is loose because their outputs must move to agree. It only stops them from all saturating.
+"""
 KEPT_SHARE = 0.7
-"""A kept concept overlaps with those that go, so a stricter bound would rule out most edits."""
+"""By default, an edit must leave this share of the model's sensitivity to a concept to keep.
+
+Such a concept overlaps with the suppressed ones, so a higher share would rule out most edits.
+"""
 BATCH_SIZE = 16
 """A batch holds two groups of variants, and is small enough for a training step on a CPU."""
 TRIALS = 24
-"""This many trials cover every usual band, leave TPE about a dozen, and train three edits."""
+"""The default number of trials.
+
+It tries every default set of layers, leaves the TPE sampler about a dozen, and trains three edits.
+"""
 
 
 def check_data(data: DataSpec) -> None:
@@ -44,7 +56,7 @@ def check_data(data: DataSpec) -> None:
 
 def _space(request: Spec, structure: Structure, schema: ComparisonSchema) -> dict[str, Domain]:
     given, keeps = request.space, bool(schema.names("keep"))
-    # Release 0.2 took `grid` for `random`, so its sweeps have ranges.
+    # Release 0.2 sampled at random when asked for a grid, so its sweeps keep their ranges.
     is_grid = request.search.sampler == "grid" and request.data.rules > 1
     usual = [name for name, method in WEIGHT_METHODS.items() if keeps or not method.needs_keep]
     space = {"transfer": [IN_PLACE], "method": usual, "layer": structure.usual_bands()}
@@ -109,7 +121,7 @@ def _baselines(request: Spec, network: Network) -> list[str]:
     if request.search.baselines is None:
         is_small = sum(each.numel() for each in network.parameters()) <= LARGEST_TO_FINE_TUNE
         return [name for name in BASELINE_KINDS if is_small or name != FINE_TUNING]
-    # A spec always has `no_edit`, which here is the original.
+    # The baseline `no_edit` is always listed. Here it means the original model.
     named = [ORIGINAL if name == "no_edit" else name for name in request.search.baselines]
     if unknown := [name for name in named if name not in BASELINE_KINDS]:
         raise not_one_of("search.baselines, in place", "baseline", unknown[0], BASELINE_KINDS)

@@ -1,4 +1,7 @@
-"""More ordinary texts, made from a few. An edit that saw only the few would drift on all others."""
+"""Augments a small set of ordinary texts by splicing them together.
+
+An edit fitted on only a few texts would change the model's outputs on all other texts.
+"""
 
 from collections.abc import Iterator, Sequence
 

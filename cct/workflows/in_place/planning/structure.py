@@ -1,4 +1,8 @@
-"""Finding a model's sites, and checking on a few rows that edits fold and blocks can be skipped."""
+"""Finds a model's editable layers.
+
+A few rows are run to check that edits can be merged into those layers' weights, and that blocks can
+be skipped by reusing cached outputs.
+"""
 
 from contextlib import ExitStack
 from dataclasses import replace

@@ -18,17 +18,26 @@ from cct.workflows.in_place.planning.concepts import Concepts, WordList
 from cct.workflows.in_place.planning.spliced_texts import spliced_texts
 
 WORDS_IN_A_FITTED_GROUP, WORDS_IN_A_SCORED_GROUP = 8, 96
-"""Small groups let a training step see two templates. A scored group holds a whole word list."""
+"""The most words to put into one template, in training and in evaluation.
+
+The first is small, so that a training step sees two templates. The second fits a whole word list.
+"""
 FITTED_BATCHES, FITTED_TEXTS = 100, 1600
-"""Training takes about this many batches of each kind, so more would never be used."""
+"""The most training batches of templates for a word list, and the number of texts to augment to.
+
+Training takes about this many batches of each kind, so more would never be used.
+"""
 MOST_SCORED_VARIANTS = {"validation": 400, "test": 1200}
-"""Every trial runs on validation's variants, and only a few models on test's."""
+"""The most filled templates to score. Validation gets fewer, because every trial runs on it."""
 MOST_SWAPPED_TEXTS = 100
 """Only this many of the user's texts get swapped words, which bounds the cost of a trial."""
 CONTEXT_WORDS = 8
-"""A template follows at most this many words of an ordinary text, which keeps batches short."""
+"""At most this many words of ordinary text are put before a template, to keep batches short."""
 MOST_CLASSES_AS_GROUPS = 10
-"""With more classes than this, a class has too few rows in a batch to compare a label within."""
+"""A labelled concept's effect is measured within each class, if there are at most this many.
+
+With more classes, a batch has too few rows of each.
+"""
 NO_VALUES = np.zeros(0, np.float32)
 
 
@@ -44,7 +53,7 @@ class Row:
     make: Callable[[], Any]
     """A function that returns the row's text, PIL image or vector."""
     marks: dict[str, Mark] = field(default_factory=dict)
-    """The row's place in each concept's groups of variants, or among the `ORDINARY` rows."""
+    """Maps each concept that uses the row, or `ORDINARY`, to the row's group, label and scores."""
 
 
 Draft = list[Row]
@@ -77,15 +86,15 @@ class VariantBuilder:
     read: Callable[[Any], Any]
     """Opens one ordinary input."""
     per_token: TokenOutput | None
-    """The kind of output, if the model is a language model."""
+    """The type of the per-token output for a language model, and None for any other model."""
     is_text: bool
     vocabulary: Sequence[str]
-    """The whole words in the model's vocabulary. Empty if the model does not tell them."""
+    """The whole words in the model's vocabulary. It is empty if the model does not expose them."""
     size: int
     seed: int
 
     def drafts(self) -> list[Draft]:
-        """Build the batches, and interleave their kinds so that any first few are a fair sample."""
+        """Build the batches, in an order that makes any first few a fair sample of all."""
         rng = np.random.default_rng([self.seed, PARTS.index(self.part)])
         batch_kinds = [
             self._ordinary(rng),
@@ -99,7 +108,7 @@ class VariantBuilder:
         return [draft for _, draft in sorted(spread, key=lambda each: each[0])]
 
     def _rows_of(self, index: int, is_paired: dict[str, np.ndarray]) -> Draft:
-        """Return the row of one ordinary input, and of each changed copy that a concept makes."""
+        """Return a row for one ordinary input, then one for each transformed copy of it."""
         split, label = self.split, int(self.split.labels[index])
         row = Row(partial(self.read, split.inputs[index]))
         unit = int(split.units[index])
@@ -125,7 +134,7 @@ class VariantBuilder:
             together = int(split.units[index]) if split.pairs else index
             units.setdefault(together, []).extend(self._rows_of(index, is_paired))
         groups = [*units.values(), *self._spliced(rng)]
-        if self.is_text:  # Texts of like length need little padding.
+        if self.is_text:  # Sort texts by length, so that batches need little padding.
             groups.sort(key=lambda group: len(group[0].make()))
         return _packed(groups, max(1, self.size // 8) if self.per_token else self.size)
 
@@ -150,7 +159,7 @@ class VariantBuilder:
         return " ".join([*words[start : start + rng.integers(2, CONTEXT_WORDS + 1)], template])
 
     def _filled(self, words: Words, rng: np.random.Generator) -> Iterator[tuple[str, list[str]]]:
-        """Yield templates, each with interchangeable words. For training, they never run out."""
+        """Yield templates, each with the words to put in it. For training, repeat them forever."""
         most = WORDS_IN_A_FITTED_GROUP if self.part == "train" else WORDS_IN_A_SCORED_GROUP
         while words.templates:
             groups = [
@@ -176,7 +185,7 @@ class VariantBuilder:
 
     def _of_words(self, listed: WordList, rng: np.random.Generator) -> list[Draft]:
         words, groups, count = listed.splits[self.part], list[Draft](), 0
-        # Single words are a sample, so they are resampled. A group such as [he, she] is not.
+        # The bootstrap resamples single words, but not a fixed set such as [he, she].
         units = {entry[0]: n for n, entry in enumerate(words.entries) if len(entry) == 1}
         most = MOST_SCORED_VARIANTS.get(self.part, FITTED_BATCHES * self.size)
         for template, own in self._filled(words, rng):

@@ -1,1 +1,1 @@
-"""Trials that edit a whole model in place: statistics, methods, folding and scores."""
+"""Runs trials that edit a model's weights: gathers statistics, applies edits and scores them."""

@@ -1,4 +1,4 @@
-"""Reducing each batch's outputs to a few numbers a row, since all of them would not fit."""
+"""Reduces each batch's outputs to a few numbers a row, since all logits would not fit in memory."""
 
 from collections import defaultdict
 from typing import Any
@@ -58,7 +58,7 @@ class ScoreAccumulator:
         output = self._output
         if concept.definition.has_variants:
             compared = concept.compared(output, rows.original, groups)
-        else:  # A label column's groups span batches, so one choice of outputs must serve all.
+        else:  # A labelled concept's groups span batches, so compare the same logits in all.
             first = concept.compared(output, rows.original, torch.zeros_like(groups))[0]
             compared = self._fixed_outputs.setdefault(concept.name, first).expand(len(groups), -1)
         before, after = rows.original.gather(1, compared), rows.edited.gather(1, compared)
@@ -88,7 +88,7 @@ class ScoreAccumulator:
                     columns["decision"],
                     Reaction(columns["before"], columns["after"]),
                     resamples,
-                    # For a label column, resample rows, not classes.
+                    # A labelled concept's groups are classes, so resample only its rows.
                     group_units=columns["groups"] if concept.definition.has_variants else None,
                     row_units=columns["units"],
                     values=columns["values"],

@@ -1,4 +1,4 @@
-"""A batch as the store keeps it: preprocessed inputs, the original's logits, and their meaning."""
+"""A cached batch: preprocessed inputs, the original model's logits, and each concept's rows."""
 
 from dataclasses import dataclass, fields
 
@@ -11,17 +11,17 @@ from cct.storage.store import Artifact
 
 @dataclass(frozen=True)
 class Marked:
-    """The outputs of a batch that belong to one concept. Each field has one entry an output."""
+    """The model outputs in a batch that belong to one concept. Each field has an entry for each."""
 
     outputs: Tensor
     groups: Tensor
-    """Outputs in one group are compared with each other. An unchanged input comes first."""
+    """Each output's group. Outputs are compared within groups, with an unchanged input first."""
     units: Tensor
     """The unit that the bootstrap resamples: an ordinary row, or a word."""
     labels: Tensor
-    """The right class or token, or `MISSING`."""
+    """The true class or token of each output, or `MISSING` if it is unknown."""
     values: Tensor
-    """Each output's scores: first the concept's own, and then those to hold constant."""
+    """Each output's numeric scores: first for this concept, then for concepts to control for."""
 
     def __len__(self) -> int:
         return len(self.outputs)
@@ -31,9 +31,9 @@ class Marked:
 class Batch:
     inputs: Tensors
     positions: Tensor | None
-    """For a language model, the (row, token) of each output."""
+    """For a language model, the row index and token position of each scored output."""
     reference: Tensor
-    """The original model's outputs, as `Output.stored` gives them."""
+    """The original model's outputs, in the form in which `Output.stored` caches them."""
     marked: dict[str, Marked]
 
     def rows_of(self, outputs: Tensor) -> Tensor:

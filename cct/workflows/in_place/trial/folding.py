@@ -1,4 +1,4 @@
-"""An affine edit of a site's output, and the weights that have it built in."""
+"""Represents an affine edit of a layer's output, and merges it into the layer's weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ LEAST_SHRINKAGE = 1e-3
 
 @dataclass(frozen=True)
 class Change:
-    """y → y + y `read` `write` + `shift`, with shapes (width, rank), (rank, width) and (width)."""
+    """A low-rank affine edit of a layer's output y, to `y + y @ read @ write + shift`.
+
+    The three tensors have the shapes (width, rank), (rank, width) and (width).
+    """
 
     read: Tensor
     write: Tensor
@@ -31,7 +34,10 @@ class Change:
 
 @dataclass(frozen=True)
 class Whitened:
-    """Coordinates z = (y - mean) root⁻ᵀ, in which a site's ordinary outputs are white."""
+    """Whitens a layer's outputs y as z = (y - mean) root⁻ᵀ.
+
+    `root` is the Cholesky factor of the outputs' covariance on ordinary inputs.
+    """
 
     mean: Tensor
     root: Tensor
@@ -39,7 +45,7 @@ class Whitened:
     @classmethod
     def of(cls, site: Site, statistics: Artifact, device: torch.device) -> "Whitened":
         mean, moment = (statistics.tensors[n].to(device).double() for n in ("mean", "covariance"))
-        if not site.is_affine:  # Without a bias the edit cannot centre, so use the raw moment.
+        if not site.is_affine:  # With no bias to absorb the mean, use the uncentred moment.
             mean, moment = torch.zeros_like(mean), moment + mean.outer(mean)
         shrinkage = max(LEAST_SHRINKAGE, 0.1 * site.width / statistics.notes["count"])
         variances = moment.diagonal()
@@ -52,14 +58,14 @@ class Whitened:
         return torch.linalg.solve_triangular(self.root, half.T, upper=False)
 
     def change(self, read: Tensor, write: Tensor) -> Change:
-        """Convert the whitened edit z → z + z `read` `write` into a change of the raw outputs."""
+        """Convert the whitened edit `z + z @ read @ write` into a change of the raw outputs."""
         read = torch.linalg.solve_triangular(self.root.T, read, upper=True)
         write = write @ self.root.T
         return Change(read, write, -self.mean @ read @ write)
 
 
 def folded(model: nn.Module, site: Site, change: Change) -> Tensors:
-    """Return the site's parameters with the change built in, by name and in their own precision."""
+    """Return a layer's parameters by name, with the edit merged in and their dtype unchanged."""
     module = model.get_submodule(site.name)
     holder = holder_of(module)
     name = site.name if holder is module else f"{site.name}.out_proj"

@@ -1,4 +1,4 @@
-"""How a model is edited in place: a band of sites, a method and its strength."""
+"""The settings of one weight edit: which layers it changes, its method and its strength."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,7 +13,7 @@ _KEYS_OF_NEW_HEADS = ("head", "unlearn", "remedy")
 
 @dataclass(frozen=True, kw_only=True)
 class WeightRecipe(Recipe):
-    """Without arguments, this is the original model."""
+    """The settings of one weight edit. The defaults describe the unedited model."""
 
     layer: str = WHOLE_MODEL
 

@@ -1,4 +1,4 @@
-"""Running a model with other weights, from the first block that they change."""
+"""Runs a model with edited weights, skipping the blocks before the first edited one."""
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
@@ -14,7 +14,7 @@ from cct.sources.whole.network import Network
 from cct.workflows.in_place.trial.batch import Batch
 
 MOST_BYTES = 10**9
-"""The memory that one worker may spend on remembered block outputs."""
+"""The memory that one worker may spend on cached block outputs."""
 
 
 def _giving(make: Callable[[Tensor], Tensor], output: Any, *_: Any, **__: Any) -> Any:
@@ -27,10 +27,10 @@ def _outline(tensor: Tensor) -> Tensor:
 
 
 class Replay:
-    """Remembers what the unchanged blocks gave for each batch, up to `MOST_BYTES`.
+    """Caches the output of the blocks before the first edited one, by batch, up to `MOST_BYTES`.
 
-    A block that is skipped returns zeros, and the last of them its remembered output. So the
-    model's own code still runs, and nothing about its architecture need be known.
+    The last skipped block returns its cached output, and earlier ones return zeros. So the model's
+    own forward code still runs, and nothing about its architecture need be known.
     """
 
     def __init__(self, network: Network, blocks: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""One trial in place: fold the edit into the weights, and score the model that results."""
+"""Runs one trial: merges the edit into the weights, and scores the model that results."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,16 +22,17 @@ RESAMPLES = 200
 FIRST_LOOK = 0.25
 """A poor trial stops after this share of the batches, which is enough to see a large gap."""
 FAR_PAST_THE_BOUND, FAR_BEHIND = 3, 0.25
-"""A trial is poor at this multiple of the drift bound, or this far behind the best sensitivity.
+"""A trial stops early at this multiple of the drift limit, or this far above the best sensitivity.
 
-Both are several times the error of a first look, so that a possible winner is not stopped.
+Both are several times the error of scores on the first batches, so that a possible winner is not
+stopped.
 """
 
 
 def scored_batches(
     space: Workspace, recipe: Recipe, batches: Sequence[Key], context: Context
 ) -> Iterator[ScoreAccumulator]:
-    """Run the edited model on the batches, and yield the same accumulator after each."""
+    """Run the edited model on the batches, and yield the running scores after each batch."""
     weights, first_block = edited_weights(space, recipe, context)
     scores = ScoreAccumulator(space.task.schema, space.network.output)
     for done, key in enumerate(batches, 1):
@@ -51,7 +52,7 @@ class WeightRunner(Runner):
     judged_on: tuple[str, ...]
     drift_bound: float
     compares_in_pairs: bool
-    """Whether ties on the first objective must be found, because there is a second one."""
+    """Whether trials are compared in pairs, to find ties that a second objective can break."""
 
     def __post_init__(self) -> None:
         self.seed = self.task.seed

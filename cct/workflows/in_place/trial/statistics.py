@@ -1,4 +1,4 @@
-"""The moments of every site's output, gathered in one pass and in constant memory."""
+"""Gathers the moments of every editable layer's output, in one pass and in constant memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,7 +28,10 @@ def _sample(places: Tensor) -> Tensor:
 
 
 def aligned(outputs: Tensor, tokens: Tensor, lengths: list[int]) -> Tensor:
-    """Align variants' outputs token by token, averaging over the words that differ in length."""
+    """Align a layer's outputs on texts that differ in one span, token by token.
+
+    If the texts differ in length, the outputs over that span are averaged into one position.
+    """
     if len(set(lengths)) == 1:
         return outputs[:, : lengths[0]]
     shortest, rows = min(lengths), list(enumerate(lengths))
@@ -63,7 +66,7 @@ class SiteStatistics:
         self._sums[name] = self._sums.get(name, 0) + amount
 
     def add(self, outputs: Tensor, batch: Batch) -> None:
-        """`outputs` has the shape (rows, places, width)."""
+        """Add a batch of the layer's outputs, of shape (rows, tokens or pixels, channels)."""
         mask = batch.inputs.get("attention_mask")
         if mask is None or mask.shape != outputs.shape[:2]:
             mask = None
@@ -79,7 +82,7 @@ class SiteStatistics:
     def _add_ordinary(self, outputs: Tensor) -> None:
         places = _sample(outputs)
         if self._origin is None:
-            self._origin = places.mean(0)  # Summing around the mean loses fewer digits.
+            self._origin = places.mean(0)  # Centring the sums reduces rounding error.
         places = places - self._origin
         self._add("count", len(places))
         self._add("sum", places.sum(0))
@@ -112,7 +115,10 @@ class SiteStatistics:
         self._add(f"products/{name}", values.T @ read)
 
     def _differences(self, concept: ComparedConcept) -> Tensor:
-        """Return the second moment of a concept's effect: between variants, or along its scores."""
+        """Return the second moment of the changes that a concept causes in the layer's output.
+
+        They are differences between variants of one input, or a regression on the concept's scores.
+        """
         own = concept.width
         if not own:
             return torch.as_tensor(self._sums[f"differences/{concept.name}"])

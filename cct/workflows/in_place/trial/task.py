@@ -1,4 +1,4 @@
-"""What a worker needs to know about a sweep in place. The test rows are not part of it."""
+"""What a worker needs to run trials that edit the weights. The test rows are left out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +15,10 @@ class EditTask:
     schema: ComparisonSchema
     train: tuple[Key, ...]
     validation: tuple[Key, ...]
-    """The keys of the split's batches, ordered so that any first few are a fair sample of all."""
+    """The cache keys of the split's batches, ordered so that any first few are a fair sample."""
     statistics: dict[str, Key]
-    """The key of each site's statistics, by the site's name."""
+    """The cache key of each editable layer's output statistics, by the layer's name."""
     options: dict[str, dict[str, Any]]
-    """The spec's `methods`."""
+    """Each editing method's options, from the spec's `methods` section."""
     seed: int
     checkpoint_seconds: float

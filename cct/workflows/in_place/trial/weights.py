@@ -23,7 +23,7 @@ FINE_TUNING = "fine_tuning"
 def _stored(
     space: Workspace, recipe: Recipe, context: Context, fit: Callable[[Context], Tensors]
 ) -> Tensors:
-    """Return a fit's tensors from the cache, and resume the fit if it was interrupted."""
+    """Return a trained edit's tensors from the cache, or else train it from its last checkpoint."""
     task, edit = space.task, recipe.edit
     assert edit is not None
     values = {name: value for name, value in edit.method.values.items() if name != "is_random"}

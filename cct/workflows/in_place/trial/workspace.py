@@ -18,7 +18,7 @@ from cct.workflows.in_place.trial.replay import Replay
 from cct.workflows.in_place.trial.task import EditTask
 
 CACHED_SPECTRA_BYTES = 10**9
-"""The memory that one worker may spend on eigenvectors, which trials at one site share."""
+"""The memory that one worker may spend on cached eigenvectors, which trials on a layer share."""
 
 
 class Workspace:
@@ -42,7 +42,7 @@ class Workspace:
         return Whitened.of(site, self.store.get(self.task.statistics[site.name]), self.device)
 
     def _spectrum(self, site: Site, concepts: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """Return the eigenvalues and eigenvectors of the concepts' differences at a site."""
+        """Eigendecompose the whitened second moment of the concepts' effect on a layer's output."""
         stored = self.store.get(self.task.statistics[site.name]).tensors
         moments = [self.whitened(site).moment(stored[f"concept/{name}"]) for name in concepts]
         values, vectors = difference_spectrum(moments)
@@ -53,7 +53,7 @@ _current: list[Workspace] = []
 
 
 def workspace_for(task: EditTask, store: Store, device: torch.device) -> Workspace:
-    """Return this process's workspace, which is kept for the next trial of the same sweep."""
+    """Return this process's loaded model and caches, which the sweep's next trial reuses."""
     wanted = (task, store.folder, device)
     if not any((each.task, each.store.folder, each.device) == wanted for each in _current):
         release_workspace()
