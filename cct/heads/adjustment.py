@@ -21,16 +21,20 @@ Gaps = Mapping[str, Mapping[str, float]]
 FEWEST_ROWS = 20
 """Smaller groups are left out of the bounds, since their rates are mostly noise."""
 MARGIN = 1.28
-"""A gap aimed this many standard errors inside its bound stays inside 90% of the time."""
+"""The solver aims this many standard errors below a fairness bound, to meet it 90% of the time."""
 NEAR_THE_BOUND = 0.8
-"""The fallback aims at this share of a bound, because hard decisions overshoot soft ones."""
+"""If aiming a safety margin below a fairness bound fails, the solver aims at this share of it.
+
+It still aims below, because hard decisions have larger gaps than the soft ones that it optimises.
+"""
 ROUNDS, STEPS = 10, 25
 """The solver runs `ROUNDS` rounds of `STEPS` L-BFGS steps. More converge further, but slowly."""
 SOFTEST, HARDEST = (0.15, 1.0, 4.0), 0.02
-"""The decision temperature, in log-odds, falls from one of `SOFTEST` to `HARDEST`.
+"""The temperature of the soft decisions, in log-odds, falls from a start value to `HARDEST`.
 
-Soft decisions have gradients, and a confident head needs a softer start. If they stayed soft, a
-bound could be met by moving rows onto the decision boundary.
+The start values in `SOFTEST` are tried in turn, since a confident head needs a softer start. Soft
+decisions have gradients, but if they stayed soft, a fairness bound could be met by moving rows onto
+the decision boundary.
 """
 STIFFNESS = np.geomspace(3, 30, ROUNDS).tolist()
 """The penalty weight rises in each round, since a high one from the start is hard to optimise."""
@@ -73,7 +77,7 @@ class _Bound(NamedTuple):
 
     @property
     def limit(self) -> Tensor:
-        """Return the bound, or the standard error for a gap that should simply be minimised."""
+        """Return the largest gap that counts as fair: the bound, or a standard error if 0."""
         return torch.full_like(self.error, self.width) if self.width else self.error
 
 
@@ -125,7 +129,10 @@ class _Problem(NamedTuple):
         return max([0.0, *self.excess(shifts, 1e-9, limits).tolist()])
 
     def solve(self, softest: float, aims: Sequence[Tensor]) -> Tensor:
-        """Find the cheapest shifts that meet `aims`, by the augmented Lagrangian method."""
+        """Find the logit shifts that cost the least accuracy and keep each gap within `aims`.
+
+        It uses the augmented Lagrangian method.
+        """
         outputs, chances = self.held_out
         shifts = outputs.new_zeros((chances.shape[1], outputs.shape[1]), requires_grad=True)
 
@@ -162,10 +169,11 @@ def fit_shifts(
     positive: int | None,
     fitted: Readings | None = None,
 ) -> Tensor:
-    """Return the shifts, of shape (groups, outputs), that meet the bounds or come nearest.
+    """Return logit shifts, of shape (groups, outputs), that meet the fairness bounds or come near.
 
-    `outputs` and `chances` must be out-of-fold predictions, which stand for new rows. `fitted`
-    holds the predictions of the models trained on these rows, and must meet the bounds too.
+    `outputs` (the head's) and `chances` (the group probabilities) must be out-of-fold predictions,
+    which stand for new rows. `fitted` holds the same predictions by the models trained on these
+    rows, and must meet the bounds too.
     """
 
     def in_double(readings: Readings) -> Readings:

@@ -60,7 +60,7 @@ class Gates(nn.Module):
         return len(searched), 2
 
     def _masks(self, choices: Tensor) -> Tensor:
-        """Convert weights over the gates' choices into a suppression weight for each concept."""
+        """Turn Gumbel-softmax samples or probabilities into each concept's suppression weight."""
         return choices[..., 0].where(self.searched, 1.0)
 
     def probabilities(self) -> Tensor:

@@ -25,9 +25,9 @@ class HeadSetup:
     network: NetworkSettings = field(default_factory=NetworkSettings)
     input_shape: list[int] = field(default_factory=list)
     edits_input: bool = False
-    """True if the edit works on the raw input, which the head's `InputNetwork` then reads."""
+    """True if concepts are removed from the raw input, which a trainable network then reads."""
     pretrained: InputNetwork | None = None
-    """A frozen input network that was trained earlier. `Rows.own_features` caches its output."""
+    """A frozen, already trained network on the raw input. `Rows.own_features` caches its output."""
     epoch_rows: int | None = None
     """The number of rows drawn in each epoch, so that a small weighted set gets enough steps."""
 
@@ -39,7 +39,7 @@ class Examples:
     unlearned: Tensor | None = None
     """The `ln2l` baseline unlearns these concept labels, of shape (rows, concepts)."""
     weights: Tensor | None = None
-    """If given, each row is sampled with this probability. Indexing `Examples` drops them."""
+    """If given, each row's sampling probability. Indexing `Examples` drops these weights."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -60,7 +60,7 @@ class Examples:
         )
 
     def as_read(self, setup: HeadSetup) -> "Examples":
-        """Reshape edited features into the input network's input, if the edit works on inputs."""
+        """If concepts were removed from raw inputs, restore the flat rows to the inputs' shape."""
         if not setup.edits_input or self.rows.features is None:
             return self
         return replace(self, rows=Rows(None, self.rows.features.reshape(-1, *setup.input_shape)))
@@ -75,7 +75,10 @@ class Head:
     """True if `fit` draws random numbers. Otherwise, reruns with other seeds share one fit."""
 
     def default_domains(self, train: Labels, metric: str, *, as_lists: bool) -> dict[str, Domain]:
-        """Return the default search space for optimising `metric`. A grid needs `as_lists`."""
+        """Return the default search space for optimising `metric`.
+
+        With `as_lists`, it has lists of values instead of ranges, as a grid search needs.
+        """
         return {}
 
     def fit(

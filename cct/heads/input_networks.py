@@ -99,7 +99,7 @@ class InputNetwork(Storable, kind="own_network"):
         sizes = {"width": width, "channels": channels}
         self.layers, self.width = _BUILDERS[name](shape, **{k: v for k, v in sizes.items() if v})
         self.standardiser = Standardiser(self.width)
-        """This stays the identity unless the network is frozen and reused under a new head."""
+        """The standardiser is the identity unless this network is frozen under a new head."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         at_once = max(1, NUMBERS_AT_ONCE // math.prod(self.shape))

@@ -48,7 +48,10 @@ def head_gradients(
 STARTING_ROWS = 128
 """An input network's normalisation layers are initialised from one batch of this size."""
 LAZY_SAMPLE = 4096
-"""Memory-mapped features are standardised by this many rows, since each must be edited first."""
+"""The mean and variance of memory-mapped features come from only this many rows.
+
+Each of those rows must first pass through the edit.
+"""
 DEFAULT_STEPS, EPOCH_RANGE = 1500, (3, 30)
 """The default epochs give about this many steps, so a trial's cost grows slowly with its rows.
 

@@ -24,7 +24,7 @@ class Rows:
     features: Tensor | None
     inputs: Tensor | None
     own_features: Tensor | None = None
-    """The cached output of a frozen input network on `inputs`."""
+    """The cached features that a frozen, separately trained network computes from `inputs`."""
 
     def __len__(self) -> int:
         return next(len(part) for part in (self.features, self.inputs) if part is not None)
@@ -133,7 +133,7 @@ class Predictor(Storable, kind="predictor"):
         return finite(self.adjustment(outputs, rows.features) if self.adjustment else outputs)
 
     def representation(self, rows: Rows) -> Tensor:
-        """Return the edited features, or the input network's if there is no pretrained model."""
+        """Return the edited features or, with no pretrained model, ones learned from the input."""
         if rows.features is None:
             return finite(self.target.head_input(rows))
         return finite(self.edit(as_vectors(rows.features)))

@@ -14,11 +14,18 @@ from cct.storage.storable import Storable
 CANDIDATES = 400
 """Each group tries this many thresholds, so its positive rate moves in steps of about 0.25%."""
 ANCHORS = 2000
-"""About this many window positions are tried. More give a finer search and take longer."""
+"""About this many positions are tried for the interval that must hold every group's rate.
+
+The rate is the positive, true positive or true negative rate. More positions give a finer search
+and take longer.
+"""
 PENALTY = 5.0
-"""A rate outside its window costs this much accuracy per unit, which makes the bound soft."""
+"""A group's rate outside the allowed interval costs this much accuracy per unit: a soft bound."""
 LEAST_WIDTH = 0.02
-"""With several bounds, each is at least this wide: one threshold cannot equalise two rates."""
+"""If several fairness gaps are bounded, each bound is raised to at least this.
+
+One threshold for each group cannot equalise two rates exactly.
+"""
 FEWEST_ROWS = 20
 """Smaller groups keep the default threshold, since a fitted one would mostly follow noise."""
 
@@ -109,7 +116,8 @@ def best_cuts(
         outside = abs(bounded.T - middles) - widths / 2
         return gain - PENALTY * np.nan_to_num(outside).clip(min=0).sum(2).T / len(groups)
 
-    # It is enough to try the windows that have some group's rates at a corner.
+    # The allowed rates form a box, with one side for each bounded gap. It is enough to try the
+    # boxes that have some group's rates at a corner.
     corners = np.array(list(itertools.product((-0.5, 0.5), repeat=len(widths)))) * widths
     anchors = np.nan_to_num(bounded.reshape(len(widths), cuts.size).T, nan=0.5)
     windows = (anchors[:: -(-cuts.size // ANCHORS), None] + corners).reshape(

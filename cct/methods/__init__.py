@@ -29,13 +29,13 @@ METHODS: dict[str, type[Suppressor]] = {
 DEFAULT_METHODS = ["transport", "leace", "splince", "cells", "iin"]
 """The default methods. The first is tried first, as it is quick and seldom far from the best."""
 GAP_METHODS = ["adjust", "leace"]
-"""The default methods if only a gap in the predictions counts, and leakage does not."""
+"""The default methods if predictions must be fair, but the features may still reveal a concept."""
 ERASURE_METHODS = ["transport", "leace", "flow_matching"]
-"""The default methods of a sweep without a target."""
+"""The default methods of a sweep that only erases concepts, and has no label to predict."""
 VARIANT_METHODS = ["variants", "transport", "leace"]
-"""The default methods if words, a transform or pairs define a concept."""
+"""The default methods if a concept is defined by words, an input transform or paired inputs."""
 
 
 def traits_of(name: str | None) -> Traits:
-    """Return the traits that a built-in method declares, or else the defaults."""
+    """Return the `Traits` that the named built-in method declares, or else the default `Traits`."""
     return getattr(METHODS.get(name or ""), "traits", Traits())

@@ -9,7 +9,7 @@ from cct.methods.traits import Traits
 
 @dataclass(frozen=True, kw_only=True)
 class Adjust(BuiltInSuppressor[NoEdit]):
-    """Shifts the head's outputs. The workflow fits the shifts once the head is trained."""
+    """Leaves the features unedited. The sweep fits shifts of the logits after training the head."""
 
     seeded: ClassVar[bool] = False
     traits: ClassVar[Traits] = Traits(

@@ -19,7 +19,10 @@ from cct.nn.standardiser import Standardiser, spaced_sample
 LEARNING_RATE = 0.05
 """The regression is convex and full-batch, so a high rate converges in the default 300 steps."""
 MOST_ROWS = 10_000
-"""Every step reads all rows, so they are capped. Only the ranking of the neurons is needed."""
+"""The regression reads at most this many rows, since it only has to rank the neurons.
+
+The cap saves time, because every step reads all of the rows.
+"""
 
 
 class NeuronSelection(Factorisation, kind="cas"):
@@ -51,7 +54,10 @@ def coefficients(standardised: Tensor, codes: Tensor, penalty: float, steps: int
 
 
 def take_turns(importances: Tensor, count: int) -> list[int]:
-    """Let the concepts take turns to pick `count` neurons each, and order the neurons by owner."""
+    """Let the concepts take turns to pick their most important free neuron, `count` times each.
+
+    Return all neuron indices: the first concept's, then the second's, and the unpicked ones last.
+    """
     wishes = [iter(ranking) for ranking in importances.argsort(1, descending=True).tolist()]
     owner: dict[int, int] = {}
     for _ in range(count):
@@ -70,7 +76,7 @@ class CAS(BuiltInSuppressor[NeuronSelection]):
     penalty: PositiveFloat = 0.01
 
     def _fit(self, given: FitInputs) -> NeuronSelection:
-        """Ignore `keep`: as published, nothing protects a neuron that two concepts share."""
+        """Choose each concept's neurons. As published, labels to preserve protect no neuron."""
         features, concepts, _, reference, context, _ = given
         check_partitions_fit(len(concepts), self.zb, len(concepts) * self.zb, features.shape[1])
         standardiser = Standardiser(features.shape[1]).fit(features)

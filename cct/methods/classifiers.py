@@ -24,9 +24,10 @@ class Column:
 
 
 class Ensemble(nn.Module):
-    """Runs independent SELU networks at once, from (rows, width) to (members, rows, values).
+    """Runs an ensemble of independent SELU classifiers in one batch.
 
-    Without residual `blocks`, each network has one hidden layer.
+    It maps features of shape (rows, width) to logits of shape (networks, rows, classes). Without
+    residual `blocks`, each network has one hidden layer.
     """
 
     def __init__(

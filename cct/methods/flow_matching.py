@@ -26,7 +26,7 @@ from cct.nn.standardiser import ROWS_FOR_STATISTICS, principal_axes
 from cct.storage.storable import Storable
 
 COMPONENTS = 384
-"""The concept classifier reads this many principal components. More see more, and cost time."""
+"""The concept classifier reads this many principal components. More find more, but cost time."""
 BATCH_SIZE, LEARNING_RATE = 256, 4e-3
 """The velocity's regression targets are noisy, so it trains on large batches at a modest rate."""
 EPOCH_STEPS = 100
@@ -36,11 +36,12 @@ READER_STEPS, READER_RIDGE = 50, 3.0
 INPUT_GAIN = 4
 """Times and probabilities lie in [0, 1]. This scale gives them about the features' spread."""
 SOLVER_STEPS = 8
-"""The ODE solver takes this many steps. More are more exact, and slow down every prediction."""
+"""The ODE solver takes this many steps. More steps are more exact, but slow every prediction."""
 AVERAGED_VALUES = 4
-"""The mean velocity covers only this many of the commonest values, since each costs a pass.
+"""The velocity is averaged over only this many of a concept's commonest values.
 
-The resulting map is still the same for all rows, so it cannot leak the concept.
+Each value costs a forward pass. The resulting map is still the same for all rows, so it cannot leak
+the concept.
 """
 Velocity = Callable[[Tensor, float], Tensor]
 
@@ -102,7 +103,7 @@ class MatchedFlows(Storable, kind="flow_matching"):
         self.register_buffer("up", torch.zeros(dimensions, components))
 
     def prepared(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the coordinates that the flows move, and the input of their classifiers."""
+        """Return the reduced features that the flows move, and the concept classifiers' input."""
         components = self.whitening.components(features)
         return components @ self.down, self.whitening.softly_scaled(components)
 
@@ -149,7 +150,8 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
         whitening = Whitening.fit(features, most=COMPONENTS, least=1)
         components = whitening.components(features)
         axes = self._axes(components, concepts, keep)
-        # Whiten halfway, so that low-variance axes are neither ignored nor overweighted.
+        # Divide by the root of each axis's standard deviation, a partial whitening, so that low-
+        # variance axes are neither ignored nor overweighted.
         scale = (components @ axes).std(0).clamp_min(1e-6).sqrt()
         scale = scale * scale.square().mean().sqrt()
         columns = [Column(codes, context.device) for codes in concepts.values()]
@@ -169,7 +171,11 @@ class FlowMatching(BuiltInSuppressor[MatchedFlows]):
     def _axes(
         self, components: Tensor, concepts: dict[str, Tensor], keep: dict[str, Tensor]
     ) -> Tensor:
-        """Project out the concepts' means, and return the leading axes and `keep`'s directions."""
+        """Return a basis of the subspace that the edit retains.
+
+        The differences between each concept's group means are projected out first. The basis spans
+        the leading principal axes of the rest, and the class-mean differences of the `keep` labels.
+        """
         rows = components.double()
         erased = basis(rows.T @ contrasts(concepts, rows.device))[:, : rows.shape[1] - 1]
         rows = rows - rows @ erased @ erased.T

@@ -1,7 +1,8 @@
 """Linear erasure in closed form: afterwards, all of a concept's values have the same mean.
 
 `leace` (Belrose et al. 2023, arXiv:2306.03819) moves the features as little as that allows.
-`splince` (Holstege et al. 2025, arXiv:2506.10703) also keeps their covariance with what is kept.
+`splince` (Holstege et al. 2025, arXiv:2506.10703) also preserves the features' covariance with the
+labels that the user wants to keep.
 """
 
 import warnings
@@ -21,13 +22,17 @@ from cct.nn.standardiser import ROWS_FOR_STATISTICS
 from cct.storage.storable import Storable
 
 NARROW = 64
-"""Up to this width, two full matrix products are cheap, so the low-rank form gains nothing."""
+"""Up to this feature width, a round trip through the PCA basis is as cheap as a low-rank update."""
 ROWS_AT_ONCE = 4096
 """Statistics are gathered in batches of this size, which bounds the double-precision copy."""
 
 
 class LinearErasure(Storable, kind="linear_erasure"):
-    """Applies x - (x - mean) `read`ᵀ `write`ᵀ to the principal components that are kept."""
+    """Applies a low-rank linear edit to the features' retained principal components x.
+
+    The edit is x - (x - mean) `read`ᵀ `write`ᵀ. `read` measures the concept in x, and `write` holds
+    the directions along which it is subtracted.
+    """
 
     mean: Tensor
     read: Tensor
@@ -42,7 +47,7 @@ class LinearErasure(Storable, kind="linear_erasure"):
 
     def forward(self, features: Tensor) -> Tensor:
         axes, standardiser = self.whitening.axes, self.whitening.standardiser
-        if axes.shape[0] == axes.shape[1] > NARROW:  # No axis is dropped: a low-rank change.
+        if axes.shape[0] == axes.shape[1] > NARROW:  # Full PCA, so apply a low-rank update.
             read = self.read @ axes.T / standardiser.scale
             found = features @ read.T - (read @ standardiser.mean + self.read @ self.mean)
             return torch.addmm(
@@ -55,15 +60,15 @@ class LinearErasure(Storable, kind="linear_erasure"):
 
 def _fitter(parts: Iterator[tuple[Tensor, Tensor]]) -> Any:
     """Gather LEACE's statistics from `parts`, which are batches of components and labels."""
-    with warnings.catch_warnings(action="ignore"):  # Its use of torch.jit is deprecated.
+    with warnings.catch_warnings(action="ignore"):  # The library uses deprecated torch.jit.
         from concept_erasure import LeaceFitter
 
-    # Holding the trace down would mix in a projection that does not erase.
+    # `constrain_cov_trace` would blend in an orthogonal projection that does not erase the concept.
     fitter = LeaceFitter.fit(*next(parts), constrain_cov_trace=False, svd_tol=RANK_TOLERANCE)
     for components, labels in parts:
         fitter.update(components, labels)
-    # The covariance shrinkage has no bound. On nearly white features it overshoots, so that the
-    # largest variances become the smallest or negative, and their directions are not erased.
+    # Turn off the library's covariance shrinkage if it overshoots, as on nearly white features. The
+    # largest variances would become the smallest or negative, and their directions not be erased.
     shrunk, sample = fitter.sigma_xx, fitter.sigma_xx_
     shrunk.diagonal().sub_(shrunk.diagonal().mean())
     fitter.shrinkage = bool((shrunk * sample).sum() > 0)
@@ -78,7 +83,7 @@ class LEACE(BuiltInSuppressor[LinearErasure]):
 
     def _fit(self, given: FitInputs) -> LinearErasure:
         features, device = given.features, given.context.device
-        # What is left of a concept in a nearly dead channel is enough for a probe, so those go.
+        # Drop components of almost no variance: a probe could still find a concept's traces there.
         whitening = Whitening.fit(features, most=self.components, least=1)
 
         def statistics(codes: Mapping[str, Tensor]) -> Any:

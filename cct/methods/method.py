@@ -1,4 +1,4 @@
-"""Methods by the names that specs give them: built in, or `python:FILE:CLASS`."""
+"""Looks up and fits the method that a sweep's spec names: a built-in, or `python:FILE:CLASS`."""
 
 import inspect
 from collections.abc import Mapping
@@ -18,11 +18,11 @@ from cct.storage.storable import Storable
 from cct.storage.user_code import ENTRY_FILE, Code, errors_as_input, open_reference, run_code
 
 USUAL_PARAMETERS = {"prototype": "gated", "zb": "sized", "tolerance": "tolerant"}
-"""Maps a parameter of the space to the class attribute by which a method asks for it."""
+"""Maps a search hyperparameter to the boolean class attribute that says a method takes it."""
 
 
 class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):
-    """A user's own factorisation, in a form that can be saved."""
+    """Wraps a `Factorisation` subclass that a user wrote, so that it can be saved."""
 
     def __init__(self, concepts: list[str], zb: int, foreign: Foreign) -> None:
         super().__init__(concepts, zb)
@@ -41,7 +41,7 @@ class ForeignFactorisation(Factorisation, kind="foreign_factorisation"):
 
 @dataclass(frozen=True)
 class Method:
-    """All that a worker needs to fit a suppressor."""
+    """Holds a concept-removal method's name, code and options, so that a worker can fit it."""
 
     name: str
     """A built-in name, or the name of the class in `code`."""
@@ -70,7 +70,11 @@ class Method:
 
     @property
     def parameters(self) -> list[Parameter]:
-        """The method's searched parameters. All but `prototype` go to its constructor."""
+        """The hyperparameters that a sweep searches for this method.
+
+        All go to its constructor, except `prototype`, which picks the constant that replaces a
+        suppressed concept's latent dimensions.
+        """
         kind = self.kind
         usual = [PARAMETERS[name] for name, flag in USUAL_PARAMETERS.items() if getattr(kind, flag)]
         return [*usual, *kind.searched]

@@ -8,7 +8,10 @@ PROTOTYPE_ROWS = 100
 
 
 def make_prototypes(factors: Tensor) -> Tensor:
-    """Stack the mean, median and mode of `factors` and a row of zeros, as in `PROTOTYPES`."""
+    """Stack the constants that can replace a concept's dimensions: mean, median, mode and zero.
+
+    The order is that of `PROTOTYPES`.
+    """
     mean = factors.mean(0)
     return torch.stack([mean, factors.quantile(0.5, dim=0), _mode(factors), torch.zeros_like(mean)])
 

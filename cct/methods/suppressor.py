@@ -63,14 +63,14 @@ class Suppressor:
     gated: ClassVar[bool] = False
     sized: ClassVar[bool] = False
     calibrates: ClassVar[bool] = False
-    """True if the method can choose the size of a concept's partition itself, with `zb: auto`."""
+    """True if the method can choose how many latent dimensions a concept gets (`zb: auto`)."""
     tolerant: ClassVar[bool] = False
     seeded: ClassVar[bool] = True
     needs_keep: ClassVar[bool] = False
     searched: ClassVar[tuple[Parameter, ...]] = ()
-    """A sweep also searches these constructor arguments, as keys of the spec's `space`."""
+    """Extra constructor arguments for a sweep to search. Each is a key of the spec's `space`."""
     learns_the_task: ClassVar[bool] = False
-    """True if the edit can raise accuracy by itself, whichever concept it is given."""
+    """True if the edit learns from the target, and so can raise accuracy whatever it removes."""
 
     def fit(
         self,

@@ -27,13 +27,16 @@ from cct.nn.tracing import finite, is_tracing
 from cct.storage.storable import Storable
 
 BARYCENTRE_STEPS = 5
-"""The fixed-point iteration converges fast, and each step costs several eigendecompositions."""
+"""The Wasserstein barycentre gets this many fixed-point iterations.
+
+They converge fast, and each costs several eigendecompositions.
+"""
 RIDGE = 1e-4
 """This share of the mean variance is added to each covariance, so that it can be inverted."""
 HIDDEN, BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY = 64, 128, 1e-2, 1e-3
 """The concept classifier is small and trains at a high rate, so that a fit stays quick.
 
-Its width is part of the model format.
+Changing its width breaks saved models.
 """
 PASSES, STEP_RANGE = 10, (100, 800)
 """The classifier makes `PASSES` over the rows, within `STEP_RANGE` steps.
@@ -118,7 +121,10 @@ class Transport(BuiltInSuppressor[GaussianTransport]):
     components: PositiveInt = 192
     kept: PositiveInt = 48
     shrinkage: NonNegativeFloat = 0.25
-    """The pooled covariance joins each group's with the weight of this many rows per dimension."""
+    """Shrinks each group's covariance towards the pooled covariance.
+
+    The pooled covariance counts as this many extra rows for each feature dimension.
+    """
     to: Literal["barycentre", "reference"] = "barycentre"
 
     def _fit(self, given: FitInputs) -> GaussianTransport:
@@ -168,10 +174,10 @@ class Transport(BuiltInSuppressor[GaussianTransport]):
         return move
 
     def _kept(self, centred: Tensor, keep: Mapping[str, Tensor]) -> Tensor:
-        """Return a basis of the leading components and of the mean directions of `keep`."""
+        """Return a basis of the leading principal axes and the `keep` labels' mean differences."""
         directions = principal_axes(centred)[1][:, : self.kept].double()
         if keep:
             means = centred.double().T @ contrasts(keep, centred.device)
             directions = torch.cat([directions, basis(means)], dim=1)
-        # A reloaded model is contiguous, and another memory layout would round differently.
+        # A reloaded model's tensors are contiguous, and other strides would round differently.
         return basis(directions).float().contiguous()

@@ -1,6 +1,7 @@
-"""`variants`: shrinking the directions in which variants of one input differ.
+"""The `variants` method: shrinking the feature directions in which versions of an input differ.
 
-With Σ the features' covariance and D the second moment of the differences, it is
+The versions differ only in the concept. With μ and Σ the features' mean and covariance, and D the
+second moment of the differences between versions, the edit is
 
     x → μ + (x - μ)(Σ + λD)⁻¹Σ
 
@@ -22,9 +23,12 @@ from cct.methods.suppressor import BuiltInSuppressor, FitInputs
 from cct.nn.pca import Whitening
 
 STRENGTH = Parameter("strength", float, [300.0, 30.0, 3000.0], least=1e-9)
-"""The search tries λ a factor of ten apart. A larger one removes more, and changes more."""
+"""The values of the shrinkage strength λ that a sweep tries, a factor of ten apart.
+
+A larger λ removes more of a concept, and changes the features more.
+"""
 ALL_BUT_GONE = 0.95
-"""A direction that loses this share is removed wholly, as a new head would scale it up again."""
+"""A direction shrunk by more than this share is removed wholly, or a new head would rescale it."""
 
 
 def _means(rows: Tensor, groups: Tensor) -> Tensor:

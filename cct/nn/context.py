@@ -20,7 +20,7 @@ class DivergedError(ArithmeticError):
 
 
 def stage_seed(stage: str, seed: int, replicate: int) -> int:
-    """Derive a stage's seed. Hyperparameters are left out, so trials share their random draws."""
+    """Derive a training stage's seed. It omits hyperparameters, so trials share random numbers."""
     return int.from_bytes(
         hashlib.sha256(f"{stage}/{seed}/{replicate}".encode()).digest()[:4], "big"
     )

@@ -20,7 +20,10 @@ Energy = Callable[[Tensor], tuple[Tensor, Tensor]]
 def loss_and_gradients(
     flow: Chain, rows: Tensor, energy: Energy, weight: float
 ) -> tuple[Tensor, list[Tensor]]:
-    """Return `energy` minus `weight` times the log-determinants, and its parameter gradients."""
+    """Return a flow's loss and its gradient for each parameter.
+
+    The loss is `energy` of the flow's output, minus `weight` times the summed log-determinants.
+    """
     layers, x, tape = list(flow.layers), rows.T.contiguous(), []
     determinant_weight, log_scales, mixings = weight * len(rows), [], []
     for norm, coupling, mixing in zip(layers[::3], layers[1::3], layers[2::3], strict=True):

@@ -14,7 +14,7 @@ SPARE_AXES, POWER_ITERATIONS = 32, 3
 NUMBERS_AT_ONCE = 2**22
 """A covariance is summed over chunks of this many numbers, so each float64 copy is 32 MB."""
 WIDEST_IN_DOUBLE = 512
-"""Wider features are multiplied in float32, which trades precision for speed."""
+"""Above this many features, a covariance's products use float32, trading precision for speed."""
 
 
 def as_float(rows: Tensor) -> Tensor:

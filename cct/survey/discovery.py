@@ -20,17 +20,29 @@ from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
 MOST_VALUES = 20
 """The most groups in a discovered concept. More would be too small to measure or to inspect."""
 DIRECTIONS = 6
-"""How many principal components each start a candidate. More give noise more chances to win."""
+"""This many leading principal components each split the rows into a candidate shortcut.
+
+With more candidates, one is likelier to score best by chance.
+"""
 REFINEMENTS = 12
 """The limit on EM iterations, which bounds the time spent on a clustering that never settles."""
 FEWEST_ROWS = 10
 """A cluster with fewer rows than this is dropped, because its mean is mostly noise."""
 COST_OF_A_VALUE = 0.015
-"""A candidate's score penalty for each group, since finer splits erase more for no gain."""
+"""A candidate shortcut's score drops by this for each group that it splits the rows into.
+
+Finer splits erase more for no gain.
+"""
 DUPLICATE_ASSOCIATION = 0.6
-"""Candidates with a higher Cramér's V are duplicates. A lower limit merges distinct shortcuts."""
+"""Two candidate shortcuts whose Cramér's V exceeds this count as duplicates.
+
+A lower limit would merge distinct shortcuts.
+"""
 SHIFT_RIDGE = 0.2
-"""The ridge for rules built from shifts of class means. Such shifts are noisy, so it is large."""
+"""The covariance ridge for grouping rows by how class means move from training to held-out data.
+
+Those movements are noisy, so the ridge is large.
+"""
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,7 @@ class Proposal:
     in_training: float
     """The balanced accuracy of predicting the target from the groups, from 0 (chance) to 1."""
     on_validation: float
-    """The balanced accuracy on validation, using the group-to-class mapping from training."""
+    """The groups' balanced accuracy on validation, each predicting its class from training."""
     error: float
     """The standard error of the drop in accuracy from training to validation."""
 

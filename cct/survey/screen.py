@@ -20,9 +20,9 @@ from cct.survey.sketch import Discriminant, Matrix, means_by_value, with_ridge
 LEVEL = 0.05
 """The conventional false-positive rate of each test, Bonferroni-corrected over the concepts."""
 
-# With many rows even negligible effects are significant, so each test also needs a minimum size.
+# With many rows even negligible effects are significant, so each test has a minimum effect size.
 LEAST_SHIFT = 0.05
-"""The least total variation distance of P(concept | class) between training and validation."""
+"""The least train-to-validation shift in P(concept | class) that counts, in total variation."""
 LEAST_GAIN = 0.005
 """The least gain in validation accuracy from erasing a concept that makes it a suspect."""
 LEAST_LEAKAGE = 0.1

@@ -1,1 +1,1 @@
-"""A method that clusters rows into cells, and replaces each row by its cell's mean."""
+"""The `cells` method, which clusters the rows and replaces each row by its cluster's mean."""

@@ -13,17 +13,24 @@ from cct.nn.stacked import StackedLinear
 from cct.nn.standardiser import Standardiser, spaced_sample
 
 FOLDS = 4
-"""Each network trains on three quarters of the rows. The count is part of the model format."""
+"""The number of cross-fitting folds, with one network each. Changing it breaks saved models."""
 BATCH_SIZE = 256
 """Larger batches give less noisy probabilities, at more cost for each step."""
 STEPS_IN_EPOCH = 50
 """The loss is reported, and a checkpoint may be saved, after this many steps."""
 RAMPS = 16
-"""A numeric column is also encoded as this many linear ramps. More fit finer steps, and noise."""
+"""A numeric column also gets a piecewise-linear encoding, with up to this many intervals.
+
+Each interval gives one input (a "ramp") that rises linearly across it. More intervals fit finer
+detail, but also noise.
+"""
 MOST_RAMPED = 32
-"""Features with more numeric columns, such as embeddings, get no ramps: there would be too many."""
+"""With more numeric columns than this, as in embeddings, none gets a piecewise-linear encoding.
+
+The encoding would add too many inputs.
+"""
 QUANTILE_ROWS = 10_000
-"""The ramps' quantiles come from this many rows, which leaves hundreds for each ramp."""
+"""The piecewise-linear encoding's quantiles come from this many rows: hundreds per interval."""
 
 
 def ramps_of(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,7 +53,7 @@ def ramps_of(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class LabelModels(nn.Module):
-    """Predicts each label's probabilities, as the mean of one small network for each fold."""
+    """Predicts each label's probabilities by averaging small networks, one per held-out fold."""
 
     ramped: Tensor
     ends: Tensor
@@ -68,11 +75,11 @@ class LabelModels(nn.Module):
     def inputs(self, features: Tensor) -> Tensor:
         start, end = self.ends
         ramps = ((features[:, self.ramped] - start) / (end - start)).clamp(0, 1)
-        # Ramps are stretched to [-2, 2], about the range of the standardised columns.
+        # The piecewise-linear inputs are scaled to [-2, 2], about a standardised column's range.
         return torch.cat([self.standardiser(features), 4 * ramps - 2], dim=1)
 
     def by_fold(self, features: Tensor) -> Tensor:
-        """Return every fold's probabilities, of shape (rows, folds, values of all labels)."""
+        """Return each fold's probabilities, of shape (rows, folds, classes of all labels)."""
         inputs = self.inputs(features).expand(FOLDS, -1, -1)
         return torch.cat([each(inputs).softmax(2) for each in self.networks], dim=2).transpose(0, 1)
 

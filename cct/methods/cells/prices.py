@@ -2,7 +2,8 @@
 
 A row's cost in cell k is its expected cross-entropy there, plus w·prices[k]. The weights w are
 such that summing them over a cell estimates P(cell | s) - P(cell | not s) for each group s.
-The prices maximise the concave dual of the bound on those gaps, smoothed by a temperature.
+The prices maximise the concave dual of the problem that limits those differences. The dual is
+smoothed by a temperature.
 """
 
 import numpy as np
@@ -15,9 +16,9 @@ from cct.methods.classifiers import Column, one_hot
 TEMPERATURES = np.geomspace(0.05, 0.004, 10).tolist()
 """Assignments are annealed: soft ones are easy to optimise, and hard ones predict better."""
 FREE_ROUNDS = 10
-"""The centres first settle for this many rounds of plain clustering, without the constraint."""
+"""Cluster centres first settle for this many rounds, with no constraint on the mix of groups."""
 MOVING_ROUNDS = 5
-"""The centres move only in this many annealing rounds, so that the prices can then converge."""
+"""Cluster centres move only in this many annealing rounds, so that the multipliers can converge."""
 STEPS_IN_A_ROUND = 25
 """L-BFGS gets only this many evaluations in a round, as it starts from the last solution."""
 PRICE_PENALTY = 0.1
@@ -25,7 +26,10 @@ PRICE_PENALTY = 0.1
 
 
 def _against_the_rest(column: Column) -> Tensor:
-    """Return the matrix that maps group probabilities to one-against-the-rest weights."""
+    """Return the matrix of weights that contrast each group with all other groups together.
+
+    It maps a row's group probabilities to P(s | x) / P(s) - P(not s | x) / P(not s).
+    """
     same = torch.eye(column.values, device=column.shares.device)
     return same / column.shares - (1 - same) / (1 - column.shares)
 
@@ -49,9 +53,9 @@ def _best_prices(
     tolerance: float,
     temperature: float,
 ) -> Tensor:
-    """Maximise the dual over the multipliers, which have the shape (cells, values).
+    """Return the Lagrange multipliers, of shape (clusters, groups), that maximise the dual.
 
-    `losses` has the shape (cells, rows), and `weights` the shape (values, rows).
+    `losses` has the shape (clusters, rows), and `weights` the shape (groups, rows).
     """
     from scipy.optimize import minimize
 
@@ -86,7 +90,7 @@ def cell_logits(
     contrast = torch.block_diag(*map(_against_the_rest, columns))
     truths = [one_hot(column.codes, column.values) for column in columns]
     weights = (erased @ contrast).T.contiguous()
-    # The true labels correct the error that predicted groups make in each gap.
+    # Group imbalance in a cluster is estimated from predicted groups. True labels correct it.
     true_weights = torch.cat([each / each.sum() for each in truths], dim=1) @ contrast
     errors = true_weights - weights.T / len(kept)
     ridge = PRICE_PENALTY * (cells * torch.cat([truth.sum(0) for truth in truths])).rsqrt()

@@ -1,13 +1,13 @@
-"""Clustering rows into a few cells, each of which has the same mix of a concept's values.
+"""Grouping rows into a few clusters ("cells"), each with the same mix of a concept's values.
 
-A row is replaced by the mean of its cell c. The cells minimise
+A row is replaced by the mean of its cell c. With `kept` for the labels to preserve, cells minimise
 
     H(kept | c)    subject to    TV(P(c | s), P(c | not s)) <= tolerance, for each value s
 
 Rows in one cell are identical, so no later model can predict s better than the cells'
 counts allow. A finite code is the idea of Zemel et al. 2013, and of FARE (arXiv:2210.07213). Here
-the Lagrangian is minimised row by row: with a price for each value in each cell, a row's cost is
-linear in its predicted probabilities of the kept labels and the concepts.
+the Lagrangian is minimised row by row: with a multiplier for each value in each cell, a row's cost
+is linear in its predicted probabilities of the kept labels and the concepts.
 """
 
 import math
@@ -29,9 +29,15 @@ from cct.nn.tracing import finite
 from cct.storage.storable import Storable
 
 HASH_SCALE = 30.0
-"""A smaller scale would make the hash predictable. With a larger one, rounding would change it."""
+"""The scale of the random projection whose fractional part is a row's tie-breaking hash.
+
+A smaller scale would make the hash predictable. With a larger one, rounding would change it.
+"""
 MOST_ROWS = 30_000
-"""Every solver step reads all rows, so they are capped. More would balance the cells better."""
+"""The fit uses about this many rows at most, because every solver step reads all of them.
+
+More rows would even out the clusters' mix of groups better.
+"""
 CELLS_FOR_A_VALUE, MOST_CELLS = 4, 64
 """By default there are four clusters for each class, up to 64.
 
@@ -102,6 +108,6 @@ class Cells(BuiltInSuppressor[CellEdit]):
         members = one_hot(cells, count)
         filled = members.sum(0)[:, None]
         means = members.T @ features / filled.clamp_min(1)
-        # A new row may land in a cell that is empty here, so such cells copy the largest one.
+        # A new row may land in a cluster that is empty here, so those get the largest one's mean.
         module.means = means.where(filled > 0, means[filled.argmax()])
         return module

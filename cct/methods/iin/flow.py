@@ -56,7 +56,11 @@ class FlowFactorisation(Factorisation, kind="iin"):
 
 
 def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -> Tensor:
-    """Return each pair's loss. `correlation` is rho in the shared factor and 0 elsewhere."""
+    """Return the negative log-likelihood, up to a constant, of each pair of rows under the flow.
+
+    `correlation` is the correlation asked of a pair's latent dimensions: rho in those of the
+    concept that the two rows share, and 0 elsewhere.
+    """
     factors, log_det = flow(torch.cat([first, second]))
     u, v = factors.chunk(2)
     energy = u.square() + (v - correlation * u).square() / (1 - correlation.square())
@@ -66,7 +70,10 @@ def pair_loss(flow: Chain, first: Tensor, second: Tensor, correlation: Tensor) -
 def pair_gradients(
     flow: Chain, first: Tensor, second: Tensor, correlation: Tensor
 ) -> tuple[Tensor, list[Tensor]]:
-    """Return the mean `pair_loss` per dimension and its gradients, for a flow with mixing."""
+    """Return the mean `pair_loss` per dimension, and its gradients, without using autograd.
+
+    The flow must have learned linear layers between its couplings, not fixed permutations.
+    """
     weight, rho = 1 / first.numel(), correlation.T
 
     def energy(factors: Tensor) -> tuple[Tensor, Tensor]:

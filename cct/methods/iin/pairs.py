@@ -9,7 +9,7 @@ from cct.core.labels import MISSING
 
 
 def _pairing_codes(labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Number the label's values. Return each row's number, and that of the rows to pair it with.
+    """Code the labels as integers. Return each row's code, and the code of rows to pair it with.
 
     The two are equal, unless a continuous value occurs only once. Then the nearest value is taken.
     """

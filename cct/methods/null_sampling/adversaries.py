@@ -19,13 +19,14 @@ READABLE = 0.005
 A smaller margin would react to the noise in an epoch's loss.
 """
 BOOST, MOST_BOOST = 1.5, 30.0
-"""While adversaries succeed, their weight grows by `BOOST` each epoch, up to `MOST_BOOST` times.
+"""The adversarial loss weight is multiplied by `BOOST` after each epoch that adversaries win.
 
-The cap keeps a concept that cannot be removed from swamping the rest of the loss.
+They win if they can predict a concept. The total factor is capped at `MOST_BOOST`, so that a
+concept that cannot be removed does not swamp the rest of the loss.
 """
 
 VARIANCE_DAMPING = 0.01
-"""This share of the mean variance is added to each dimension's, so that noise is not amplified."""
+"""Standardising adds this share of the mean variance to each variance, to avoid boosting noise."""
 
 
 def _standardised(seen: Tensor, weights: Tensor) -> Tensor:
@@ -51,7 +52,10 @@ def _mean_gaps(centred: Tensor, codes: Tensor, values: int) -> Tensor:
 
 
 class Adversaries(nn.Module):
-    """Holds an ensemble for each concept. Ensemble k reads `inputs[k]` for the batch `rows`."""
+    """Holds an ensemble of adversarial classifiers for each concept.
+
+    Ensemble k reads `inputs[k]`. `rows` holds the batch's row indices, which select its labels.
+    """
 
     def __init__(self, width: int, columns: list[Column], settings: Settings) -> None:
         super().__init__()

@@ -31,7 +31,7 @@ from cct.methods.null_sampling.table_autoencoder import TableAutoencoder
 from cct.methods.suppressor import FitInputs, check_partitions_fit
 
 FIRST_GUESS = 4
-"""`zb: auto` starts at the default size, so that the usual case needs few fits."""
+"""The search for a concept's latent size starts at the default, so it seldom needs many fits."""
 
 DEFAULTS: dict[FormName, FlowSettings] = {
     "picture": FlowSettings(
@@ -92,7 +92,7 @@ class CFlow(AdversarialSuppressor[NullSamplingFlow]):
     channels: PositiveInt | None = None
     """The width of a coupling's hidden layers."""
     components: PositiveInt | None = None
-    """The size of a table's autoencoder code, or the number of PCA components for vectors."""
+    """The width of the flow's input: an autoencoder code for tables, PCA components for vectors."""
     autoencoder_epochs: PositiveInt = 10
     """A table's autoencoder trains for this many epochs before the flow does."""
     noise: NonNegativeFloat | None = None

@@ -1,4 +1,4 @@
-"""The model and the training objective of `cflow`, for a fixed size of the concept partition."""
+"""The model and training loss of `cflow`, for a fixed number of latent dimensions per concept."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from cct.nn.glow import dense_glow, glow
 from cct.nn.standardiser import spaced_sample
 
 DIMMEST = 0.1
-"""Training noise scales with an image's brightness, but even a black image gets this share."""
+"""Training noise is scaled by an image's brightness, but never by less than this factor."""
 
 
 class NullSamplingFlow(Factorisation, kind="cflow"):
@@ -35,11 +35,14 @@ class NullSamplingFlow(Factorisation, kind="cflow"):
         calibration: list[Step],
         values: list[int] | None = None,
     ) -> None:
-        """If `values` gives each concept's number of labels, an image flow is conditioned."""
+        """Build the flow. For images, passing `values` conditions it on the predicted concepts.
+
+        `values` holds each concept's number of classes.
+        """
         super().__init__(concepts, zb)
         self.form = form
         self.calibration = calibration
-        """The steps of the search for `zb`. The list is empty if `zb` was given."""
+        """The record of the search for `zb`, the latent size per concept. Empty if it was given."""
         self.flow: Chain | ConditionedGlow
         self.width = math.prod(form.shape)
         if isinstance(form, PictureForm) and values:
@@ -99,7 +102,8 @@ class _Objective(nn.Module):
         inputs = self.model.form(self.features[rows])
         noise = self.settings.noise * noise_like(inputs)
         if isinstance(self.model.flow, ConditionedGlow):
-            # The flow brightens dark colours, so equal noise would reveal them by their grain.
+            # Scale the noise by brightness. The flow brightens dark colours, and would amplify a
+            # fixed noise level with them, which would reveal the original colour.
             brightness = inputs.norm(dim=1, keepdim=True).amax((2, 3), keepdim=True)
             noise = noise * brightness.clamp_min(DIMMEST)
         return inputs + noise
@@ -115,7 +119,8 @@ class _Objective(nn.Module):
         kept = self.keepers([residual] * len(self.keepers.columns), rows)
         loss = loss + settings.keep_weight * settings.adversary_weight * kept
         if self.reads_code:
-            # Adversaries read all but the concept's partition, since an edit may keep all of that.
+            # A concept's adversaries read every latent dimension but that concept's own, since an
+            # edit that suppresses only this concept keeps all the others.
             pieces = [
                 (factors[:, : each.start], factors[:, each.stop :]) for each in self.partitions
             ]

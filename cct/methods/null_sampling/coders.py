@@ -22,7 +22,10 @@ class GatedConvolution(nn.Module):
 def picture_encoder(
     inputs: int, outputs: int, channels: int, levels: int, halvings: int
 ) -> nn.Sequential:
-    """Each level doubles the channels, and the first `halvings` of them halve the sides."""
+    """Build an image encoder of `levels` convolution blocks, each with twice the last's channels.
+
+    The first `halvings` blocks also halve the image's height and width.
+    """
     layers: list[nn.Module] = []
     for level in range(levels):
         width = channels * 2**level

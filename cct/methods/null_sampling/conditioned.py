@@ -18,11 +18,11 @@ from cct.nn.glow import glow
 from cct.nn.optimisers import Adam
 
 READER_CHANNELS = 32
-"""The concept classifier is this narrow to train quickly. It is part of the model format."""
+"""The concept classifier is this narrow to train quickly. A change breaks saved models."""
 READER_STEPS, READER_BATCH, READER_RATE = 400, 64, 1e-2
 """The classifier trains briefly, which suits concepts as easy to see as a colour."""
 CHANNEL_MAPS = 2
-"""This many per-pixel affine maps precede Glow. The count is part of the model format."""
+"""This many per-pixel affine maps precede Glow. Changing the count breaks saved models."""
 
 
 class Reader(nn.Module):

@@ -36,9 +36,12 @@ from cct.nn.devices import noise_like
 from cct.storage.storable import Storable
 
 PREDICTOR_SIDE = 8
-"""Images are pooled to this side for the concept classifier. It is part of the model format."""
+"""The concept classifier reads images pooled to this side length. A change breaks saved models."""
 NEUTRAL_SHARE = 0.125
-"""Only this share of a batch trains the concept-free decoding, which costs two more passes."""
+"""The share of a batch that trains the decoder to work without being given the concepts.
+
+It is small because that loss costs two more decoder passes.
+"""
 START_LOG_VARIANCE = -4.0
 """The posterior starts narrow. At the prior's variance, learning stalls for hundreds of steps."""
 
@@ -201,7 +204,7 @@ class _Objective(nn.Module):
         return ((output - inputs).abs() if kind == "l1" else (output - inputs).square()).sum()
 
     def _neutral_error(self, code: Tensor, given: Tensor) -> Tensor:
-        """Train the concept-free decoding towards the average over the concept's values.
+        """Pull the image decoded without concept labels towards its average over those labels.
 
         Without this loss, the edited images are faint and ragged.
         """
@@ -217,7 +220,8 @@ class _Objective(nn.Module):
         for logits, column in zip(vae.predict(inputs), self.columns, strict=True):
             codes = column.codes[rows]
             prediction_loss = prediction_loss + cross_entropy(logits, codes)
-            # Unlabelled rows get the predicted concept, or the code would have to carry it.
+            # Unlabelled rows are decoded with their predicted concept, so that the latent code does
+            # not have to carry it.
             guess = logits[0].detach().softmax(1)
             condition.append(one_hot(codes, column.values).where(codes[:, None] != MISSING, guess))
         mean, log_variance = vae.posterior(inputs)
@@ -245,16 +249,16 @@ class CVAE(AdversarialSuppressor[ConditionalVae]):
     levels: PositiveInt | None = None
     """The number of convolution blocks for images, and of hidden layers for other inputs."""
     channels: PositiveInt | None = None
-    """The width of the first level for pictures, and otherwise of every hidden layer."""
+    """The first convolution block's channels for images, or else each hidden layer's width."""
     latent: PositiveInt | None = None
-    """The code's channels for pictures, and otherwise its size."""
+    """The latent code's number of channels for images, and otherwise its number of dimensions."""
     code_side: PositiveInt = 8
     """The encoder halves an image until its longer side is at most this."""
     components: PositiveInt = 48
     """Vector inputs are reduced to at most this many principal components."""
     beta: NonNegativeFloat | None = None
     reconstruction: Literal["l1", "l2", "mixed"] | None = None
-    """`mixed` is cross-entropy for one-hot blocks, and `l2` for all else."""
+    """The reconstruction loss. `mixed` is cross-entropy on one-hot columns and L2 on the rest."""
 
     def _fit(self, given: FitInputs) -> ConditionalVae:
         features, concepts, keep, _, context, hints = given

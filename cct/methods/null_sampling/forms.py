@@ -52,7 +52,7 @@ class Form(Storable):
         raise NotImplementedError
 
     def in_chunks(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-        """Apply `function` in chunks, keeping the gradients that training the gates needs."""
+        """Apply `function` in chunks. Gradients are kept, to learn which concepts to suppress."""
         return torch.cat([function(chunk) for chunk in rows.split(self.rows_at_once)])
 
     def check_edit(self, edit: Callable[[Tensor], Tensor], features: Tensor) -> None:

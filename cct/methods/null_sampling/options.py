@@ -54,7 +54,11 @@ class AdversarialSuppressor(BuiltInSuppressor[Fitted]):
     ramp: Fraction | None = None
     """The share of the fit over which `adversary_weight` rises from 0."""
     objective: Literal["confuse", "reverse"] = "confuse"
-    """`confuse` pulls the adversaries' guesses to the base rates; `reverse` raises their loss."""
+    """The adversarial loss that the model minimises.
+
+    `confuse` pulls the adversaries' predictions towards the label frequencies, and `reverse` raises
+    their cross-entropy.
+    """
     adversaries: PositiveInt | None = None
     adversary: Literal["resnet", "mlp"] | None = None
     adversary_hidden: PositiveInt | None = None
@@ -67,7 +71,7 @@ class AdversarialSuppressor(BuiltInSuppressor[Fitted]):
     mean_weight: NonNegativeFloat | None = None
     """The penalty on differences between group means, as a multiple of `adversary_weight`."""
     keep_weight: NonNegativeFloat = 1.0
-    """The weight of the heads that predict kept concepts, as a multiple of `adversary_weight`."""
+    """The loss weight for predicting labels to preserve, as a multiple of `adversary_weight`."""
     adapt: bool | None = None
     """Raise `adversary_weight` after each epoch in which the adversaries beat the base rates."""
 

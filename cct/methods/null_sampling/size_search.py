@@ -1,7 +1,7 @@
-"""Choosing the size of a concept's partition z_b, as in appendix C.5 of the null-sampling paper.
+"""Choosing the size of z_b, the part of a flow's latent vector that holds a concept.
 
-The appendix says to predict the concept from z_b, but its reasoning holds only for the remainder
-z_u: finding the concept there is the sign that z_b is too small.
+This follows appendix C.5 of the null-sampling paper. It says to predict the concept from z_b, but
+its reasoning holds only for the remainder z_u: finding the concept there shows z_b is too small.
 """
 
 import math
@@ -92,13 +92,12 @@ def has_plateaued(losses: list[float]) -> bool:
 
 
 def next_size(leakages: dict[int, float], largest: int) -> int:
-    """Return the size to try next or, if it has been tried already, the size to keep.
+    """Return the next latent size to try for a concept, or an already tried size to settle on.
 
-    The size doubles while that reduces leakage enough, and bisection then looks for a smaller
-    size that leaks no more. Removing any dimension reduces leakage a little, so a doubling must
-    gain more than the share of all dimensions that it takes (`largest` is half of them).
-    Bisection stops within a quarter of the best size, as too small a partition does far more
-    harm than too large a one.
+    The size doubles while that reduces leakage enough, and bisection then looks for a smaller size
+    that leaks no more. Removing any dimension reduces leakage a little, so a doubling must gain
+    more than the share of all dimensions that it takes (`largest` is half of them). Bisection stops
+    within a quarter of the best size, as too small a size does far more harm than too large a one.
     """
     grown = next(iter(leakages))
     while leakages[grown] > CHANCE and grown < largest:
@@ -117,7 +116,7 @@ def next_size(leakages: dict[int, float], largest: int) -> int:
 
 
 class SizedFit(Stateful, Protocol):
-    """A training run with one fixed partition size."""
+    """A training run with a fixed number of latent dimensions for each concept."""
 
     @property
     def finished(self) -> bool: ...
@@ -131,7 +130,7 @@ A = TypeVar("A", bound=SizedFit)
 
 
 class SizeSearch(Generic[A]):
-    """Trains at one partition size after another, and finally at the chosen size.
+    """Trains with one latent size per concept after another, and finally with the chosen size.
 
     `trial` starts a fit with held-out rows. `final` starts a fit on all rows, and receives the
     search's history.

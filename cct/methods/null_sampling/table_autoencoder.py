@@ -12,7 +12,7 @@ from cct.nn.pca import Whitening
 from cct.nn.standardiser import spaced_sample
 
 HIDDEN = 128
-"""The hidden layer is wider than the default code. Its width is part of the model format."""
+"""The hidden layer is wider than the default latent code. A change breaks saved models."""
 BATCH_SIZE, LEARNING_RATE = 128, 2e-2
 """The rate is high because the autoencoder trains for only a few hundred steps."""
 CODE_NOISE = 0.3
