@@ -8,7 +8,7 @@ from cct.search.leaderboard import Leaderboard
 from cct.search.reruns import Request
 
 Chosen = dict[str | None, tuple[Candidate, Record]]
-"""The models to test, each with one run, by baseline name. The winner's key is None."""
+"""By baseline name: a configuration, and the run of it to score on test. None is the winner."""
 
 
 class Selection:

@@ -188,7 +188,7 @@ def screen(
     for layer in layers:
         heads = _LinearHeads(layer, train, representative, validation, schema)
         for name in searched:
-            # Erase the other suspects too: while one shortcut remains, erasing another won't help.
+            # Erase the other likely shortcuts too: while one remains, the head would use it.
             others = [*suppressed, *(other for other in shifted if other != name)]
             change = weights * (heads.correct_rows([*others, name]) - heads.correct_rows(others))
             gain, z = _gain(change, validation.labels.units)

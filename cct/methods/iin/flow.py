@@ -101,10 +101,11 @@ def _mean_directions(whitened: Tensor, labels: Tensor) -> Tensor:
 
 
 def starting_rotation(whitened: Tensor, codes: list[Tensor], zb: int) -> Tensor:
-    """Return the rotation that a flow starts as, with each concept's mean directions in its factor.
+    """Return the rotation that initialises a flow. Each concept gets `zb` latent dimensions.
 
-    The rest of a factor is filled with the components of least variance. The loss does not
-    decide what fills it, and a random choice could take something that the task needs.
+    They start with the directions in which the concept's group means differ, and the rest are the
+    components of least variance. The loss does not decide what fills them, and a random choice
+    could take something that the task needs.
     """
     width = whitened.shape[1]
     directions: list[Tensor] = []

@@ -33,7 +33,10 @@ class EditInputs:
 def _token_outputs(
     network: HuggingFaceNetwork, output: TokenOutput, inputs: Tensors, draft: Draft, seed: int
 ) -> tuple[Tensor, list[dict[str, Mark]]]:
-    """Pick the (row, token) positions at which a language model is scored. This may mask tokens."""
+    """Pick the (row, token) positions at which a language model is scored.
+
+    For a masked language model, this also replaces those tokens of `inputs` by the mask token.
+    """
     generator, positions, marks = np.random.default_rng(seed), [], []
     ids, mask, tokenizer = inputs["input_ids"], inputs["attention_mask"], network.preprocessor
     for n, row in enumerate(draft):
