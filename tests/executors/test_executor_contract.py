@@ -12,6 +12,7 @@ from cct.executors.local import LocalExecutor
 from cct.executors.ray.ray_executor import RayExecutor
 from cct.records.record import Job
 from cct.spec.schema import ResourceSpec
+from cct.workflows.new_head.trial.runner import HeadRunner
 from cct.workflows.new_head.trial.trial import run_trial
 
 TROUBLESOME = f"python:{ROOT}/tests/support/user_code/methods.py:Troublesome"
@@ -20,8 +21,8 @@ TROUBLESOME = f"python:{ROOT}/tests/support/user_code/methods.py:Troublesome"
 class ListedWork:
     """Hands out one assignment at a time, and keeps the reports."""
 
-    def __init__(self, tasks, assignments):
-        self.runners, self.waiting, self.count = tasks, list(assignments), len(assignments)
+    def __init__(self, runners, assignments):
+        self.runners, self.waiting, self.count = runners, list(assignments), len(assignments)
         self.reports, self.ticks = {}, 0
 
     @property
@@ -61,10 +62,10 @@ def done(request, tmp_path_factory):
         assigned("raising", ("channel",)),
         assigned("endless", head={"epochs": 10**6}, time_limit=0.5),
         assigned("other sweep", sweep=1),
-        assigned("audit", audit=bench.staged.test),
+        assigned("audit", test_rows=bench.staged.test),
     ]
     work, executor = (
-        ListedWork([bench.task, replace(bench.task, seed=1)], assignments),
+        ListedWork([HeadRunner(bench.task), HeadRunner(replace(bench.task, seed=1))], assignments),
         request.param(),
     )
     with executor.started(ResourceSpec(gpu=0), bench.store, "contract"):
