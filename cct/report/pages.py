@@ -1,5 +1,7 @@
 """Rendering the HTML report from Jinja templates, with every value escaped."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,7 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def _environment(report: type[SweepReport]) -> "Environment":
+def _new_environment(report: type[SweepReport]) -> "Environment":
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     made = Environment(
@@ -61,6 +63,10 @@ def _environment(report: type[SweepReport]) -> "Environment":
         "yaml": to_yaml,
     }
     return made
+
+
+# Compiling the templates takes half of a report's time, so a process does it once.
+_environment: Callable[..., "Environment"] = cache(_new_environment)
 
 
 def _sections(sweep: SweepReport, *, has_plots: bool) -> list[PageSection]:
