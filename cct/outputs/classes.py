@@ -24,7 +24,7 @@ IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
 An image costs several times as much as a text, so fewer are used to keep a CPU sweep to minutes.
 """
 STEPS, TEXT_STEPS = 110, 160
-"""The default training steps for an edit, which take about two minutes on a CPU.
+"""The default training steps for an edit, which take a few minutes on a CPU.
 
 A text classifier's steps cost less, so it gets more.
 """
