@@ -27,10 +27,12 @@ from cct.storage.remote import local_copy, shown
 from cct.storage.store import Store, opened_store
 
 
-def _find_trial(folder: Folder, trial: str, workflow: Workflow) -> Record:
+def _find_trial(
+    folder: Folder, summary: dict[str, Any] | None, trial: str, workflow: Workflow
+) -> Record:
     records = {record.job.trial_id: record for record in Journal(folder).records(workflow.recipe)}
     named = {}
-    if summary := read_summary(folder.path):
+    if summary:
         models = {"winner": summary["winner"], **summary["baselines"]}
         named = {name: model["trial_id"] for name, model in models.items() if model}
     record = records.get(named.get(trial, trial))
@@ -77,10 +79,12 @@ def _trained_again(
         return evaluator.model_files(run)
 
 
-def _written_already(location: str, folder: Folder, run: Record) -> Files | None:
+def _written_already(
+    location: str, folder: Folder, summary: dict[str, Any] | None, run: Record
+) -> Files | None:
     """Return the files in the sweep's `model/`, if they are this trial's and are unchanged."""
     listed, whole = Journal(folder).outputs() or {}, Folder.at(location)
-    winner = (read_summary(folder.path) or {}).get("winner")
+    winner = (summary or {}).get("winner")
     if not winner or winner["trial_id"] != run.job.trial_id:
         return None
     files = {
@@ -97,11 +101,12 @@ def trial_model(location: str, trial: str, workflow: Workflow) -> tuple[Files, P
     manifest = Journal(Folder.at(location)).require_manifest()
     with local_copy(location, JOURNAL, SUMMARY) as path, opened_store(store_of(location)) as store:
         folder = Folder(path, shown(location))
-        run, summary = _find_trial(folder, trial, workflow), read_summary(path)
+        summary = read_summary(path)
+        run = _find_trial(folder, summary, trial, workflow)
         if "python:" in f"{manifest['spec'].get('source')} {run.params().get('method')}":
             announce_code(folder.shown)
         files = (
-            _written_already(location, folder, run)
+            _written_already(location, folder, summary, run)
             or workflow.stored_files(manifest, run, store)
             or _trained_again(workflow, folder, manifest, run, store)
         )
