@@ -168,7 +168,8 @@ def is_identifier(column: pd.Series) -> bool:
     if not pd.api.types.is_float_dtype(column) or (known % 1 != 0).any():
         return False
     words = str(column.name).casefold().replace("-", " ").replace("_", " ").split()
-    # A shuffled counter with some rows deleted still fills a third of its range.
+    # Row numbers are sorted, or else dense: they cover over a third of the integers in their
+    # range, even after shuffling and deleting some rows.
     is_counter = known.is_monotonic_increasing or known.max() - known.min() < 3 * len(known)
     return bool(is_counter or {"id", "key", "index"} & set(words))
 

@@ -69,7 +69,10 @@ class Executor:
     def started(
         self, resources: ResourceSpec, store: Store, name: str
     ) -> AbstractContextManager[object]:
-        """Start the executor for a `with` block. `name` is the sweep's id, kept on resuming."""
+        """Return a context manager that starts the executor and shuts it down again.
+
+        `name` identifies the sweep, and stays the same when the sweep is resumed.
+        """
         raise NotImplementedError
 
     def extractor(self, source: Source, key: Key) -> AbstractContextManager[Extract | None]:

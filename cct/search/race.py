@@ -14,7 +14,10 @@ from cct.search.space import Space
 from cct.search.winner import WinnerRule
 
 SEARCH_PATIENCE = 10
-"""The main search stops after this many trials without improvement. TPE needs about ten."""
+"""The main search stops after this many trials without improvement.
+
+Optuna's TPE sampler needs about ten trials to learn where the good settings are.
+"""
 BASELINE_PATIENCE = 5
 """A baseline has fewer parameters to tune, so it stops after fewer trials without improvement."""
 BEATEN_PATIENCE = 2

@@ -95,7 +95,8 @@ def _survivors(
     scores = {}
     for tuned, again in zip(close, once, strict=True):
         if again and not again.collapsed:
-            # A score from training on a subsample is not comparable, so it is left out.
+            # If the tuning trial trained on only a subsample, its score is not comparable with
+            # those of trials on all rows, so only the reruns count.
             earlier = 0 if tuned.runs[0].job.on_sample else tuned.score(metric)
             scores[tuned] = again.score(metric) + earlier
     return Decision([max(scores, key=scores.__getitem__, default=group[0])], missing)

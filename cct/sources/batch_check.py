@@ -8,7 +8,10 @@ from cct.data.modalities.modality import Inputs, take
 from cct.sources.source import Source
 
 CHECKED_ROWS = 3
-"""The check uses the shortest, the median and the longest input, to bring out padding effects."""
+"""This many inputs are run both alone and in one batch, to see whether their features change.
+
+They are the shortest, the median and the longest input, so that the batch needs much padding.
+"""
 TOLERANCE, BFLOAT16_TOLERANCE = 2e-3, 0.1
 """The allowed error relative to the features' norm. Tighter limits would flag mere rounding."""
 

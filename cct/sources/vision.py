@@ -55,7 +55,8 @@ def pretrained_timm(name: str, weights: Path | None, *, with_head: bool, **argum
         return create(pretrained=True)
     _check_is_file(weights)
     state = timm.models.load_state_dict(str(weights), weights_only=True)
-    # Clear timm's setting `source`, or it prefers the model folder's weights to the given file.
+    # With `source` set in its config, timm would load the weights in the model's folder and
+    # ignore the user's weights file.
     overlay: dict[str, Any] = {"source": None}
     if with_head:
         head = create().pretrained_cfg["classifier"]

@@ -48,7 +48,10 @@ class Terms:
         return self.values - down, self.values + up
 
     def most_excess(self, other: "Terms") -> Numbers:
-        """Return the upper confidence limit of each term minus the same term of another model."""
+        """Compare two models on each group's rate, or on each gap between two groups' rates.
+
+        Returns the upper confidence limit of this model's value minus the `other` model's.
+        """
         variance = np.add(*self.ends(self.rates.variance_of_change(other.rates)))
         return self.values - other.values + Z * np.sqrt(variance)
 

@@ -49,7 +49,10 @@ def _characters_by_form(*, exact: bool) -> dict[str, str]:
 
 
 def _pattern(text: str, characters: dict[str, str]) -> str:
-    """Builds a pattern for every string that normalises to `text`, by splitting `text` in two."""
+    """Builds a regular expression for every spelling that has `text` as its normalised form.
+
+    It works recursively, by splitting `text` in two and joining the parts' expressions.
+    """
     if text == " ":
         return f"{_SPACE}+"
     if len(text) <= 1:
