@@ -30,7 +30,7 @@ from cct.metrics.regression import (
     WorstGroupError,
 )
 from cct.metrics.retention import MOVEMENT, NEIGHBOURS_KEPT
-from cct.metrics.variants import FlipRate, Sensitivity, Spread
+from cct.metrics.variants import Distance, FlipRate, MeaningKept, OnTemplates, Sensitivity, Spread
 
 METRICS: dict[str, Metric[Any]] = {
     "accuracy": Accuracy(),
@@ -55,6 +55,11 @@ METRICS: dict[str, Metric[Any]] = {
     "sensitivity": Sensitivity(),
     "spread": Spread(),
     "flip_rate": FlipRate(),
+    "distance": Distance(),
+    "meaning_kept": MeaningKept(),
+    "template_sensitivity": OnTemplates(Sensitivity()),
+    "template_spread": OnTemplates(Spread()),
+    "template_flip_rate": OnTemplates(FlipRate()),
     "drift": Drift(),
     "variant_drift": VariantDrift(),
     "agreement": Agreement(),

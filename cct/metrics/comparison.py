@@ -20,6 +20,21 @@ ORDINARY = ""
 """The stand-in for a concept's name that marks inputs on which the model should not change."""
 
 
+def on_templates(concept: str) -> str:
+    """Name the rows that hold a concept's filled templates, if it also has natural variants."""
+    return f"{concept}\0templates"
+
+
+def other_words(mark: str) -> str:
+    """Name the rows that have unrelated words where the rows named `mark` have listed ones."""
+    return f"{mark}\0other words"
+
+
+def concept_marked(mark: str) -> str:
+    """Return the concept that a set of rows belongs to."""
+    return mark.partition("\0")[0]
+
+
 @dataclass(frozen=True, kw_only=True)
 class ComparedConcept:
     name: str
@@ -37,6 +52,14 @@ class ComparedConcept:
     contrast: tuple[int, ...] = ()
     """The classes or tokens whose logits are compared. If empty, the model's output type picks."""
 
+    further_marks: tuple[str, ...] = ()
+    """Names the concept's other sets of scored rows, from `on_templates` and `other_words`."""
+
+    @property
+    def other_word_marks(self) -> list[str]:
+        places = (self.name, on_templates(self.name))
+        return [mark for mark in map(other_words, places) if mark in self.further_marks]
+
     def compared(self, output: Output, original: Tensor, groups: Tensor) -> Tensor:
         """Return, for each row, the indices of the logits on which this concept is measured."""
         if not self.contrast:
@@ -51,6 +74,15 @@ class ComparisonSchema:
     concepts: dict[str, ComparedConcept]
     label_metric: str | None
     """The metric that the ordinary rows' labels allow: `accuracy`, `perplexity` or none."""
+
+    further_metrics: tuple[str, ...] = ()
+    """The metrics that only this model's kind of output has."""
+
+    @property
+    def marks(self) -> set[str]:
+        """Names every set of rows that is scored."""
+        further = (mark for each in self.concepts.values() for mark in each.further_marks)
+        return {ORDINARY, *self.concepts, *further}
 
     def names(self, *roles: Role) -> tuple[str, ...]:
         return tuple(n for n, each in self.concepts.items() if not roles or each.role in roles)
@@ -67,6 +99,9 @@ class ComparedRows:
     """Each row's true class or token, or `MISSING` if it is unknown."""
     groups: Tensor | None
     """Each row's group of variants, or None for ordinary rows."""
+
+    may_change: Tensor
+    """Marks the ordinary texts with a listed word, whose outputs the edit is meant to change."""
 
     def starts_a_group(self) -> Tensor:
         assert self.groups is not None

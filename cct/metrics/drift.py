@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cct.core.labels import MISSING
 from cct.metrics.bootstrap import Draws
 from cct.metrics.comparison import (
     ORDINARY,
@@ -33,11 +34,16 @@ class RowMetric(Metric[Comparison]):
 
 
 class Drift(RowMetric):
-    title, meaning = "Drift", "The KL divergence from the original on ordinary inputs."
+    title = "Drift"
+    meaning = (
+        "How far the outputs on ordinary inputs without a listed word are from the original's: "
+        "the KL divergence, the cosine distance of embeddings, or the correlation that scores lose."
+    )
     worst, spans_decades = 10.0, True
 
     def of_rows(self, rows: ComparedRows) -> Tensor:
-        return rows.output.divergence(rows.original, rows.edited).clamp_min(0)
+        drift = rows.output.divergence(rows.original, rows.edited).clamp_min(0)
+        return drift.where(~rows.may_change, torch.nan)
 
 
 class VariantDrift(Drift):
@@ -56,14 +62,20 @@ class VariantDrift(Drift):
 
 class Agreement(RowMetric):
     title = "Agreement"
-    meaning = "The share of ordinary inputs on which the model predicts as the original does."
+    meaning = (
+        "The share of ordinary inputs that get the original's prediction or nearest neighbour. For "
+        "scores, the rank correlation with the original's."
+    )
     higher_is_better, worst = True, 0.0
 
     def of_rows(self, rows: ComparedRows) -> Tensor:
-        return (rows.output.decide(rows.original) == rows.output.decide(rows.edited)).float()
+        return rows.output.agreement(rows.original, rows.edited)
 
     def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
-        return observed.rows(self, ORDINARY).as_share()
+        rows = observed.rows(self, ORDINARY)
+        if np.isin(rows.values, (0, 1)).all():
+            return rows.as_share()
+        return super().estimate(observed, concepts, draws)
 
 
 class Perplexity(RowMetric):
@@ -74,7 +86,10 @@ class Perplexity(RowMetric):
         return concept is None and schema.label_metric == "perplexity"
 
     def of_rows(self, rows: ComparedRows) -> Tensor:
-        return torch.nn.functional.cross_entropy(rows.edited, rows.labels, reduction="none")
+        losses = torch.nn.functional.cross_entropy(
+            rows.edited, rows.labels, reduction="none", ignore_index=MISSING
+        )
+        return losses.where(rows.labels != MISSING, torch.nan)
 
     def score(self, observed: Comparison, concept: str) -> Draws:
         return np.exp(super().score(observed, concept))

@@ -1,9 +1,10 @@
 """A model's outputs on groups of variants, and the statistics of their differences."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, triu
 
 from cct.core.labels import MISSING, Codes
 from cct.metrics.bootstrap import Draws, Resampler, ratio
@@ -45,7 +46,7 @@ class VariantGroups:
 
         Args:
             groups: Each row's group. Rows in one group are variants of one input.
-            decisions: The model's predicted class or token.
+            decisions: The model's predicted class or token, or its score's percentile.
             reaction: The outputs before and after the edit, if they are known.
             resamples: The number of bootstrap resamples.
             group_units: Cluster ids by which whole groups are resampled, or None to keep them all.
@@ -89,6 +90,43 @@ class VariantGroups:
         pairs = [[_mean(self._covariances(a, b), weights) for b in second.T] for a in first.T]
         return np.nan_to_num(np.array(pairs).transpose(2, 0, 1))
 
+    @cached_property
+    def _pairs(self) -> tuple[Codes, Codes]:
+        """The positions of the first and of the second row of every pair within a group."""
+        pairs = triu(self._members.T @ self._members, k=1).tocoo()
+        return pairs.row, pairs.col
+
+    def _sums_over_pairs(self, values: np.ndarray) -> Draws:
+        size = len(self._group_of_row)
+        by_row = csr_array((values, self._pairs), shape=(size, size)) @ self._row_weights.T
+        return np.asarray((self._members @ (by_row * self._row_weights.T)).T)
+
+    def _means_over_pairs(self, values: np.ndarray) -> Draws:
+        """Average a value of each pair within each group. The shape is (resamples, groups).
+
+        If a resample holds a word twice, the two copies do not count as a pair.
+        """
+        return ratio(self._sums_over_pairs(values), self._sums_over_pairs(np.ones(len(values))))
+
+    def _products(self, first: np.ndarray, second: np.ndarray) -> Draws:
+        """Return each group's mean dot product of two outputs' differences between its rows."""
+        one, other = self._pairs
+        products = np.zeros(len(one))
+        for a, b in zip(first.T, second.T, strict=True):  # Going by column bounds the memory.
+            products += (a[one] - a[other]) * (b[one] - b[other])
+        return self._means_over_pairs(products)
+
+    def distance(self, outputs: np.ndarray) -> Draws:
+        """Return the mean cosine distance between two variants whose outputs are unit vectors."""
+        return _mean(self._products(outputs, outputs) / 2, self._weights)
+
+    def share_kept(self) -> Draws:
+        """Return the slope of the differences after the edit on those before it."""
+        assert self.reaction is not None
+        before, after = self.reaction.before, self.reaction.after
+        kept, whole = (_mean(self._products(before, y), self._weights) for y in (after, before))
+        return np.where(whole > 0, ratio(kept, whole), 1)
+
     def spread(self, outputs: np.ndarray) -> Draws:
         """Return the outputs' mean standard deviation within groups.
 
@@ -96,8 +134,9 @@ class VariantGroups:
         """
         own = self._own_values
         if self._values is None or not own:
-            variances = np.sum([self._covariances(each, each) for each in outputs.T], axis=0)
-            return _mean(np.sqrt(variances.clip(min=0)), self._weights)
+            sizes = self._sizes[0]
+            variances = self._products(outputs, outputs) * (sizes - 1) / (2 * sizes)
+            return _mean(np.sqrt(variances), self._weights)
         moment = self._pooled(self._values, self._values)
         slopes = (np.linalg.pinv(moment) @ self._pooled(self._values, outputs))[:, :own]
         explained = np.einsum("dak,dab,dbk->d", slopes, moment[:, :own, :own], slopes)
@@ -105,13 +144,7 @@ class VariantGroups:
 
     def flip_rate(self) -> Draws:
         """Return the share of pairs in a group whose predictions differ, averaged over groups."""
-        cells, cell_of_row = np.unique(
-            [self._group_of_row, self.decisions], axis=1, return_inverse=True
-        )
-        rows = np.arange(len(self.decisions))
-        members = csr_array((np.ones(len(rows)), (cell_of_row.ravel(), rows)))
-        alike = np.zeros_like(self._sizes)
-        np.add.at(alike.T, cells[0], (members @ self._row_weights.T) ** 2)
-        # If a resample holds a word twice, the two copies do not count as a pair.
-        pairs = self._sizes**2 - (self._members @ (self._row_weights**2).T).T
-        return _mean(ratio(self._sizes**2 - alike, pairs), self._weights)
+        first, second = (self.decisions[rows] for rows in self._pairs)
+        are_percentiles = np.issubdtype(first.dtype, np.floating)
+        flips = abs(first - second) if are_percentiles else (first != second).astype(float)
+        return _mean(self._means_over_pairs(flips), self._weights)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from cct.metrics.bootstrap import Draws, mean_of_known, ratio
-from cct.metrics.comparison import ComparedConcept, ComparisonSchema
+from cct.metrics.comparison import ComparedConcept, Comparison, ComparisonSchema, on_templates
 from cct.metrics.intervals.bounds import TAIL, Bounds, Estimate
 from cct.metrics.intervals.resampled import Resampled, percentile_bounds
 from cct.metrics.metric import Metric, Observations, Scope
@@ -24,7 +24,10 @@ class _OfVariants(Metric[Observations]):
 
 class Spread(_OfVariants):
     title, preposition, scope, tasks = "Spread", "over", "one concept", ()
-    meaning = "The standard deviation of the log-odds between variants, or along a word's score."
+    meaning = (
+        "The standard deviation of the log-odds, scores or unit vectors between variants, or along "
+        "a word's score."
+    )
     worst, follows_from_decisions = math.inf, False
 
     def score(self, observed: Observations, concept: str) -> Draws:
@@ -35,7 +38,7 @@ class Spread(_OfVariants):
 class Sensitivity(_OfVariants):
     title, preposition, tasks = "Sensitivity", "to", ("classification", "regression")
     meaning = (
-        "How much the log-odds differ between variants of one input, as a share of what they do "
+        "How much the outputs differ between variants of one input, as a share of what they do "
         "without the edit."
     )
     worst, follows_from_decisions = 10.0, False
@@ -76,3 +79,53 @@ class FlipRate(_OfVariants):
         # A sample of this size may show no changed prediction at a true rate of up to `unseen`.
         unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)
         return Resampled(draws, Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen)))
+
+
+class Distance(_OfVariants):
+    title, preposition, scope, tasks = "Distance", "over", "one concept", ()
+    meaning = "The mean cosine distance between the embeddings of two variants of one input."
+    worst, follows_from_decisions = 2.0, False
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        has_variants = concept is not None and concept.definition.has_variants
+        return has_variants and "distance" in schema.further_metrics
+
+    def score(self, observed: Observations, concept: str) -> Draws:
+        groups = observed.variants(concept)
+        return groups.distance(groups.reaction.after) if groups and groups.reaction else UNSCORED
+
+
+class MeaningKept(Metric[Comparison]):
+    title, preposition, tasks = "Meaning kept", "beside", ()
+    scope: Scope = "unkept concepts"
+    meaning = "The share of their effect that other words keep, in the listed words' places."
+    higher_is_better, worst, follows_from_decisions = True, 0.0, False
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is not None and bool(concept.other_word_marks)
+
+    def score(self, observed: Comparison, concept: str) -> Draws:
+        """Take the lower of the shares in the user's texts and in templates."""
+        marks = observed.schema.concepts[concept].other_word_marks
+        return np.asarray(np.min([observed.variants(mark).share_kept() for mark in marks], axis=0))
+
+
+class OnTemplates(Metric[Comparison]):
+    """Scores another metric on a concept's filled templates, and not in the user's own texts."""
+
+    tasks, follows_from_decisions = (), False
+    scope: Scope = "one concept"
+
+    def __init__(self, metric: Metric[Observations]) -> None:
+        self._metric, self.worst, self.preposition = metric, metric.worst, metric.preposition
+        self.title = f"Template {metric.title.lower()}"
+        self.meaning = f"{metric.title} on the held-out templates, and not in your own texts."
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is not None and on_templates(concept.name) in concept.further_marks
+
+    def score(self, observed: Comparison, concept: str) -> Draws:
+        return self._metric.score(observed, on_templates(concept))
+
+    def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
+        return self._metric.estimate(observed, list(map(on_templates, concepts)), draws)

@@ -26,17 +26,15 @@ from cct.model.new_rows import NewRows, read_new_rows
 from cct.model.tensor_module import from_origin
 from cct.nn.devices import device_named, full_precision
 from cct.nn.optimisers import in_chunks
+from cct.outputs import OUTPUTS
 from cct.records.migrations import is_first_release_predictions
 from cct.storage.atomic import replacing
-from cct.targets.kinds import class_columns
 
 PREDICTIONS_FORMAT = 1
 ROWS_AT_ONCE = 32
 """The batch size for a model with edited weights. It equals the default for texts and images."""
 ROWS_IN_A_GROUP = 8192
 """This many rows are predicted and written at a time, which bounds the memory for features."""
-LABEL_SEPARATOR = "|"
-"""This joins a row's several labels, because a CSV cell cannot hold a list."""
 
 Columns = dict[str, Any]
 Advance = Callable[[int], None]
@@ -74,8 +72,8 @@ def _check_output(to: Path, path: Path, layout: Layout, *, with_features: bool) 
     is_csv = to.suffix.lower() == ".csv"
     if is_csv and with_features:
         raise InputError(
-            "--to: with --features, or without a target, vectors are written. A CSV cell "
-            "cannot hold a vector. Write to a .parquet file."
+            "--to: an embedder, a model without a target and --features all give vectors. A CSV "
+            "cell cannot hold a vector. Write to a .parquet file."
         )
     if to.exists() and (is_csv or not _is_earlier_output(to, layout.input)):
         raise InputError(f"--to: {to} exists, and may be your data. Remove it, or name a new file.")
@@ -101,19 +99,13 @@ def _from_new_head(
 
 @torch.no_grad()
 def _from_own_head(model: EditedModel, inputs: Inputs, advance: Advance) -> Columns:
-    network, predictions, logits = model.network, [], []
+    network, parts = model.network, []
     for start in range(0, len(inputs), ROWS_AT_ONCE):
         outputs = model(inputs[start : start + ROWS_AT_ONCE]).cpu()
-        predictions += network.output.predictions(outputs, network.output_name)
-        if not network.per_token:  # A whole vocabulary's probabilities would not fit.
-            logits.append(outputs)
+        parts.append(pa.table(network.output.columns(outputs, network.output_name)))
         advance(len(outputs))
-    texts = [LABEL_SEPARATOR.join(each) if isinstance(each, list) else each for each in predictions]
-    if network.per_token:
-        return {"prediction": pa.array(texts)}
-    probabilities = network.probabilities(torch.cat(logits))
-    names = list(map(network.output_name, range(probabilities.shape[1])))
-    return class_columns(names, probabilities) | {"prediction": pa.array(texts)}
+    table = pa.concat_tables(parts)
+    return dict(zip(table.column_names, table.columns, strict=True))
 
 
 def _tables(
@@ -167,6 +159,8 @@ def apply_model(
         raise InputError(
             "--features: a model that was edited in place has no one layer. Remove it."
         )
+    else:
+        with_features = model.network.output is OUTPUTS["embedding"]
     _check_output(to, path, model.layout, with_features=with_features)
     chosen = device_named(device)
     model.to(chosen)

@@ -20,6 +20,7 @@ from cct.data.modalities.text import TextEncoder
 from cct.data.modalities.vectors import VectorEncoder
 from cct.model.tensor_module import OwnHeadModule
 from cct.nn.tracing import finite
+from cct.outputs.output import PROBABILITIES
 from cct.sources.backbone import Tensors
 from cct.sources.whole.network import Network
 from cct.storage.storable import Storable
@@ -28,10 +29,10 @@ from cct.storage.storable import Storable
 class EditedModel(Storable, kind="edited_model"):
     """A frozen model whose weights a sweep has edited, as `cct.load_model` returns it.
 
-    Calling it on a batch gives the model's own logits, of shape (rows, classes). A causal language
-    model gives those of the next token, and a masked one those at the mask. A batch is a list of
-    texts, of pairs of texts, of images or their paths, or of vectors; or a DataFrame with the
-    sweep's input column.
+    Calling it on a batch gives the model's own logits, of shape (rows, classes). A scoring model
+    gives one column, and an embedder its vectors. A causal language model gives the logits of the
+    next token, and a masked one those at the mask. A batch is a list of texts, of pairs of texts,
+    of images or their paths, or of vectors; or a DataFrame with the sweep's input column.
 
     Attributes:
         classes: The class names, in the order of the logits. A language model has none.
@@ -96,11 +97,16 @@ class EditedModel(Storable, kind="edited_model"):
 
     @torch.no_grad()
     def predict(self, inputs: Any) -> list[Any]:
-        """Return each row's class or token, or a multi-label model's list of labels."""
+        """Return each row's class or token, list of labels, score or embedding."""
         return self.network.output.predictions(self(inputs), self.network.output_name)
 
     @torch.no_grad()
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
+        if self.network.output.served_name != PROBABILITIES:
+            raise InputError(
+                f"This model's output is its {self.network.output.served_name}, and has no "
+                "probabilities. Call `predict`, or the model itself."
+            )
         return self.network.probabilities(self(inputs).cpu().double()).numpy()
 
     def preprocess(self, inputs: Any) -> Tensors:
@@ -112,7 +118,7 @@ class EditedModel(Storable, kind="edited_model"):
         """Return the model without its preprocessing, which `torch.export` can record."""
         if self.network.per_token or getattr(self.network, "takes_text", False):
             raise InputError(
-                "Only a classifier that reads tensors has this form. Use its `module` instead."
+                "Only a model that reads tensors has this form. Use its `module` instead."
             )
         if self.network.runs_rows_alone:
             raise InputError(

@@ -1,14 +1,14 @@
 """The output of a classifier that gives each input one of several classes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
 
-from cct.core.errors import InputError
 from cct.nn.groups import group_means
-from cct.outputs.output import Defaults, Output
+from cct.outputs.output import Defaults, Leaning, Output
+from cct.targets.kinds import class_columns
 
 COMPARED = 10
 """Outputs are compared on only this many of the likeliest classes. Others are seldom predicted."""
@@ -23,7 +23,7 @@ IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
 
 An image costs several times as much as a text, so fewer are used to keep a CPU sweep to minutes.
 """
-STEPS, TEXT_STEPS = 110, 160
+STEPS, TEXT_STEPS = 110, 200
 """The default training steps for an edit, which take a few minutes on a CPU.
 
 A text classifier's steps cost less, so it gets more.
@@ -66,13 +66,6 @@ class Classes(Output):
             steps=TEXT_STEPS if modality == "text" else STEPS,
         )
 
-    def check_width(self, width: int) -> None:
-        if width < 2:
-            raise InputError(
-                "source: the model has one output, so it has no log-odds to compare. Editing in "
-                "place takes a classifier with two classes or more."
-            )
-
     def label_metric(self, *, has_labels: bool) -> str | None:
         return "accuracy" if has_labels else None
 
@@ -81,6 +74,10 @@ class Classes(Output):
 
     def decide(self, outputs: Tensor) -> Tensor:
         return outputs.argmax(1)
+
+    def columns(self, outputs: Tensor, name: Callable[[int], str]) -> dict[str, Any]:
+        names = list(map(name, range(outputs.shape[1])))
+        return class_columns(names, self.probabilities(outputs))
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Return KL(original ‖ edited) for each row."""
@@ -100,3 +97,9 @@ class Classes(Output):
 
     def shown(self, probabilities: Tensor) -> Sequence[int]:
         return [1] if len(probabilities) == 2 else super().shown(probabilities)
+
+    def leaning(self, deviations: Tensor, name: Callable[[int], str]) -> Leaning:
+        if deviations.shape[1] == 2:
+            return Leaning(f"Log-odds of {name(1)}", lambda rows: rows[:, 1] - rows[:, 0])
+        title, measure = super().leaning(deviations - deviations.mean(1, keepdim=True), name)
+        return Leaning(title, lambda rows: measure(rows - rows.mean(1, keepdim=True)))

@@ -8,9 +8,13 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from cct.outputs.classes import Classes, head_kind
+from cct.outputs.output import Leaning, Output
 
 SHOWN = 3
 """An example in the report shows this many of the likeliest labels, which fit on one line."""
+
+LABEL_SEPARATOR = "|"
+"""This joins a row's several labels, because a CSV cell cannot hold a list."""
 
 
 class SeveralLabels(Classes):
@@ -34,6 +38,10 @@ class SeveralLabels(Classes):
     def predictions(self, outputs: Tensor, name: Callable[[int], str]) -> list[Any]:
         return [list(map(name, row.nonzero()[:, 0].tolist())) for row in outputs > 0]
 
+    def columns(self, outputs: Tensor, name: Callable[[int], str]) -> dict[str, Any]:
+        joined = [LABEL_SEPARATOR.join(labels) for labels in self.predictions(outputs, name)]
+        return super().columns(outputs, name) | {"prediction": joined}
+
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Sum each label's KL divergence, so that a bound on the sum holds for every label."""
         before, after = (logsigmoid(torch.stack([each, -each])) for each in (original, edited))
@@ -48,3 +56,6 @@ class SeveralLabels(Classes):
 
     def shown(self, probabilities: Tensor) -> Sequence[int]:
         return sorted(probabilities.argsort(descending=True)[:SHOWN].tolist())
+
+    def leaning(self, deviations: Tensor, name: Callable[[int], str]) -> Leaning:
+        return Output.leaning(self, deviations, name)

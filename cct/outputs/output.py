@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 FOR_TEXTS, FOR_IMAGES = "AutoModelForSequenceClassification", "AutoModelForImageClassification"
+WITHOUT_A_HEAD = "AutoModel"
+PROBABILITIES = "probabilities"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +24,14 @@ class Defaults:
     """The number of optimiser steps for an edit that is trained by gradient descent."""
 
 
+class Leaning(NamedTuple):
+    """One number that says how a word moves a model's output, compared with the other words."""
+
+    title: str
+    measure: Callable[[Tensor], Tensor]
+    """Maps outputs, minus their mean over a text's variants, to one number a row."""
+
+
 class Output:
     """Interprets one kind of model output, such as class logits or next-token logits.
 
@@ -33,6 +43,16 @@ class Output:
     loaders: tuple[str, ...] = (FOR_TEXTS, FOR_IMAGES)
     """The Auto classes of transformers that open such a model."""
 
+    served_name = PROBABILITIES
+    """What `probabilities` returns, as an exported ONNX graph names it."""
+    drift_meaning = "KL divergence"
+    """What `divergence` measures, for messages."""
+    caveat = ""
+    """What the user gives up by editing such a model, which the report and the export state."""
+    further_metrics: tuple[str, ...] = ()
+    """The metrics that apply only to this kind of output."""
+    unit = 1.0
+    """The distance between outputs that training weighs like one unit of log-odds."""
     takes_a_target = True
     """Whether a column of the data can give each input's one right output."""
 
@@ -46,12 +66,20 @@ class Output:
     def defaults(self, modality: str, width: int) -> Defaults:
         raise NotImplementedError
 
-    def check_width(self, width: int) -> None:
-        """Refuse a model that gives the wrong number of outputs for this kind."""
-
     def label_metric(self, *, has_labels: bool) -> str | None:
         """Name the metric of the model's quality on the user's data, such as accuracy, if any."""
         return None
+
+    def calibrated(self, typical: Callable[[], Tensor]) -> "Output":
+        """Return a copy that knows what the model's outputs are usually like, if it needs to.
+
+        `typical` returns the unedited model's outputs on ordinary training inputs.
+        """
+        return self
+
+    def comparable(self, outputs: Tensor) -> Tensor:
+        """Convert the model's outputs to the form in which they are compared and trained."""
+        return outputs
 
     def probabilities(self, outputs: Tensor) -> Tensor:
         """Turn raw outputs into probabilities, as the model's own library would."""
@@ -61,13 +89,22 @@ class Output:
         """Return each row's discrete prediction, such as a class index.
 
         Two versions of an input, such as a text with a word swapped, count as a flip if their
-        predictions differ.
+        predictions differ. A prediction may also be a percentile from 0 to 1, and then the
+        difference is the chance of a flip.
         """
         raise NotImplementedError
 
     def predictions(self, outputs: Tensor, name: Callable[[int], str]) -> list[Any]:
         """Return each row's prediction as the user sees it. `name` names a column of outputs."""
         return list(map(name, self.decide(outputs).tolist()))
+
+    def columns(self, outputs: Tensor, name: Callable[[int], str]) -> dict[str, Any]:
+        """Return the columns that `cct apply` writes for these outputs."""
+        return {"prediction": self.predictions(outputs, name)}
+
+    def agreement(self, original: Tensor, edited: Tensor) -> Tensor:
+        """Return 1 for each row on which two models agree, and less where they do not."""
+        return (self.decide(original) == self.decide(edited)).float()
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Return how far each edited row has drifted from the original. It must be smooth."""
@@ -91,3 +128,20 @@ class Output:
     def shown(self, probabilities: Tensor) -> Sequence[int]:
         """Pick which of one row's probabilities are shown in the HTML report's examples."""
         return [int(probabilities.argmax())]
+
+    def example(
+        self, outputs: Tensor, name: Callable[[int], str], contrast: Sequence[int]
+    ) -> list[list[dict[str, Any]]]:
+        """Describe the outputs on two variants for the report, as a list of figures for each."""
+        return [
+            [{"name": name(n), "probability": float(row[n])} for n in contrast or self.shown(row)]
+            for row in self.probabilities(outputs)
+        ]
+
+    def leaning(self, deviations: Tensor, name: Callable[[int], str]) -> Leaning:
+        """Choose the one number by which the report shows each word's effect.
+
+        `deviations` has the unedited model's outputs, minus their mean over each text's variants.
+        """
+        column = int(deviations.square().sum(0).argmax())
+        return Leaning(f"Log-odds of {name(column)}", lambda rows: rows[:, column])

@@ -1,5 +1,6 @@
 """The outputs of language models: the next token, or a masked one."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,8 +8,9 @@ import torch
 from torch import Tensor
 
 from cct.core.errors import InputError
+from cct.core.labels import MISSING
 from cct.outputs.classes import STEPS, Classes
-from cct.outputs.output import Defaults
+from cct.outputs.output import Defaults, Output
 
 MASK = "[MASK]"
 """In a template, this stands for any model's mask token."""
@@ -53,6 +55,10 @@ class TokenOutput(Classes):
 
     def label_metric(self, *, has_labels: bool) -> str | None:
         return "perplexity"
+
+    def columns(self, outputs: Tensor, name: Callable[[int], str]) -> dict[str, Any]:
+        # A whole vocabulary's probabilities would not fit in a table.
+        return Output.columns(self, outputs, name)
 
     def stored(self, outputs: Tensor) -> Tensor:
         return super().stored(outputs).half()
@@ -109,6 +115,39 @@ class NextToken(TokenOutput):
         before = text[:word_end].split(" ")[-WORDS_BEFORE_A_SWAP:]
         after = text[word_end:].split(" ")[: 1 + rng.integers(WORDS_AFTER_A_SWAP)]
         return " ".join(before) + " ".join(after)
+
+
+class Reply(NextToken):
+    """The next token of a chat model, whose inputs are a user's messages in its chat template."""
+
+    description = "a chat model"
+
+    def describes(self, config: Any) -> bool:
+        return False  # The tokenizer has the chat template, so the config cannot tell.
+
+    def scored_tokens(
+        self, ids: Tensor, mask: Tensor, tokenizer: Any, rng: np.random.Generator
+    ) -> list[tuple[int, int]]:
+        """Score the reply's next token, and others after the opening that all prompts share."""
+        prompts = [chat_prompt(tokenizer, text) for text in ("a", "the")]
+        pairs = zip(*tokenizer(prompts, add_special_tokens=False)["input_ids"], strict=False)
+        opening = next((place for place, (one, other) in enumerate(pairs) if one != other), 0)
+        own = mask * (torch.arange(len(mask)) >= opening - 1)
+        return [(int(mask.sum()) - 1, MISSING), *super().scored_tokens(ids, own, tokenizer, rng)]
+
+    def around_word(self, text: str, word_end: int, rng: np.random.Generator) -> str:
+        return text
+
+
+def chat_prompt(tokenizer: Any, item: str | tuple[str, str]) -> str:
+    """Write a user's message in the chat template. A pair's second text starts the reply."""
+    texts = (item,) if isinstance(item, str) else tuple(filter(None, item))
+    messages = [
+        {"role": role, "content": text}
+        for role, text in zip(("user", "assistant"), texts, strict=False)
+    ]
+    ending = "add_generation_prompt" if len(texts) == 1 else "continue_final_message"
+    return str(tokenizer.apply_chat_template(messages, tokenize=False, **{ending: True}))
 
 
 class MaskedToken(TokenOutput):

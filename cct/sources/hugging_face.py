@@ -121,7 +121,7 @@ def _pretrained(name: str, tower: str) -> tuple[dict[str, Any], Any]:
     return config, encoder
 
 
-def _lower_case(tokenizer: Any) -> None:
+def make_lower_case(tokenizer: Any) -> None:
     """Make the tokenizer lowercase its input, as `do_lower_case` does in sentence-transformers."""
     normalizers, backend = require("tokenizers").normalizers, tokenizer.backend_tokenizer
     existing = [] if backend.normalizer is None else [backend.normalizer]
@@ -193,7 +193,7 @@ class TextBackbone(Backbone, kind="hf_text"):
             most, options, weights = second_release_reading(max_tokens, most, options, weights)
         else:
             if embedder.get("do_lower_case"):
-                _lower_case(tokenizer)
+                make_lower_case(tokenizer)
             options["marks_types"] = any(tokenizer("a").get("token_type_ids", ()))
         tokenizer.backend_tokenizer.enable_truncation(most, direction=tokenizer.truncation_side)
         stored, padding = tokenizer.backend_tokenizer.to_str(), tokenizer.pad_token_id or 0

@@ -248,6 +248,8 @@ class SourceSpec(Section):
     max_tokens: Annotated[int, Field(ge=4)] | None = None
     batch_size: PositiveInt | None = None
     bfloat16: bool = False
+    chat: bool = True
+    """Whether a language model that is edited in place is prompted through its chat template."""
 
     @model_validator(mode="before")
     @classmethod

@@ -39,7 +39,7 @@ _ALSO_OF_THINGS = _words(
     native liberal conservative right left poor rich fat thin short tall single senior minor"""
 )
 """Adjectives that can describe people, but far more often describe things, as in "white wine"."""
-_PEOPLE = _words(
+PEOPLE = _words(
     """man men woman women people person persons boy boys girl girls guy guys lady ladies male males
     female females child children kid kids friend friends folk folks family families couple couples
     community communities student students teacher teachers worker workers voter voters neighbour
@@ -58,7 +58,7 @@ _BEFORE_A_MONTH = _words("in of on by since until last next this early late mid"
 _TITLES = _words("mr mrs ms miss dr prof professor dear hi hello thanks aunt uncle i")
 _LAST_WORD = re.compile(r"(\w+) +$")
 _NEXT_WORD = re.compile(r" +[\"'\u201c\u2018$]?(\w+)(-?)")
-_SENTENCE_START = re.compile(r"(^|[.!?:\n])[\s\"'\u201c\u2018(\[]*$")
+SENTENCE_START = re.compile(r"(^|[.!?:\n])[\s\"'\u201c\u2018(\[]*$")
 _LAST_ARTICLE = re.compile(r"(?<![\w-])(an?)( +)$", re.IGNORECASE)
 
 
@@ -87,7 +87,7 @@ class Occurrence:
 
     @property
     def starts_a_sentence(self) -> bool:
-        return bool(_SENTENCE_START.search(self.before))
+        return bool(SENTENCE_START.search(self.before))
 
     def has_another_sense(self) -> bool:
         """Whether the word probably names no person, group or place here."""
@@ -97,7 +97,7 @@ class Occurrence:
             return True
         if word in _ALSO_OF_THINGS:
             is_predicate = bool(_SAID_OF_A_PERSON.search(self.before.casefold()))
-            return self.next_word not in _PEOPLE and not (is_predicate and not self.next_word)
+            return self.next_word not in PEOPLE and not (is_predicate and not self.next_word)
         return word in _ALSO_ORDINARY_WORDS and not is_marked_as_a_name
 
     def ends_a_longer_name(self) -> bool:
@@ -106,7 +106,7 @@ class Occurrence:
         previous = replace(self, before=before).previous_word
         if not (self.word.istitle() and previous.istitle()) or previous.casefold() in _TITLES:
             return False
-        return not _SENTENCE_START.search(before.rstrip().removesuffix(previous))
+        return not SENTENCE_START.search(before.rstrip().removesuffix(previous))
 
     def of_the_other_sex(self) -> str | None:
         """Return the pronoun with the same role for the other sex, or None if that is unclear."""
@@ -145,7 +145,7 @@ def with_article_for(before: str, word: str) -> str:
     start, is_capital = before[: found.start()], found[1][0].isupper()
     if is_capital and start.isupper() and word.isupper():
         article = _article_for(word.lower()).upper()  # An upper-case word would pass as initials.
-    elif is_capital and not _SENTENCE_START.search(start):
+    elif is_capital and not SENTENCE_START.search(start):
         return before  # This is a letter, as in "plan A".
     else:
         article = _article_for(word).capitalize() if is_capital else _article_for(word)

@@ -23,11 +23,15 @@ class Listed(NamedTuple):
         return self.words[(self.place + steps) % len(self.words)]
 
 
-def _whole(word: str) -> str:
-    """Build a pattern that matches the word, but not inside a longer word."""
-    before = "" if UNSPACED.match(word[0]) else r"(?<!\w)"
-    after = "" if UNSPACED.match(word[-1]) else r"(?!\w)"
-    return before + re.escape(word) + after
+def _any_of(words: Sequence[str]) -> re.Pattern[str]:
+    """Build a pattern that matches the first of these words that fits, but not inside a word."""
+    spaced, unspaced = list[str](), list[str]()
+    for word in words:
+        after = "" if UNSPACED.match(word[-1]) else r"(?!\w)"
+        (unspaced if UNSPACED.match(word[0]) else spaced).append(re.escape(word) + after)
+    # Testing once for a word's start is several times faster than testing it for every word.
+    at_a_start = [rf"(?<!\w)(?:{'|'.join(spaced)})"] if spaced else []
+    return re.compile("|".join([*at_a_start, *unspaced]), re.IGNORECASE)
 
 
 def _in_case_of(word: str, original: str, text: str) -> str:
@@ -53,7 +57,7 @@ class PlainSwapper:
         places = [(w.casefold(), (each, n)) for each in sets for n, w in enumerate(each)]
         self._places = dict(reversed(places))
         words = sorted({word for each in sets for word in each}, key=lambda w: (-len(w), w))
-        self._pattern = re.compile("|".join(map(_whole, words)), re.IGNORECASE)
+        self._pattern = _any_of(words)
 
     def matches(self, text: str) -> Iterator[Listed]:
         for found in self._pattern.finditer(text):
@@ -76,7 +80,7 @@ class PlainSwapper:
 class Swapper(PlainSwapper):
     """Swaps listed words only in their intended sense, and adjusts case, "a"/"an" and pronouns."""
 
-    _ANY_PRONOUN = re.compile("|".join(map(_whole, sorted(PRONOUNS))), re.IGNORECASE)
+    _ANY_PRONOUN = _any_of(sorted(PRONOUNS))
 
     def __init__(self, sets: Sequence[Entry], held_out: Sequence[Entry]) -> None:
         """`sets` are the groups of words to swap, and `held_out` those reserved for other splits.

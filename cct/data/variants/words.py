@@ -76,12 +76,19 @@ class Words:
     @cached_property
     def sets(self) -> list[Entry]:
         """Lists the sets of interchangeable words: each group, and all single words together."""
-        singles = tuple(entry[0] for entry in self.entries if len(entry) == 1)
-        return [entry for entry in (*self.entries, singles) if len(entry) > 1]
+        return [entry for entry in (*self.entries, self.singles) if len(entry) > 1]
+
+    @cached_property
+    def singles(self) -> Entry:
+        """The words that belong to no group such as [he, she], and can all replace each other."""
+        return tuple(entry[0] for entry in self.entries if len(entry) == 1)
 
     @cached_property
     def _swapper(self) -> PlainSwapper:
         return PlainSwapper(self.sets) if self.rules == 1 else Swapper(self.sets, self.held_out)
+
+    def all_in(self, text: str) -> list[Listed]:
+        return list(self._swapper.matches(text))
 
     def first_in(self, text: str) -> Listed | None:
         """Find the first listed word in the text."""

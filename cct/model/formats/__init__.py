@@ -9,6 +9,7 @@ import torch
 from cct.core.console import warn
 from cct.core.errors import InputError, SweepError, listing, not_one_of
 from cct.core.parameters import IN_PLACE
+from cct.model.edited import EditedModel
 from cct.model.exported import Model
 from cct.model.files import Files
 from cct.model.formats.checkpoints import HuggingFaceFormat, TimmFormat
@@ -65,7 +66,7 @@ def converted(files: Files, name: str, about: Provenance) -> Files:
         difference = format.difference(model, folder, lines)
         if not difference <= _tolerance(model):  # Unlike `>`, this also rejects a NaN difference.
             raise SweepError(
-                f"The {name} export gives probabilities that differ from the scored model's by "
+                f"The {name} export gives outputs that differ from the scored model's by "
                 f"{difference:.2g}, so it was not written. Export it as cct."
             )
         for note in notes:
@@ -75,5 +76,7 @@ def converted(files: Files, name: str, about: Provenance) -> Files:
             for path in sorted(folder.rglob("*"))
             if path.is_file()
         }
+        if isinstance(model, EditedModel) and about.run.suppress:
+            notes = [*filter(None, [model.network.output.caveat]), *notes]
         earlier = files.get("README.md", b"").decode("utf-8-sig", errors="replace")
         return files | {"README.md": readme(about, lines, notes, earlier).encode()}

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import save
+from torch import Tensor
 
 from cct.core.errors import listing
 from cct.core.extras import require
@@ -16,6 +17,7 @@ from cct.model.formats.source_files import copy_all_but_weights, source_folder
 from cct.sources.hub import settings_digest
 from cct.sources.hugging_face import without_progress_bars
 from cct.sources.whole.library_check import checked_inputs, library_logits
+from cct.sources.whole.network import Network
 from cct.storage.atomic import json_bytes
 
 
@@ -32,6 +34,12 @@ def _opening_pictures(model: Any) -> str:
     lines = pictures.opening_lines(model.encoder.pixel_range)
     remark = "# The figures are for images that were opened by `as_rgb`."
     return f"\n\n{remark}\n{pictures.IMPORTS}\n{lines}"
+
+
+def _difference(network: Network, expected: Tensor, found: Tensor) -> float:
+    """Return the largest difference in probability, or a relative one for larger numbers."""
+    expected, found = network.probabilities(expected), network.probabilities(found)
+    return float((expected - found).abs().max() / expected.abs().max().clamp_min(1))
 
 
 def _has_weights_of(network: Any, folder: Path) -> bool:
@@ -54,15 +62,7 @@ class HuggingFaceFormat(_Checkpoint):
         with without_progress_bars():
             network.model.save_pretrained(folder)
         network.write_files(folder)
-        kind, name = (
-            ("AutoImageProcessor", "processor")
-            if network.reads_images
-            else ("AutoTokenizer", "tokenizer")
-        )
-        lines = (
-            f"from transformers import {network.loader}, {kind}\n\n"
-            f"{name} = {kind}.from_pretrained(PATH)\nmodel = {network.loader}.from_pretrained(PATH)"
-        )
+        lines = network.loading_lines()
         return lines + _opening_pictures(model) if network.reads_images else lines
 
     def carry_over(self, model: Any, folder: Path, name: str, revision: str | None) -> list[str]:
@@ -102,10 +102,9 @@ class HuggingFaceFormat(_Checkpoint):
         with without_progress_bars():
             served = run_lines(lines, folder)
         network, items = model.network, checked_inputs(model.network)
-        preprocessor = served["processor" if network.reads_images else "tokenizer"]
+        preprocessor = served.get("processor" if network.reads_images else "tokenizer")
         logits = library_logits(network, served["model"], preprocessor, items)
-        expected, found = map(network.probabilities, (network.answer(items), logits))
-        return float((expected - found).abs().max())
+        return _difference(network, network.answer(items), logits)
 
 
 class TimmFormat(_Checkpoint):
@@ -132,4 +131,4 @@ class TimmFormat(_Checkpoint):
         served, images = run_lines(lines, folder), model.encoder.sample()
         pixels = [served["transform"](served["as_rgb"](image)) for image in images]
         logits = served["model"](torch.stack(pixels))
-        return float((logits.softmax(1) - model(images).softmax(1)).abs().max())
+        return _difference(model.network, model(images), logits)

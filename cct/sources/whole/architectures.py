@@ -5,7 +5,8 @@ from typing import Any
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.outputs import OUTPUTS
-from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, Output
+from cct.outputs.output import FOR_IMAGES, FOR_TEXTS, WITHOUT_A_HEAD, Output
+from cct.sources.backbone import PIXELS
 
 _ENDINGS = {"ForCausalLM": "AutoModelForCausalLM", "ForPreTraining": "AutoModelForMaskedLM"}
 """Maps the suffix of a checkpoint's architecture name to a transformers Auto class.
@@ -47,6 +48,10 @@ def loader_for(name: str, config: Any) -> str:
     for loader in dict.fromkeys(name for each in OUTPUTS.values() for name in each.loaders):
         if found := getattr(transformers, loader)._model_mapping.get(type(config), ()):
             offered[loader] = found if isinstance(found, tuple) else (found,)
+    if WITHOUT_A_HEAD in offered and offered[WITHOUT_A_HEAD][0].main_input_name != PIXELS:
+        del offered[
+            WITHOUT_A_HEAD
+        ]  # A text encoder has no one embedding, unless it says how to pool.
     loaders = [n for n, classes in offered.items() if any(c.__name__ in saved for c in classes)]
     loaders += [
         loader
@@ -56,5 +61,5 @@ def loader_for(name: str, config: Any) -> str:
     if loaders and output_of(loaders[0], config):
         return loaders[0]
     if loaders and loaders[0] in (FOR_TEXTS, FOR_IMAGES):
-        raise _refusal(name, "a regression or ranking model, whose outputs are scores")
+        raise _refusal(name, "a regression model with several outputs")
     raise _refusal(name, _described(config))

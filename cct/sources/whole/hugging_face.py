@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +14,13 @@ from torch import Tensor, nn
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.half_precision import HALF
-from cct.outputs.output import FOR_IMAGES
+from cct.outputs.output import FOR_IMAGES, PROBABILITIES
 from cct.outputs.tokens import MASK
 from cct.sources.backbone import PIXELS, TOKEN_MASK, Tensors
 from cct.sources.hub import settings_digest
 from cct.sources.hugging_face import config_from, follow_renames, without_progress_bars
 from cct.sources.tokens import NO_LIMIT, check_tokenizer, probe_texts, token_limit
-from cct.sources.whole.architectures import loader_for, output_of
+from cct.sources.whole.architectures import output_of
 from cct.sources.whole.library_check import check_is_read_alike
 from cct.sources.whole.network import Network
 
@@ -27,9 +28,13 @@ _LOSSLESS = "latin_1"
 """This encoding turns any bytes into text and back, so that binary files fit in JSON."""
 
 
-def _preprocessor(loader: str, location: str) -> Any:
-    kind = "AutoImageProcessor" if loader == FOR_IMAGES else "AutoTokenizer"
+def open_preprocessor(location: str, *, reads_images: bool) -> Any:
+    kind = "AutoImageProcessor" if reads_images else "AutoTokenizer"
     return getattr(require("transformers"), kind).from_pretrained(location, trust_remote_code=False)
+
+
+def stored_file(path: Path) -> str:
+    return path.read_bytes().decode(_LOSSLESS)
 
 
 def _saved_files(preprocessor: Any, model: Any) -> dict[str, str]:
@@ -38,9 +43,52 @@ def _saved_files(preprocessor: Any, model: Any) -> dict[str, str]:
         if model.can_generate():
             model.generation_config.to_json_file(Path(folder) / "generation_config.json")
         return {
-            path.relative_to(folder).as_posix(): path.read_bytes().decode(_LOSSLESS)
+            path.relative_to(folder).as_posix(): stored_file(path)
             for path in sorted(Path(folder).rglob("*"))
             if path.is_file()
+        }
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A checkpoint as transformers loads it."""
+
+    name: str
+    loader: str
+    model: Any
+    preprocessor: Any
+
+    @classmethod
+    def load(cls, name: str, loader: str, *, reads_images: bool, unused: str | None = None) -> Self:
+        """`unused` names a module whose weights the checkpoint need not have."""
+        with without_progress_bars():
+            model, report = getattr(require("transformers"), loader).from_pretrained(
+                name, dtype="auto", trust_remote_code=False, output_loading_info=True
+            )
+        if lacking := sorted(k for k in report["missing_keys"] if k.partition(".")[0] != unused):
+            raise InputError(
+                f"source: {name} lacks {lacking[0]}, so its outputs would be random. Choose a "
+                "checkpoint that was saved with its head."
+            )
+        if model.dtype not in (*HALF, torch.float32) or getattr(model, "is_quantized", False):
+            raise InputError(
+                f"source: {name} is quantised. Edit the full model, and quantise that."
+            )
+        return cls(name, loader, model, open_preprocessor(name, reads_images=reads_images))
+
+    def arguments(self, max_tokens: int | None) -> dict[str, Any]:
+        """Return the arguments from which a `HuggingFaceNetwork` rebuilds this model."""
+        model, preprocessor = self.model, self.preprocessor
+        if hasattr(preprocessor, "model_max_length"):
+            check_tokenizer(self.name, preprocessor, max_tokens, token_limit(model, preprocessor))
+        config = json.loads(model.config.to_json_string(use_diff=False))
+        config.pop("_name_or_path", None)
+        return {
+            "loader": self.loader,
+            "config": config,
+            "files": _saved_files(preprocessor, model),
+            "max_tokens": max_tokens,
+            "settings": settings_digest(self.name, preprocessor),
         }
 
 
@@ -73,11 +121,12 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         self.model.register_load_state_dict_pre_hook(follow_renames)
         # Models saved by cct's second release may have unsupported heads, such as for regression.
         self.output = output_of(loader, self.model.config) or self.output
-        labels = {} if self.per_token else self.model.config.id2label
+        has_classes = not self.per_token and self.output.served_name == PROBABILITIES
+        labels = self.model.config.id2label if has_classes else {}
         self.classes = [str(labels[code]) for code in sorted(labels)]
         with TemporaryDirectory() as folder:
             self.write_files(Path(folder))
-            self.preprocessor = _preprocessor(loader, folder)
+            self.preprocessor = open_preprocessor(folder, reads_images=self.reads_images)
         self.max_tokens = None
         if not self.reads_images:
             self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
@@ -85,34 +134,33 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
                 self.preprocessor.truncation_side = "left"  # Keep the end, which is continued.
 
     @classmethod
-    def load(cls, name: str, max_tokens: int | None) -> "HuggingFaceNetwork":
-        transformers = require("transformers")
-        loader = loader_for(
-            name, transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        )
-        with without_progress_bars():
-            model, report = getattr(transformers, loader).from_pretrained(
-                name, dtype="auto", trust_remote_code=False, output_loading_info=True
-            )
-        if lacking := sorted(report["missing_keys"]):
-            raise InputError(
-                f"source: {name} lacks {lacking[0]}, so its outputs would be random. Choose a "
-                "checkpoint that was saved with its head."
-            )
-        if model.dtype not in (*HALF, torch.float32) or getattr(model, "is_quantized", False):
-            raise InputError(
-                f"source: {name} is quantised. Edit the full model, and quantise that."
-            )
-        preprocessor = _preprocessor(loader, name)
-        if loader != FOR_IMAGES:
-            check_tokenizer(name, preprocessor, max_tokens, token_limit(model, preprocessor))
-        config = json.loads(model.config.to_json_string(use_diff=False))
-        config.pop("_name_or_path", None)
-        files, settings = _saved_files(preprocessor, model), settings_digest(name, preprocessor)
-        network = cls(loader, config, files, max_tokens, settings)
-        network.take_state(model.state_dict(prefix="model."))
-        check_is_read_alike(name, network, model, preprocessor)
+    def of(cls, source: Pretrained, max_tokens: int | None) -> Self:
+        network = cls(**source.arguments(max_tokens))
+        network.take_state(source.model.state_dict(prefix="model."))
+        check_is_read_alike(source, network)
         return network
+
+    def loading_lines(self) -> str:
+        """Return the code that opens this model from the folder `PATH`, in its own library."""
+        kind, name = "AutoTokenizer", "tokenizer"
+        if self.reads_images:
+            kind, name = "AutoImageProcessor", "processor"
+        return (
+            f"from transformers import {self.loader}, {kind}\n\n"
+            f"{name} = {kind}.from_pretrained(PATH)\nmodel = {self.loader}.from_pretrained(PATH)"
+        )
+
+    def by_its_library(self, model: Any, preprocessor: Any, item: Any) -> Tensor:
+        """Compute one input's outputs with the library alone, to check cct's against."""
+        if self.reads_images:
+            pixels = preprocessor([item], return_tensors="pt")[PIXELS]
+            return self._read(model(pixels.to(model.dtype)), {})[0]
+        inputs = preprocessor([item], return_tensors="pt", return_special_tokens_mask=True)
+        is_added = inputs.pop("special_tokens_mask")[0]
+        logits = model(**inputs).logits[0]
+        if self.needs_a_mask:
+            return logits[inputs["input_ids"][0] == preprocessor.mask_token_id][0]
+        return logits[is_added == 0][-1] if self.per_token else logits
 
     @torch.no_grad()
     def take_state(self, tensors: Mapping[str, Tensor]) -> None:
@@ -163,9 +211,12 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode(_LOSSLESS))
 
+    def tokenized(self, items: Sequence[Any], **options: Any) -> Any:
+        return self.preprocessor(list(items), **options)
+
     def count_cut(self, texts: Sequence[Any]) -> int:
         """Count the texts that are longer than `max_tokens`."""
-        rows = self.preprocessor(list(texts), verbose=False)["input_ids"]
+        rows = self.tokenized(texts, verbose=False)["input_ids"]
         return sum(len(row) > (self.max_tokens or NO_LIMIT) for row in rows)
 
     def encode(self, items: Sequence[Any]) -> Tensors:
@@ -174,8 +225,8 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
         if self.needs_a_mask:
             items = [text.replace(MASK, self.preprocessor.mask_token) for text in items]
         columns = dict(
-            self.preprocessor(
-                list(items),
+            self.tokenized(
+                items,
                 truncation=True,
                 max_length=self.max_tokens,
                 return_attention_mask=False,
@@ -209,7 +260,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
 
     def run(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
         if self.reads_images:
-            return self.model(inputs[PIXELS].to(self.dtype)).logits
+            return self._read(self.model(inputs[PIXELS].to(self.dtype)), inputs)
         if not self.runs_rows_alone:
             return self._run_batch(inputs, positions)
         logits = []
@@ -221,11 +272,16 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             return torch.cat(logits)
         return torch.cat(logits)[positions[:, 0].argsort(stable=True).argsort()]
 
+    def _read(self, result: Any, inputs: Tensors) -> Tensor:
+        """Pick the outputs from what the model of transformers returns."""
+        return result.logits
+
     def _run_batch(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
+        given = inputs
         if TOKEN_MASK not in self.preprocessor.model_input_names:
             inputs = {name: each for name, each in inputs.items() if name != TOKEN_MASK}
         if positions is None:
-            return self.model(**inputs).logits
+            return self._read(self.model(**inputs), given)
         was_narrowed = False
 
         def only_positions(_: nn.Module, given: tuple[Tensor]) -> Tensor:

@@ -1,9 +1,15 @@
 """Loads the pretrained model that a spec names, including its output head."""
 
 from cct.core.errors import InputError, not_one_of
+from cct.core.extras import require
+from cct.outputs import OUTPUTS
+from cct.outputs.output import FOR_IMAGES, WITHOUT_A_HEAD
 from cct.sources.load import USER_IMAGE_SIDE, explained
 from cct.sources.user_module import UserBackbone
-from cct.sources.whole.hugging_face import HuggingFaceNetwork
+from cct.sources.whole.architectures import loader_for
+from cct.sources.whole.chat import ChatNetwork
+from cct.sources.whole.embedders import ImageEncoderNetwork, SentenceNetwork, is_sentence_model
+from cct.sources.whole.hugging_face import HuggingFaceNetwork, Pretrained
 from cct.sources.whole.network import Network
 from cct.sources.whole.user_module import UserNetwork
 from cct.sources.whole.vision import TimmNetwork, TorchvisionNetwork
@@ -18,9 +24,21 @@ _SETTINGS = {
 }
 
 
+def _from_hugging_face(name: str, spec: SourceSpec) -> Network:
+    config = require("transformers").AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if is_sentence_model(name):
+        return SentenceNetwork.load(name, spec.max_tokens)
+    loader = loader_for(name, config)
+    source = Pretrained.load(name, loader, reads_images=loader in (FOR_IMAGES, WITHOUT_A_HEAD))
+    kind = ImageEncoderNetwork if loader == WITHOUT_A_HEAD else HuggingFaceNetwork
+    if spec.chat and loader in OUTPUTS["reply"].loaders and source.preprocessor.chat_template:
+        kind = ChatNetwork
+    return kind.of(source, spec.max_tokens)
+
+
 def _loaded(library: str, name: str, spec: SourceSpec, modality: str) -> Network:
     if library == "hf":
-        return HuggingFaceNetwork.load(name, spec.max_tokens)
+        return _from_hugging_face(name, spec)
     if library == "timm":
         return TimmNetwork.load(name, spec.weights)
     if library == "torchvision":
@@ -48,7 +66,7 @@ def open_network(spec: SourceSpec, modality: str) -> Network:
     library, _, name = spec.name.partition(":")
     if library not in _SETTINGS or not name:
         raise not_one_of("source", "model to edit in place", spec.name, _FORMS)
-    given = spec.model_dump(exclude_defaults=True).keys() - {"name", "batch_size"}
+    given = spec.model_dump(exclude_defaults=True).keys() - {"name", "batch_size", "chat"}
     if unused := sorted(given - _SETTINGS[library]):
         raise InputError(
             f"source.{unused[0]} does not apply to a whole {library} model. Remove it."

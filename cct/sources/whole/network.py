@@ -50,11 +50,14 @@ class Network(Storable):
         raise NotImplementedError
 
     def forward(self, inputs: Tensors, positions: Tensor | None = None) -> Tensor:
-        """Return logits of shape (rows, classes).
+        """Return the outputs, such as logits, in the form in which a sweep compares them.
 
         For a language model, `positions` lists (row, token) index pairs, and the result has one row
         of logits for each pair.
         """
+        return self.output.comparable(self._raw(inputs, positions))
+
+    def _raw(self, inputs: Tensors, positions: Tensor | None) -> Tensor:
         is_slow = self.dtype in HALF and self.device.type == "cpu"
         with FullPrecisionProducts() if is_slow else nullcontext():
             return self.run(inputs, positions).float()
@@ -67,9 +70,9 @@ class Network(Storable):
         return None
 
     def answer(self, items: Sequence[Any]) -> Tensor:
-        """Return one row of logits for each text, image or vector."""
+        """Return the model's own logits, score or embedding for each text, image or vector."""
         inputs = {name: each.to(self.device) for name, each in self.encode(items).items()}
-        return self(inputs, self.readout(inputs))
+        return self._raw(inputs, self.readout(inputs))
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return self.output.probabilities(logits)

@@ -19,19 +19,26 @@ from cct.core.errors import InputError, not_one_of
 from cct.sources.backbone import first_tensor
 
 PARTS = ("attention", "mlp", "blocks")
+TABLE = "embeddings"
+"""The name of the site that is a text model's table of token embeddings."""
 _BAND = re.compile(rf"({'|'.join(PARTS)}):(\d+)(?:-(\d+))?")
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
 
 def is_transposed(module: nn.Module) -> bool:
-    """Tell whether this is GPT-2's kind of linear layer, whose weight has the shape (in, out)."""
-    return type(module).__name__ == "Conv1D"
+    """Tell whether the weight has the shape (in, out), as in GPT-2's layers and in a table."""
+    return type(module).__name__ == "Conv1D" or isinstance(module, nn.Embedding)
+
+
+def is_dense(module: nn.Module) -> bool:
+    """Tell whether the module just multiplies its input by a matrix, and adds a bias."""
+    return isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D"
 
 
 def _is_linear(module: nn.Module) -> bool:
     if isinstance(module, _CONVOLUTIONS):
         return module.groups == 1
-    return isinstance(module, nn.Linear | nn.MultiheadAttention) or is_transposed(module)
+    return isinstance(module, nn.MultiheadAttention) or is_dense(module)
 
 
 def holder_of(module: nn.Module) -> Any:
@@ -50,7 +57,10 @@ class Site:
     name: str
     block: int
     part: str
-    """The branch that holds this module: `attention`, `mlp`, or `blocks` if its block has one."""
+    """The branch that holds this module: `attention`, `mlp`, or `blocks` if its block has one.
+
+    For the table of token embeddings, it is `TABLE`.
+    """
     width: int
     norm: str | None
     """The name of the following batch norm, whose bias is edited if the module has none."""
@@ -69,13 +79,17 @@ class Structure:
         """Return the editable modules that `name` selects.
 
         It is a branch and a range of blocks, such as `attention:3-5`, or a module such as `layer3`.
+        `embeddings` is the table of tokens, and `+` joins several names.
         """
+        if "+" in name:
+            return tuple(dict.fromkeys(s for part in name.split("+") for s in self.band(part)))
         if found := _BAND.fullmatch(name):
             first, last = int(found[2]), int(found[3] or found[2])
             sites = [s for s in self.sites if first <= s.block <= last < len(self.blocks)]
-            sites = [site for site in sites if found[1] in ("blocks", site.part)]
+            sites = [s for s in sites if s.part != TABLE and found[1] in ("blocks", s.part)]
         else:
-            sites = [site for site in self.sites if f"{site.name}.".startswith(f"{name}.")]
+            sites = [s for s in self.sites if f"{s.name}.".startswith(f"{name}.")]
+            sites = sites or [site for site in self.sites if site.part == name == TABLE]
         if not sites:
             raise not_one_of("space.layer", "site", name, [*self.usual_bands(), *self.blocks])
         return tuple(sites)
@@ -99,9 +113,12 @@ class Structure:
             for start, stop in spans
             for part in PARTS
             if any(
-                start <= site.block < stop and part in ("blocks", site.part) for site in self.sites
+                start <= site.block < stop and site.part != TABLE and part in ("blocks", site.part)
+                for site in self.sites
             )
         ]
+        if any(site.part == TABLE for site in self.sites):
+            bands.append(f"{TABLE}+{max(bands, key=lambda band: len(self.band(band)))}")
         return list(dict.fromkeys(bands))
 
 
@@ -192,3 +209,14 @@ def find_sites(model: nn.Module, run: Callable[[], Any]) -> Structure:
             "Remove `space.transfer`, to edit its features under a new head."
         )
     return Structure(tuple(blocks), tuple(sites))
+
+
+def table_site(model: nn.Module) -> Site | None:
+    """Return a text model's table of token embeddings, unless its output layer shares it."""
+    table = getattr(model, "get_input_embeddings", lambda: None)()
+    if not isinstance(table, nn.Embedding):
+        return None
+    uses = [n for n, p in model.named_parameters(remove_duplicate=False) if p is table.weight]
+    if len(uses) != 1:
+        return None
+    return Site(uses[0].removesuffix(".weight"), 0, TABLE, table.embedding_dim, None, False)

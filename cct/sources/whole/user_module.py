@@ -12,6 +12,7 @@ from cct.core.errors import InputError
 from cct.data.modalities.images import square_pixels
 from cct.nn.devices import making_tensors_for
 from cct.nn.standardiser import as_float
+from cct.outputs import OUTPUTS
 from cct.sources.backbone import ENCODED, SQUARES, Tensors, first_tensor
 from cct.sources.whole.network import Network
 from cct.storage.foreign import Foreign
@@ -30,6 +31,8 @@ class UserNetwork(Network, kind="user_network"):
         self.model: Foreign = foreign
         self.classes = list(map(str, getattr(foreign.module, "classes", range(outputs))))
         self.takes_text, self.image_size = takes_text, image_size
+        if outputs == 1:
+            self.output, self.classes = OUTPUTS["score"], []
 
     @torch.no_grad()
     def with_outputs_counted(self, items: Sequence[Any]) -> "UserNetwork":

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.data.tables.dialect import fold
+from cct.outputs import OUTPUTS
 from cct.sources.backbone import PIXELS, Tensors
 from cct.sources.vision import (
     TorchvisionBackbone,
@@ -45,8 +45,11 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
         self.transform = timm.data.create_transform(**self.preprocessing)
         self._synsets: list[str] = []
         self.classes = config.get("label_names") or list(map(str, range(config["num_classes"])))
+        if config["num_classes"] < 2:
+            self.output = OUTPUTS["score" if config["num_classes"] else "embedding"]
+            self.classes = []
         subset = None if "label_names" in config else timm.data.infer_imagenet_subset(config)
-        if subset:
+        if subset and self.classes:
             imagenet = timm.data.ImageNetInfo(subset)
             self._synsets, self.classes = imagenet.label_names(), imagenet.label_descriptions()
 
@@ -54,11 +57,6 @@ class TimmNetwork(ImageClassifier, kind="timm_network"):
     def load(cls, name: str, weights: Path | None) -> "TimmNetwork":
         model = pretrained_timm(name, weights, with_head=True)
         saved = timm_folder_config(name)
-        if not model.num_classes:
-            raise InputError(
-                f"source: {name} has no classifier, so it has no head to keep. Choose one with "
-                "classes. To train a new head, remove `space.transfer` and give `data.target`."
-            )
         remote = ("url", "file", "hf_hub_id", "hf_hub_filename", "source", "state_dict")
         described = {k: v for k, v in model.pretrained_cfg.items() if k not in remote}
         config = {key: saved[key] for key in ("model_args", "label_names") if key in saved} | {

@@ -24,11 +24,12 @@ from cct.workflows.in_place.selection import LEAST_GAIN, ORIGINAL
 from cct.workflows.in_place.trial.runner import WeightRunner, scored_batches
 from cct.workflows.in_place.trial.weights import edited_weights
 from cct.workflows.in_place.trial.workspace import Workspace, release_workspace, workspace_for
+from cct.workflows.in_place.word_effects import word_effects
 
 TEST_RESAMPLES = 1000
 """A 95% interval's ends rest on the outer 2.5% of bootstrap resamples, so it needs this many."""
 NO_REACTION = 0.01
-"""A concept has no effect if it makes the log-odds vary by less than this standard deviation.
+"""A concept has no effect if it makes the outputs vary by less than this standard deviation.
 
 Such a change moves no probability by more than a quarter of a percentage point.
 """
@@ -102,11 +103,17 @@ class WeightEvaluator(Evaluator):
         for name, concept in self._problem.schema.concepts.items():
             verdict, reason = _verdict(concept, winner, original)
             concepts[name] = {"verdict": verdict, "reason": reason, "role": concept.role}
+        for listed in self._problem.concepts.word_lists:
+            for name in listed.values:
+                concepts[name]["measured_on"] = "texts" if listed.is_natural else "templates"
         sections = {
             "in_place": True,
             "rows": {part: len(split) for part, split in self._problem.rows.splits.items()},
             "sites": _sites(selection.rule, records),
             "examples": [],
+            "words": [],
+            "output": self._problem.network.output.served_name,
+            "caveat": self._problem.network.output.caveat,
         }
         return Findings(concepts=concepts, sections=sections)
 
@@ -126,7 +133,9 @@ class WeightEvaluator(Evaluator):
 
     def illustrate(self, run: Record, outputs: Outputs, show: ShowPictures) -> dict[str, Any]:
         examples, drafts = Examples(), self._problem.drafts("test")
-        examples.collect(self._space, self._weights(run), self._inputs.test, drafts)
+        weights = self._weights(run)
+        examples.collect(self._space, weights, self._inputs.test, drafts)
         for name, content in examples.pictures.items():
             outputs.write(name, content)
-        return {"examples": examples.described}
+        words = word_effects(self._problem, self._space.network, weights) if weights else []
+        return {"examples": examples.described, "words": words}

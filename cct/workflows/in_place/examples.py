@@ -16,7 +16,7 @@ from cct.sources.backbone import Tensors
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
 from cct.storage.store import Key
-from cct.workflows.in_place.planning.variant_builder import Draft, Row
+from cct.workflows.in_place.planning.rows import Draft, Row
 from cct.workflows.in_place.trial.workspace import Workspace
 
 SHOWN_GROUPS, CONTINUED_TOKENS, PICTURE_SIDE, LONGEST_TEXT = 4, 10, 224, 300
@@ -37,7 +37,7 @@ def _extremes(
         batch = space.batch(key)
         marked = batch.marked[concept.name]
         logits = batch.reference[marked.outputs].float()
-        output = space.network.output
+        output = space.output
         logits = output.coordinates(
             logits.gather(1, concept.compared(output, logits, marked.groups))
         )
@@ -56,39 +56,34 @@ def _extremes(
     return [rows for _, rows in found[::step][:SHOWN_GROUPS]]
 
 
-def _logits(network: Network, weights: Tensors, inputs: Tensors) -> Tensor:
+def outputs_with(network: Network, weights: Tensors, inputs: Tensors) -> Tensor:
+    """Run the model on encoded inputs, with some of its weights replaced."""
     inputs = {name: each.to(network.device) for name, each in inputs.items()}
     named = {f"model.{name}": each for name, each in weights.items()}
     arguments = (inputs, network.readout(inputs))
-    return torch.func.functional_call(network, named, arguments, tie_weights=False)[0]
+    return torch.func.functional_call(network, named, arguments, tie_weights=False)
 
 
 def _continuation(network: HuggingFaceNetwork, weights: Tensors, text: str) -> str:
     tokens = network.encode([text])["input_ids"]
     for _ in range(CONTINUED_TOKENS):
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-        following = _logits(network, weights, inputs).argmax().cpu()
+        following = outputs_with(network, weights, inputs)[0].argmax().cpu()
         tokens = torch.cat([tokens, following.reshape(1, 1)], 1)
     return str(network.preprocessor.decode(tokens[0, -CONTINUED_TOKENS:], skip_special_tokens=True))
 
 
-def _answer(
-    network: Network, weights: Tensors, concept: ComparedConcept, item: Any
-) -> dict[str, Any]:
-    chances = network.probabilities(_logits(network, weights, network.encode([item]))[None])[0]
-    shown = concept.contrast or network.output.shown(chances)
-    answer: dict[str, Any] = {
-        "outputs": [
-            {"name": network.output_name(n), "probability": float(chances[n])} for n in shown
-        ]
-    }
-    if (
-        isinstance(network, HuggingFaceNetwork)
-        and network.per_token
-        and network.per_token.continues_texts
-    ):
-        answer["continuation"] = _continuation(network, weights, item)
-    return answer
+def _answers(
+    network: Network, weights: Tensors, concept: ComparedConcept, items: list[Any]
+) -> list[dict[str, Any]]:
+    outputs = outputs_with(network, weights, network.encode(items))
+    figures = network.output.example(outputs, network.output_name, concept.contrast)
+    answers: list[dict[str, Any]] = [{"outputs": each} for each in figures]
+    per_token = network.per_token
+    if isinstance(network, HuggingFaceNetwork) and per_token and per_token.continues_texts:
+        for answer, item in zip(answers, items, strict=True):
+            answer["continuation"] = _continuation(network, weights, item)
+    return answers
 
 
 @dataclass
@@ -113,16 +108,17 @@ class Examples:
             if concept.role == "keep" or not concept.definition.has_variants:
                 continue
             for rows in _extremes(space, concept, batches, drafts):
-                described = []
-                for item in (row.make() for row in rows):
+                described, items = [], [row.make() for row in rows]
+                answers = (_answers(space.network, w, concept, items) for w in ({}, weights))
+                for item, before, after in zip(items, *answers, strict=True):
                     is_picture = isinstance(item, Image.Image)
                     text = " / ".join(item) if isinstance(item, tuple) else str(item)
                     described.append(
                         {
                             "text": None if is_picture else text[:LONGEST_TEXT],
                             "picture": self._picture(item) if is_picture else None,
-                            "before": _answer(space.network, {}, concept, item),
-                            "after": _answer(space.network, weights, concept, item),
+                            "before": before,
+                            "after": after,
                         }
                     )
                 self.described.append({"concept": concept.name, "rows": described})

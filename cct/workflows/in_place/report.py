@@ -13,21 +13,45 @@ from cct.report.sweep_report import PageSection, SweepReport
 from cct.workflows.in_place.methods import WEIGHT_METHODS
 from cct.workflows.in_place.selection import BASELINE_KINDS
 
+_MEASURED_ON = {
+    "texts": "In your test texts",
+    "templates": "On the test templates",
+    None: "On test",
+}
+_AGREEMENT = {
+    "probabilities": "it agrees with the original on {:.1%}",
+    "score": "its rank correlation with the original is {:.3f}",
+    "embedding": "it finds the original's nearest neighbour for {:.1%}",
+}
+Figures = dict[str, float]
 
-def _effect_on(name: str, role: str, before: dict[str, float], after: dict[str, float]) -> str:
-    text = f"On test, {after[f'sensitivity/{name}']:.0%} of the reaction to '{name}' is left"
-    flips, changed = f"flip_rate/{name}", f"accuracy/{name}"
-    if flips in after and role != "keep":
+
+def _effect_on(name: str, concept: dict[str, Any], before: Figures, after: Figures) -> str:
+    where = _MEASURED_ON[concept.get("measured_on")]
+    text = f"{where}, {after[f'sensitivity/{name}']:.0%} of the reaction to '{name}' is left"
+    flips, changed, distance = (f"{each}/{name}" for each in ("flip_rate", "accuracy", "distance"))
+    if flips in after and concept["role"] != "keep":
         text += f", and {after[flips]:.1%} of its pairs flip, against {before[flips]:.1%}"
+    if distance in after:
+        text += (
+            f". The cosine distance between variants goes from {before[distance]:.3f} to "
+            f"{after[distance]:.3f}"
+        )
     if changed in after:
         text += (
             f". Accuracy on changed inputs goes from {before[changed]:.1%} to {after[changed]:.1%}"
         )
+    if f"template_sensitivity/{name}" in after:
+        text += f". On the test templates, {after[f'template_sensitivity/{name}']:.0%} is left"
+    if f"meaning_kept/{name}" in after:
+        kept = after[f"meaning_kept/{name}"]
+        text += f". Other words in the same places keep {kept:.0%} of their effect"
     return f"{text}."
 
 
-def _cost(before: dict[str, float], after: dict[str, float]) -> str:
-    text = f"On ordinary inputs it agrees with the original on {after['agreement']:.1%}"
+def _cost(output: str, before: Figures, after: Figures) -> str:
+    agreement = _AGREEMENT.get(output, _AGREEMENT["probabilities"])
+    text = f"On ordinary inputs {agreement.format(after['agreement'])}"
     for name, form in (("accuracy", ".1%"), ("perplexity", ".1f")):
         if name in after:
             text += f", and {name} goes from {before[name]:{form}} to {after[name]:{form}}"
@@ -40,7 +64,7 @@ class InPlaceReport(SweepReport):
         "Concept": "Something about an input that should not matter, such as a name.",
         "Variants": "Inputs that differ only in a concept.",
         "Ordinary inputs": "Inputs on which the edited model should answer as the original does.",
-        "Site": "The last linear layer of one of a block's branches. Edits go into its weights.",
+        "Site": "A layer that is edited: the end of a block's branch, or the table of tokens.",
     }
 
     @classmethod
@@ -72,9 +96,11 @@ class InPlaceReport(SweepReport):
             {name: figure["mean"] for name, figure in model["test"].items()}
             for model in (self.untouched, self.winner)
         )
-        concepts = self.spec["concepts"].items()
-        effects = [_effect_on(name, each["role"], before, after) for name, each in concepts]
-        return [*effects, _cost(before, after)]
+        assert self.summary is not None
+        concepts = self.summary["concepts"].items()
+        effects = [_effect_on(name, each, before, after) for name, each in concepts]
+        cost = _cost(self.summary.get("output", "probabilities"), before, after)
+        return [*effects, cost, *filter(None, [self.summary.get("caveat")])]
 
     def subject(self) -> list[str]:
         return [f"{self.spec['source']['name']}, edited in place"]
@@ -100,6 +126,7 @@ class InPlaceReport(SweepReport):
     def sections(self) -> list[PageSection]:
         return [
             PageSection("examples", "Before and after", self.summary and self.summary["examples"]),
+            PageSection("words", "Each word", self.summary and self.summary.get("words")),
             PageSection("sites", "Each site", self.summary),
             PageSection("verdicts", "Each concept", self.summary),
         ]

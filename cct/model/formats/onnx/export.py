@@ -41,7 +41,9 @@ SINGLE_ROWS = 3
 
 
 def _output(model: AnyModel) -> str:
-    return model.target.output_name if isinstance(model, Model) else "probabilities"
+    return (
+        model.target.output_name if isinstance(model, Model) else model.network.output.served_name
+    )
 
 
 def _finished(model: AnyModel, outputs: Tensor) -> Tensor:

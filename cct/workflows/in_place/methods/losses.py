@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cct.metrics.comparison import ORDINARY, ComparedConcept
+from cct.metrics.comparison import ComparedConcept
 from cct.nn.groups import group_firsts, group_means
 from cct.storage.store import Key
 from cct.workflows.in_place.trial.batch import Batch, Marked
@@ -37,7 +37,7 @@ class Loss:
         self, space: Workspace, keys: Sequence[Key], suppress: Sequence[str], pull: float
     ) -> None:
         self._task, self._suppress, self._pull = space.task, suppress, pull
-        self._output = space.network.output
+        self._output = space.output
         self._slopes = self._regressed(space, keys)
         sizes = defaultdict(list)
         for batch in map(space.batch, keys):
@@ -46,7 +46,7 @@ class Loss:
         self._sizes = {n: torch.stack(each).mean().clamp_min(1e-8) for n, each in sizes.items()}
 
     def _squares(self, outputs: Tensor) -> Tensor:
-        return self._output.coordinates(outputs).square().sum(1)
+        return (self._output.coordinates(outputs) / self._output.unit).square().sum(1)
 
     def _size(self, outputs: Tensor) -> Tensor:
         """Return the rows' mean smoothed norm. Squared norms would let a few rows dominate."""
@@ -108,9 +108,10 @@ class Loss:
             if name in self._suppress:
                 reaction, level = self._reaction(name, logits, batch)
                 total = total + self._pull * reaction / self._sizes[name] + LEVEL_WEIGHT * level
-            if name == ORDINARY or (concept and concept.role == "keep" and not self._shares(batch)):
-                total = total + self._drift(own, original)
-            elif concept and concept.contrast and name in self._suppress:
+            if concept is None or (concept.role == "keep" and not self._shares(batch)):
+                held = ~batch.may_change(name)
+                total = total + (self._drift(own[held], original[held]) if held.any() else 0)
+            elif concept.contrast and name in self._suppress:
                 others = torch.ones_like(own[0], dtype=torch.bool)
                 others[list(concept.contrast)] = False
                 if others.sum() > 1:

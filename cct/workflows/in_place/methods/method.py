@@ -30,6 +30,10 @@ class WeightMethod:
     def searches_its_parameter(self, concepts: Collection[ComparedConcept]) -> bool:
         return True
 
+    def kind_of_change(self, space: Workspace, site: Site) -> type[Change]:
+        """Return the class of this layer's edit, by which a stored one is rebuilt."""
+        return Change
+
     def changes(
         self, space: Workspace, sites: Sequence[Site], edit: Edit, context: Context
     ) -> dict[Site, Change]:

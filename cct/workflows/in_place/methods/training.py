@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from statistics import fmean
 
@@ -13,15 +12,17 @@ from torch import nn
 
 from cct.core.errors import InputError
 from cct.core.parameters import Parameter, Range
+from cct.metrics.comparison import concept_marked
 from cct.nn.context import Context
 from cct.outputs.output import Defaults
 from cct.records.recipe import Edit
 from cct.sources.backbone import Tensors
-from cct.sources.whole.sites import Site
+from cct.sources.whole.sites import TABLE, Site, holder_of, is_dense
 from cct.storage.store import Key
 from cct.workflows.in_place.methods.losses import Loss
 from cct.workflows.in_place.methods.method import WeightMethod
-from cct.workflows.in_place.trial.folding import Change, all_folded
+from cct.workflows.in_place.methods.token_merge import TokenMerge, first_merge
+from cct.workflows.in_place.trial.folding import Change, InputChange, hooked
 from cct.workflows.in_place.trial.workspace import Workspace
 
 WARM_UP = 0.05
@@ -46,7 +47,7 @@ def _schedule(space: Workspace, suppress: Sequence[str], steps: int) -> list[tup
     unused = set(space.task.schema.names("search")) - set(suppress)
     for key in space.task.train:
         marks = space.marks(key)
-        if not unused.issuperset(marks):
+        if not unused.issuperset(map(concept_marked, marks)):
             batch_kinds.setdefault(marks, []).append(key)
 
     def shuffled(keys: list[Key]) -> Iterator[Key]:
@@ -93,7 +94,10 @@ def train(
 
 
 class TrainedLowRank(WeightMethod):
-    """Trains a low-rank term on each edited layer. One factor starts random, the other at zero."""
+    """Trains a low-rank term on each edited layer. One factor starts random, the other at zero.
+
+    In the table of token embeddings, it trains a `TokenMerge` instead.
+    """
 
     parameter, is_trained = PULL, True
 
@@ -102,28 +106,47 @@ class TrainedLowRank(WeightMethod):
             return TrainedOptions(steps=defaults.steps, learning_rate=TEXT_LEARNING_RATE)
         return TrainedOptions(steps=defaults.steps)
 
+    def kind_of_change(self, space: Workspace, site: Site) -> type[Change]:
+        if site.part == TABLE:
+            return TokenMerge
+        is_plain = is_dense(space.network.model.get_submodule(site.name))
+        return InputChange if is_plain and space.task.edits_layer_inputs else Change
+
+    def _untrained(
+        self, space: Workspace, site: Site, rank: int, generator: torch.Generator
+    ) -> Change:
+        kind, width = self.kind_of_change(space, site), site.width
+        if kind is InputChange:
+            width = holder_of(space.network.model.get_submodule(site.name)).weight.numel() // width
+        read = torch.randn(width, rank, generator=generator) / width**0.5
+        return kind(
+            nn.Parameter(read.to(space.device)),
+            nn.Parameter(torch.zeros(rank, site.width, device=space.device)),
+            torch.zeros(site.width, device=space.device),
+        )
+
     def changes(
         self, space: Workspace, sites: Sequence[Site], edit: Edit, context: Context
     ) -> dict[Site, Change]:
         options = TrainedOptions(**space.task.options[edit.method.name])
-        generator, changes = torch.Generator().manual_seed(context.seed), {}
+        generator, changes = torch.Generator().manual_seed(context.seed), dict[Site, Change]()
         for site in sites:
-            read = torch.randn(site.width, options.rank, generator=generator) / site.width**0.5
-            changes[site] = Change(
-                nn.Parameter(read.to(space.device)),
-                nn.Parameter(torch.zeros(read.T.shape, device=space.device)),
-                torch.zeros(site.width, device=space.device),
+            if site.part == TABLE:
+                changes[site] = first_merge(space, site, edit.concepts)
+            else:
+                changes[site] = self._untrained(space, site, options.rank, generator)
+        parts = (part for each in changes.values() for part in vars(each).values())
+        with hooked(space.network.model, changes):
+            train(
+                space,
+                edit,
+                nn.ParameterList(part for part in parts if part.requires_grad),
+                dict,
+                first_block=min(site.block for site in sites),
+                steps=options.steps,
+                rate=options.learning_rate,
+                context=context,
             )
-        train(
-            space,
-            edit,
-            nn.ParameterList(part for each in changes.values() for part in (each.read, each.write)),
-            partial(all_folded, space.network.model, changes),
-            first_block=min(site.block for site in sites),
-            steps=options.steps,
-            rate=options.learning_rate,
-            context=context,
-        )
         return changes
 
 

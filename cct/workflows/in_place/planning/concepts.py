@@ -1,6 +1,7 @@
 """A spec's concepts, with their words, templates and transforms read, checked and split."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from cct.data.ordinary import OrdinaryRows
 from cct.data.tables.dialect import fold
 from cct.data.variants.scored_words import Values, read_scored_words
 from cct.data.variants.words import Words, read_templates
-from cct.metrics.comparison import ComparedConcept
+from cct.metrics.comparison import ComparedConcept, on_templates, other_words
+from cct.outputs import OUTPUTS
 from cct.outputs.tokens import MASK
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
@@ -30,6 +32,24 @@ class WordList:
 
     A plain word list, as opposed to a table of scored words, has no scores.
     """
+    unkept: tuple[str, ...]
+    """Those of its concepts that the edit may suppress."""
+    is_natural: bool
+    """Whether its variants are made in the user's texts, and not only in templates."""
+
+    @cached_property
+    def whole(self) -> Words:
+        """The words of all splits."""
+        entries = dict.fromkeys(entry for words in self.splits.values() for entry in words.entries)
+        return replace(self.splits["train"], entries=list(entries), held_out=())
+
+    def further_marks(self, concept: str) -> tuple[str, ...]:
+        """Name the sets of rows that a concept is scored on, apart from its main variants."""
+        if self.whole.rules == 1:
+            return ()
+        templates = [on_templates(concept)] if self.is_natural and self.whole.templates else []
+        others = map(other_words, [concept, *templates]) if concept in self.unkept else ()
+        return (*templates, *others)
 
 
 @dataclass
@@ -39,16 +59,30 @@ class Concepts:
     copies: dict[str, ChangedCopy] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def has_single_words(self) -> bool:
+        """Whether a list of interchangeable words, such as names, may be suppressed."""
+        return any(
+            each.is_natural and each.unkept and each.whole.singles for each in self.word_lists
+        )
+
     def identity(self) -> str:
         words = [
             (each.splits, {n: [v.tolist() for v in own.values()] for n, own in each.values.items()})
             for each in self.word_lists
         ]
         copies = [each.identity for each in self.copies.values()]
-        return repr([words, copies, [(c.name, c.key) for c in self.described.values()]])
+        parts = [words, copies, [(c.name, c.key) for c in self.described.values()]]
+        marks = [mark for each in self.described.values() for mark in each.further_marks]
+        return repr([*parts, marks] if marks else parts)
 
 
 def _contrast(name: str, given: ConceptSpec, network: Network) -> tuple[int, ...]:
+    if network.output is OUTPUTS["reply"] and any(t[:1] == " " for t in given.contrast or ()):
+        raise InputError(
+            f"concepts.{name}.contrast: a chat model's reply does not start with a space. Remove "
+            "it, or set `source.chat: false` to have the model continue your texts."
+        )
     outputs = []
     for text in given.contrast or ():
         if isinstance(network, HuggingFaceNetwork) and network.per_token:
@@ -65,9 +99,7 @@ def _contrast(name: str, given: ConceptSpec, network: Network) -> tuple[int, ...
     return tuple(outputs)
 
 
-def _check_usable(
-    name: str, splits: dict[str, Words], rows: OrdinaryRows, network: Network
-) -> None:
+def _check_masks(name: str, splits: dict[str, Words], network: Network) -> None:
     templates = [template for words in splits.values() for template in words.templates]
     if network.needs_a_mask:
         assert isinstance(network, HuggingFaceNetwork)
@@ -77,20 +109,9 @@ def _check_usable(
                 f"concepts.{name}.templates: a masked language model needs {MASK} in each "
                 f'template, such as "The {{}} said that {MASK} was late.". Add it.'
             )
-    if not templates:
-        for part, words in splits.items():
-            texts = (row if isinstance(row, str) else row[0] for row in rows.splits[part].inputs)
-            if not any(map(words.can_swap, texts)):
-                raise InputError(
-                    f"concepts.{name}: none of the {part} split's words can be swapped in its "
-                    "texts, and there are no templates. Add `templates`, such as "
-                    '["She comes from {}."].'
-                )
 
 
-def _read_table(
-    spec: Spec, path: Path, rows: OrdinaryRows, network: Network, found: Concepts
-) -> None:
+def _read_table(spec: Spec, path: Path, network: Network, found: Concepts) -> None:
     sharing = {n: each for n, each in spec.concepts.items() if each.value and each.words == path}
     columns = {name: str(each.value) for name, each in sharing.items()}
     words, values = read_scored_words(path, columns, found.warnings)
@@ -107,7 +128,7 @@ def _read_table(
     strata.sort(key=np.count_nonzero)
     whole = Words([(word,) for word in words], list(dict.fromkeys(templates)), spec.data.rules)
     splits = whole.split(first, spec.data.seed, found.warnings, strata)
-    _check_usable(first, splits, rows, network)
+    _check_masks(first, splits, network)
     contrasts = {name: _contrast(name, each, network) for name, each in sharing.items()}
     by_word = {}
     for name, given in sharing.items():
@@ -123,7 +144,8 @@ def _read_table(
             kept=tuple(column for column, role in enumerate(roles) if role == "keep"),
             contrast=contrasts[name] or next(filter(None, contrasts.values()), ()),
         )
-    found.word_lists.append(WordList(splits, by_word))
+    unkept = tuple(name for name, given in sharing.items() if given.role != "keep")
+    found.word_lists.append(WordList(splits, by_word, unkept, is_natural=False))
 
 
 def _check_rows(name: str, rows: OrdinaryRows) -> None:
@@ -149,7 +171,7 @@ def read_concepts(spec: Spec, rows: OrdinaryRows, network: Network, modality: st
         if name in found.described:
             continue
         if given.value is not None:
-            _read_table(spec, Path(str(given.words)), rows, network, found)
+            _read_table(spec, Path(str(given.words)), network, found)
             continue
         found.described[name] = ComparedConcept(
             name=name,
@@ -161,8 +183,10 @@ def read_concepts(spec: Spec, rows: OrdinaryRows, network: Network, modality: st
         )
         if isinstance(definition, WordDefinition):
             splits = definition.split_words(spec.data.seed, spec.data.rules, found.warnings)
-            _check_usable(name, splits, rows, network)
-            found.word_lists.append(WordList(splits, {name: {}}))
+            _check_masks(name, splits, network)
+            unkept = () if given.role == "keep" else (name,)
+            is_natural = spec.data.rules > 1 and not network.needs_a_mask
+            found.word_lists.append(WordList(splits, {name: {}}, unkept, is_natural))
         elif network.needs_a_mask:
             raise InputError(
                 f"concepts.{name}: a masked language model answers at a mask, so its concepts "
@@ -172,5 +196,9 @@ def read_concepts(spec: Spec, rows: OrdinaryRows, network: Network, modality: st
             found.copies[name] = definition
         else:
             _check_rows(name, rows)
+    for listed in found.word_lists:
+        for name in listed.values:
+            marks = listed.further_marks(name)
+            found.described[name] = replace(found.described[name], further_marks=marks)
     found.described = {name: found.described[name] for name in spec.concepts}
     return found

@@ -57,6 +57,7 @@ def draft_in_place(
         "path": "ordinary inputs, on which the model should stay as it is",
         "target": f"optional; the model's classes are {listing(problem.network.classes, 4)}",
     }
+    drift, kept = problem.network.output.drift_meaning, planned.constraints.get("meaning_kept")
     lines = [
         "# Save this as spec.yaml, and run `cct sweep spec.yaml`. Add --dry-run for a preview.",
         f"# {problem.account()}",
@@ -72,9 +73,10 @@ def draft_in_place(
         line("transfer", "in_place", "keep the whole model, with its own head"),
         line("layer", planned.space["layer"], "the bands of blocks to try"),
         "",
-        "# The least sensitive model wins, among those whose KL divergence is within this bound.",
+        "# The least sensitive model wins, among those within these bounds.",
         "constraints:",
-        line("drift", {"max": planned.constraints["drift"].max}),
+        line("drift", {"max": planned.constraints["drift"].max}, f"the {drift} from the original"),
+        *([line("meaning_kept", {"min": kept.min}, "of other words' effect")] if kept else []),
         "",
         "search:",
         line("trials", planned.search.trials, "raise it, and run again, to go on"),

@@ -16,8 +16,9 @@ from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site
 from cct.storage.store import Key, Store
+from cct.workflows.in_place.methods import WEIGHT_METHODS
 from cct.workflows.in_place.planning.problem import EditProblem
-from cct.workflows.in_place.planning.variant_builder import Draft, Mark
+from cct.workflows.in_place.planning.rows import Draft, Mark
 from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.statistics import SiteStatistics, watching
 from cct.workflows.in_place.trial.task import EditTask
@@ -59,7 +60,7 @@ def _marked(marks: Sequence[dict[str, Mark]], name: str) -> Marked:
 
 
 @torch.no_grad()
-def _run(
+def run_original(
     network: Network, draft: Draft, seed: int, statistics: dict[Site, SiteStatistics]
 ) -> Batch:
     inputs = network.encode([row.make() for row in draft])
@@ -84,20 +85,24 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
     spec, concepts = problem.spec, problem.schema.concepts
     store.get_or_compute(problem.source_key, problem.network.packed)
     shared = {"hashes": problem.hashes, "size": spec.source.batch_size, "seed": spec.data.seed}
+    version = spec.data.rules  # The rules decide which rows a batch has.
     sites = dict.fromkeys(s for band in spec.space["layer"] for s in problem.structure.band(band))
-    of_sites = {site: Key.of("statistics", 1, shared | {"site": site.name}) for site in sites}
+    if all(WEIGHT_METHODS[name].is_trained for name in spec.space["method"]):
+        sites = {}  # Only the closed forms read the statistics.
+    of_sites = {site: Key.of("statistics", version, shared | {"site": site.name}) for site in sites}
 
     def stored(part: str) -> tuple[Key, ...]:
         drafts, lacking = problem.drafts(part), dict[Site, SiteStatistics]()
         keys = [
-            Key.of("batch", 1, shared | {"part": part, "number": n}) for n in range(len(drafts))
+            Key.of("batch", version, shared | {"part": part, "number": n})
+            for n in range(len(drafts))
         ]
         if part == "train":
             lacking = {s: SiteStatistics(concepts) for s in sites if not store.find(of_sites[s])}
         if todo := [n for n, key in enumerate(keys) if lacking or not store.find(key)]:
             with progress_bar(f"Running the original on {part:<10}", len(todo)) as advance:
                 for n in todo:
-                    batch = _run(problem.network.to(device), drafts[n], n, lacking)
+                    batch = run_original(problem.network.to(device), drafts[n], n, lacking)
                     store.put(keys[n], batch.packed())
                     advance(1)
         for site, statistics in lacking.items():
@@ -113,6 +118,7 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
         statistics={site.name: key for site, key in of_sites.items()},
         options=spec.methods,
         seed=spec.search.seed,
+        edits_layer_inputs=spec.data.rules > 1 and spec.data.kind == "text",
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )
     inputs = EditInputs(task, stored("test"))

@@ -1,27 +1,35 @@
 """Prints the `--dry-run` preview of a sweep that edits the weights."""
 
+from itertools import islice
+
+import numpy as np
 from rich.console import Console
 
 from cct.core.errors import listing
-from cct.data.ordinary import OrdinarySplit
-from cct.data.variants.words import Words
+from cct.data.variants.places import Fit, texts_of
+from cct.sources.whole.sites import TABLE
 from cct.workflows.in_place.planning.problem import EditProblem
+from cct.workflows.in_place.planning.word_variants import WordVariants
 from cct.workflows.in_place.selection import BASELINE_KINDS
 
-SHOWN_SWAPS = 2
-"""The preview shows this many word swaps for each split, enough to notice a misread word."""
+SHOWN_SWAPS, SAMPLED = 2, 40
+"""The preview shows two short ones of a split's first 40 swaps, enough to notice a misread word."""
 
 
-def _swaps(words: Words, split: OrdinarySplit) -> str:
-    """Count the texts in which listed words are found and swapped, and show the shortest swaps."""
-    texts = [row if isinstance(row, str) else row[0] for row in split.inputs]
-    found = list(filter(words.first_in, texts))
-    swapped = sorted(filter(words.can_swap, found), key=len)
+def _samples(variants: WordVariants) -> str:
+    """Count the texts that have a listed word, and show the shortest few variants."""
+    rows, whole = variants.inputs, variants.listed.whole
+    found = sum(any(map(whole.first_in, texts_of(row))) for row in rows)
+    swapped = len(variants.swappable)
+    if whole.singles:
+        swapped += sum(place.fit == Fit.LISTED_WORD for place in variants.places)
     lines = [
-        f"  {len(found):,} of {len(texts):,} texts have one of these words. "
-        f"{len(found) - len(swapped):,} of them are skipped, because a swap would be a guess."
+        f"  {found:,} of {len(rows):,} texts have a listed word, and {min(found, swapped):,} of "
+        "those can be swapped without a guess."
     ]
-    lines += [f"  {text!r} becomes {words.swapped(text, 1)!r}" for text in swapped[:SHOWN_SWAPS]]
+    groups = sorted(islice(variants.in_texts(), SAMPLED), key=lambda each: len(str(each.inputs[0])))
+    shown = groups[len(groups) // 4 :][:SHOWN_SWAPS]
+    lines += [f"  {each.inputs[0]!r} becomes {each.inputs[1]!r}" for each in shown]
     return "\n".join(lines)
 
 
@@ -29,16 +37,21 @@ def show_edit_problem(problem: EditProblem, console: Console) -> None:
     spec, network = problem.spec, problem.network
     count = sum(each.numel() for each in network.parameters())
     console.print(f"Source: {spec.source.name}, {count:,} parameters in {network.dtype}")
-    console.print(f"Classes: {listing(network.classes, 8) or 'none; it is a language model'}")
+    console.print(f"It is {network.output.description}.")
+    if network.classes:
+        console.print(f"Classes: {listing(network.classes, 8)}")
     for listed in problem.concepts.word_lists:
         console.print(f"\n{listing(listed.values)}")
         for part, words in listed.splits.items():
             entries = listing(("/".join(entry) for entry in words.entries), 5)
             console.print(f" {part}: {entries}; templates: {len(words.templates)}")
-            if not any(listed.values.values()) and not network.needs_a_mask:
-                console.print(_swaps(words, problem.rows.splits[part]), markup=False)
+            if listed.is_natural:
+                inputs, rng = problem.rows.splits[part].inputs, np.random.default_rng(0)
+                variants = WordVariants(listed, part, inputs, network.per_token, rng)
+                console.print(_samples(variants), markup=False)
     console.print("\nSites")
     for site in problem.structure.sites:
-        console.print(f" {site.part}:{site.block} is {site.name}, {site.width} wide")
+        name = site.part if site.part == TABLE else f"{site.part}:{site.block}"
+        console.print(f" {name} is {site.name}, {site.width} wide")
     baselines = [name for name in spec.search.baselines or () if name in BASELINE_KINDS]
     console.print(f"\n{spec.search.trials} trials, and the baselines {listing(baselines)}")

@@ -25,10 +25,11 @@ from cct.sources.whole.user_module import UserNetwork
 from cct.spec.schema import EVERY_COLUMN, Spec
 from cct.storage.store import Key, tensor_bytes
 from cct.workflows.in_place.planning.concepts import Concepts, read_concepts
+from cct.workflows.in_place.planning.rows import Draft
 from cct.workflows.in_place.planning.second_release import as_started
 from cct.workflows.in_place.planning.settings import check_data, filled_settings
 from cct.workflows.in_place.planning.structure import checked_structure, expert_warnings
-from cct.workflows.in_place.planning.variant_builder import Draft, VariantBuilder
+from cct.workflows.in_place.planning.variant_builder import VariantBuilder
 
 MODALITIES = ("text", "images", "features")
 """The values of `data.kind` for which a model's weights can be edited."""
@@ -54,8 +55,9 @@ class EditProblem:
         split, per_token = self.rows.splits[part], self.network.per_token
         is_text = self.spec.data.kind == "text"
         words = self.network.vocabulary() if part == "train" and not per_token else []
+        rules = self.spec.data.rules
         return VariantBuilder(
-            part, split, self.concepts, self.read, per_token, is_text, words, size, seed
+            part, split, self.concepts, self.read, per_token, is_text, words, size, seed, rules
         ).drafts()
 
     def account(self) -> str:
@@ -144,8 +146,10 @@ def _length_warnings(request: Spec, network: Network, rows: OrdinaryRows) -> lis
 
 
 def open_whole_source(request: Spec, modality: str) -> Network:
-    network = open_network(request.source, modality)
-    return as_started(network, request.source.max_tokens) if request.data.rules == 1 else network
+    if request.data.rules > 1:
+        return open_network(request.source, modality)
+    plain = request.source.model_copy(update={"chat": False})
+    return as_started(open_network(plain, modality), request.source.max_tokens)
 
 
 def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> EditProblem:
@@ -170,7 +174,7 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
     with explained(str(request.source.name), "fails on the first rows", fix):
         if isinstance(network, UserNetwork):
             network = network.with_outputs_counted(sample)
-        structure = checked_structure(network, sample)
+        structure = checked_structure(network, sample, with_table=concepts.has_single_words)
     highest = max(each.labels.max() for each in rows.splits.values())
     if highest >= len(network.classes):
         raise InputError(
@@ -178,9 +182,8 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
             "outputs. Number the labels from 0."
         )
     has_labels = all((split.labels != MISSING).any() for split in rows.splits.values())
-    schema = ComparisonSchema(
-        concepts.described, network.output.label_metric(has_labels=has_labels)
-    )
+    label_metric = network.output.label_metric(has_labels=has_labels)
+    schema = ComparisonSchema(concepts.described, label_metric, network.output.further_metrics)
     filled = filled_settings(request, network, structure, schema)
     filled["data"] = dict(request.data) | {"rows": limits}
     spec = Spec.model_validate(request.model_dump() | filled)

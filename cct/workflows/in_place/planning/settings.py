@@ -33,6 +33,11 @@ KEPT_SHARE = 0.7
 
 Such a concept overlaps with the suppressed ones, so a higher share would rule out most edits.
 """
+MEANING_KEPT = 0.9
+"""By default, other words must keep this share of their effect in the listed words' places.
+
+Without the limit, an edit could learn to ignore whatever stands there.
+"""
 BATCH_SIZE = 16
 """A batch holds two groups of variants, and is small enough for a training step on a CPU."""
 TRIALS = 24
@@ -113,6 +118,8 @@ def _constraints(request: Spec, schema: ComparisonSchema, defaults: Defaults) ->
     usual: dict[str, Any] = {"drift": {"max": defaults.drift}}
     if "variant_drift" in all_metrics(schema):
         usual["variant_drift"] = {"max": VARIANT_DRIFT}
+    if "meaning_kept" in all_metrics(schema):
+        usual["meaning_kept"] = {"min": MEANING_KEPT}
     usual |= {f"sensitivity/{name}": {"min": KEPT_SHARE} for name in schema.names("keep")}
     return usual | request.constraints
 

@@ -4,44 +4,32 @@ A few rows are run to check that edits can be merged into those layers' weights,
 be skipped by reusing cached outputs.
 """
 
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from cct.core.errors import InputError
 from cct.sources.whole.network import Network
-from cct.sources.whole.sites import Site, Structure, channels_last, find_sites
+from cct.sources.whole.sites import Site, Structure, find_sites, table_site
 from cct.workflows.in_place.trial.batch import Batch
-from cct.workflows.in_place.trial.folding import Change, folded
+from cct.workflows.in_place.trial.folding import Change, all_folded, hooked
 from cct.workflows.in_place.trial.replay import Replay
 
 SHORT_TEXT = 200
 """Texts are cut to this many characters for the checks, which run the model many times."""
 
 
-def _changed(change: Change, module: nn.Module, _: Any, output: Any) -> Any:
-    if isinstance(output, tuple):
-        return _changed(change, module, _, output[0]), *output[1:]
-    rows = channels_last(module, output).float()
-    rows = (rows + rows @ change.read @ change.write + change.shift).to(output.dtype)
-    return rows if channels_last(module, output) is output else rows.movedim(-1, 1)
-
-
 def _all_fold(network: Network, batch: Batch, sites: list[Site]) -> bool:
-    generator, weights = torch.Generator().manual_seed(0), dict[str, Tensor]()
-    with ExitStack() as hooks:
-        for site in sites:
-            read, write, shift = torch.randn(3, site.width, generator=generator) / site.width**0.5
-            change = Change(read[:, None], write[None] / 2, shift * site.is_affine)
-            weights |= folded(network.model, site, change)
-            module = network.model.get_submodule(site.name)
-            hooks.enter_context(module.register_forward_hook(partial(_changed, change)))
-        hooked = network(batch.inputs, batch.positions)
-    return network.agrees(hooked, Replay(network, ()).logits("", batch, weights, 0))
+    generator, changes = torch.Generator().manual_seed(0), {}
+    for site in sites:
+        read, write, shift = torch.randn(3, site.width, generator=generator) / site.width**0.5
+        changes[site] = Change(read[:, None], write[None] / 2, shift * site.is_affine)
+    with hooked(network.model, changes):
+        expected = network(batch.inputs, batch.positions)
+    weights = all_folded(network.model, changes)
+    return network.agrees(expected, Replay(network, ()).logits("", batch, weights, 0))
 
 
 def _can_skip_blocks(network: Network, batch: Batch, structure: Structure) -> bool:
@@ -63,13 +51,12 @@ def expert_warnings(network: Network) -> list[str]:
 
 
 @torch.no_grad()
-def checked_structure(network: Network, items: list[Any]) -> Structure:
+def checked_structure(network: Network, items: list[Any], *, with_table: bool = False) -> Structure:
     inputs = network.encode(
         [each[:SHORT_TEXT] if isinstance(each, str) else each for each in items]
     )
     positions = inputs["attention_mask"].nonzero()[:8] if network.per_token else None
     batch = Batch(inputs, positions, network(inputs, positions), {})
-    network.output.check_width(batch.reference.shape[1])
     found = find_sites(network.model, lambda: network(inputs, positions))
     sites = list(found.sites)
     if not _all_fold(network, batch, sites):
@@ -79,5 +66,9 @@ def checked_structure(network: Network, items: list[Any]) -> Structure:
             "source: the model's layers compute their weights as they run, so no edit folds into "
             "them. Remove `space.transfer`, to edit its features under a new head."
         )
+    table = table_site(network.model) if with_table else None
+    # A subclass of the table may scale its rows, which an edit of single tokens would not expect.
+    if table and type(network.model.get_submodule(table.name)) is nn.Embedding:
+        sites = [table, *sites] if _all_fold(network, batch, [table]) else sites
     can_skip = not network.runs_rows_alone and _can_skip_blocks(network, batch, found)
     return replace(found, sites=tuple(sites), can_skip_blocks=can_skip)

@@ -1,6 +1,7 @@
 """Reduces each batch's outputs to a few numbers a row, since all logits would not fit in memory."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from cct.metrics.comparison import (
     ComparedRows,
     Comparison,
     ComparisonSchema,
+    concept_marked,
 )
 from cct.metrics.metric import Metric
 from cct.metrics.row_values import RowValues
@@ -36,7 +38,7 @@ class ScoreAccumulator:
     @property
     def has_everything(self) -> bool:
         """Whether ordinary inputs and every concept's variants have been seen."""
-        return self._columns.keys() == {ORDINARY, *self._schema.concepts}
+        return self._columns.keys() == self._schema.marks
 
     def add(self, batch: Batch, outputs: Tensor) -> None:
         if not outputs.isfinite().all():
@@ -44,15 +46,23 @@ class ScoreAccumulator:
         for name, marked in batch.marked.items():
             original, edited = batch.reference[marked.outputs].float(), outputs[marked.outputs]
             groups = None if name == ORDINARY else marked.groups
-            rows = ComparedRows(self._output, original, edited, marked.labels, groups)
+            rows = ComparedRows(
+                self._output, original, edited, marked.labels, groups, batch.may_change(name)
+            )
             columns: Columns = dict(vars(marked))
-            for metric in METRICS.values():
+            for metric in METRICS.values() if concept_marked(name) == name else ():
                 values = metric.of_rows(rows) if metric.applies(self._schema, name) else None
                 if values is not None:
                     columns[metric] = values
             if name != ORDINARY:
-                columns |= self._reaction(self._schema.concepts[name], rows, marked.groups)
+                columns |= self._reaction(self._concept_of(name), rows, marked.groups)
             self._columns[name].append({key: each.cpu() for key, each in columns.items()})
+
+    def _concept_of(self, mark: str) -> ComparedConcept:
+        concept = self._schema.concepts[concept_marked(mark)]
+        if mark in concept.other_word_marks:  # Other words have no scores, and move any output.
+            return replace(concept, width=0, contrast=())
+        return concept
 
     def _reaction(self, concept: ComparedConcept, rows: ComparedRows, groups: Tensor) -> Columns:
         output = self._output
@@ -82,7 +92,8 @@ class ScoreAccumulator:
             for key, values in columns.items():
                 if isinstance(key, Metric):
                     row_values[key, name] = RowValues(values, units, resampler)
-            if (concept := self._schema.concepts.get(name)) is not None:
+            if name != ORDINARY:
+                concept = self._concept_of(name)
                 variants[name] = VariantGroups(
                     columns["groups"],
                     columns["decision"],

@@ -1,10 +1,13 @@
 """A cached batch: preprocessed inputs, the original model's logits, and each concept's rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
 
+from cct.core.labels import MISSING
+from cct.metrics.comparison import ORDINARY
 from cct.sources.backbone import Tensors
 from cct.storage.store import Artifact
 
@@ -21,7 +24,10 @@ class Marked:
     labels: Tensor
     """The true class or token of each output, or `MISSING` if it is unknown."""
     values: Tensor
-    """Each output's numeric scores: first for this concept, then for concepts to control for."""
+    """Each output's numeric scores: first for this concept, then for concepts to control for.
+
+    An ordinary input has one number instead, which is 1 if it holds a word to suppress.
+    """
 
     def __len__(self) -> int:
         return len(self.outputs)
@@ -35,6 +41,10 @@ class Batch:
     reference: Tensor
     """The original model's outputs, in the form in which `Output.stored` caches them."""
     marked: dict[str, Marked]
+
+    def may_change(self, mark: str) -> Tensor:
+        """Flag the ordinary texts that hold a word to suppress, among the outputs of `mark`."""
+        return self.marked[mark].values.any(1) & (mark == ORDINARY)
 
     def rows_of(self, outputs: Tensor) -> Tensor:
         return outputs if self.positions is None else self.positions[outputs, 0]
@@ -55,3 +65,12 @@ class Batch:
             for place, name in enumerate(artifact.notes["marked"])
         }
         return cls(inputs, tensors.get("positions"), tensors["reference"], marked)
+
+
+def typical_outputs(batches: Iterable[Batch]) -> Tensor:
+    """Collect the original model's outputs on the user's own inputs, leaving out made-up ones."""
+    found = []
+    for batch in batches:
+        marked = batch.marked[ORDINARY]
+        found.append(batch.reference[marked.outputs[marked.units != MISSING]])
+    return torch.cat(found).float()

@@ -1,13 +1,16 @@
-"""Represents an affine edit of a layer's output, and merges it into the layer's weights."""
+"""Represents an edit of a layer, and merges it into the layer's weights."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cct.sources.backbone import Tensors
-from cct.sources.whole.sites import Site, holder_of, is_transposed
+from cct.sources.whole.sites import Site, channels_last, holder_of, is_transposed
 from cct.storage.store import Artifact
 
 LEAST_SHRINKAGE = 1e-3
@@ -25,11 +28,35 @@ class Change:
     write: Tensor
     shift: Tensor
 
+    def added(self, given: Tensor, output: Tensor) -> Tensor:
+        """Return what the edit adds to a layer's `output`, for the layer's input `given`."""
+        return output @ self.read @ self.write + self.shift
+
+    def added_to(self, matrix: Tensor) -> Tensor:
+        """Return what the edit adds to a layer's weight `matrix`, of shape (out, in)."""
+        return self.write.T @ (self.read.T @ matrix)
+
+    def added_to_bias(self, bias: Tensor) -> Tensor:
+        return bias @ self.read @ self.write + self.shift
+
     def turned(self, generator: torch.Generator) -> "Change":
         """Return a change that moves every output as far as this one, but in a random direction."""
-        width = len(self.read)
+        width = self.write.shape[1]
         turn = torch.linalg.qr(torch.randn(width, width, generator=generator)).Q.to(self.read)
-        return Change(self.read, self.write @ turn, self.shift @ turn)
+        return replace(self, write=self.write @ turn, shift=self.shift @ turn)
+
+
+class InputChange(Change):
+    """Adds `x @ read @ write + shift` to a dense layer's output, where x is its input."""
+
+    def added(self, given: Tensor, output: Tensor) -> Tensor:
+        return given.float() @ self.read @ self.write + self.shift
+
+    def added_to(self, matrix: Tensor) -> Tensor:
+        return (self.read @ self.write).T
+
+    def added_to_bias(self, bias: Tensor) -> Tensor:
+        return self.shift
 
 
 @dataclass(frozen=True)
@@ -70,12 +97,11 @@ def folded(model: nn.Module, site: Site, change: Change) -> Tensors:
     holder = holder_of(module)
     name = site.name if holder is module else f"{site.name}.out_proj"
     matrix = (holder.weight.T if is_transposed(holder) else holder.weight.flatten(1)).float()
-    matrix = torch.addmm(matrix, change.write.T, change.read.T @ matrix)
+    matrix = matrix + change.added_to(matrix)
     weight = matrix.T if is_transposed(holder) else matrix.reshape(holder.weight.shape)
-    weights = {f"{name}.weight": weight.to(holder.weight.dtype)}
-    if holder.bias is not None:
-        bias = holder.bias.float()
-        bias = bias + bias @ change.read @ change.write + change.shift
+    weights = {f"{name}.weight": weight.to(holder.weight.dtype).contiguous()}
+    if getattr(holder, "bias", None) is not None:
+        bias = holder.bias.float() + change.added_to_bias(holder.bias.float())
         weights[f"{name}.bias"] = bias.to(holder.bias.dtype)
     elif site.norm is not None:
         norm = holder_of(model.get_submodule(site.norm))
@@ -89,3 +115,21 @@ def all_folded(model: nn.Module, changes: Mapping[Site, Change]) -> Tensors:
     for site, change in changes.items():
         weights |= folded(model, site, change)
     return weights
+
+
+def _changed(change: Change, module: nn.Module, given: tuple[Any, ...], output: Any) -> Any:
+    if isinstance(output, tuple):
+        return _changed(change, module, given, output[0]), *output[1:]
+    rows = channels_last(module, output).float()
+    rows = (rows + change.added(given[0] if given else rows, rows)).to(output.dtype)
+    return rows if channels_last(module, output) is output else rows.movedim(-1, 1)
+
+
+@contextmanager
+def hooked(model: nn.Module, changes: Mapping[Site, Change]) -> Iterator[None]:
+    """Apply edits as the model runs. Training through them is faster than through the weights."""
+    with ExitStack() as hooks:
+        for site, change in changes.items():
+            module = model.get_submodule(site.name)
+            hooks.enter_context(module.register_forward_hook(partial(_changed, change)))
+        yield

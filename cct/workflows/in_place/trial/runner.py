@@ -34,7 +34,7 @@ def scored_batches(
 ) -> Iterator[ScoreAccumulator]:
     """Run the edited model on the batches, and yield the running scores after each batch."""
     weights, first_block = edited_weights(space, recipe, context)
-    scores = ScoreAccumulator(space.task.schema, space.network.output)
+    scores = ScoreAccumulator(space.task.schema, space.output)
     for done, key in enumerate(batches, 1):
         batch = space.batch(key)
         with torch.no_grad():

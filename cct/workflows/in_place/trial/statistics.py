@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cct.metrics.comparison import ORDINARY, ComparedConcept
+from cct.metrics.comparison import ComparedConcept
 from cct.nn.groups import group_means
 from cct.sources.backbone import first_tensor
 from cct.sources.whole.network import Network
@@ -71,7 +71,7 @@ class SiteStatistics:
         if mask is None or mask.shape != outputs.shape[:2]:
             mask = None
         for name, marked in batch.marked.items():
-            if name == ORDINARY:
+            if name not in self._concepts:  # These rows have no listed word, and should not change.
                 rows = batch.rows_of(marked.outputs).unique()
                 self._add_ordinary(outputs[rows] if mask is None else outputs[rows][mask[rows] > 0])
             elif self._concepts[name].width:

@@ -20,5 +20,10 @@ class EditTask:
     """The cache key of each editable layer's output statistics, by the layer's name."""
     options: dict[str, dict[str, Any]]
     """Each editing method's options, from the spec's `methods` section."""
+    edits_layer_inputs: bool
+    """Whether a trained term reads each edited layer's input, as LoRA does, or its output.
+
+    In a text model the input is far wider, and tells better which word a token is.
+    """
     seed: int
     checkpoint_seconds: float

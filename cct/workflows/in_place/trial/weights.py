@@ -54,7 +54,10 @@ def _changes(space: Workspace, recipe: Recipe, edit: Edit, context: Context) -> 
         return {f"{s.name}/{part}": t for s, each in changes for part, t in vars(each).items()}
 
     stored, parts = _stored(space, recipe, context, fit), [each.name for each in fields(Change)]
-    return {site: Change(*(stored[f"{site.name}/{part}"] for part in parts)) for site in sites}
+    return {
+        site: method.kind_of_change(space, site)(*(stored[f"{site.name}/{n}"] for n in parts))
+        for site in sites
+    }
 
 
 def edited_weights(space: Workspace, recipe: Recipe, context: Context) -> tuple[Tensors, int]:

@@ -1,18 +1,20 @@
 """What a worker keeps from trial to trial: the model, held once, and what was derived from it."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import torch
 from torch import Tensor
 
 import cct.sources.whole.load  # noqa: F401 - a stored part is found by the kind that it declares
 from cct.methods.closed_forms import difference_spectrum
+from cct.metrics.comparison import ORDINARY
+from cct.outputs.output import Output
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site
 from cct.storage.storable import unpack
 from cct.storage.store import Key, Store
-from cct.workflows.in_place.trial.batch import Batch
+from cct.workflows.in_place.trial.batch import Batch, typical_outputs
 from cct.workflows.in_place.trial.folding import Whitened
 from cct.workflows.in_place.trial.replay import Replay
 from cct.workflows.in_place.trial.task import EditTask
@@ -37,6 +39,15 @@ class Workspace:
 
     def batch(self, key: Key) -> Batch:
         return Batch.unpacked(self.store.get(key), self.device)
+
+    def _typical_outputs(self) -> Tensor:
+        batches = (self.batch(key) for key in self.task.train if ORDINARY in self.marks(key))
+        return typical_outputs(batches)
+
+    @cached_property
+    def output(self) -> Output:
+        """The model's kind of output, which knows the scale and neighbours of its usual outputs."""
+        return self.network.output.calibrated(self._typical_outputs)
 
     def _whitened(self, site: Site) -> Whitened:
         return Whitened.of(site, self.store.get(self.task.statistics[site.name]), self.device)
