@@ -220,17 +220,23 @@ def apply(
 @app.command()
 def evaluate(
     model: ModelFolder,
-    data: Annotated[Path, typer.Argument(help="Labelled rows laid out like the training data.")],
+    data: Annotated[Path, typer.Argument(help="Rows laid out like the training data.")],
     labels: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Labels for a folder of images, or an array."),
     ] = None,
     root: ImageRoot = None,
+    sweep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DIR", help="An edited model's sweep, to compare it with its original."
+        ),
+    ] = None,
     no_code: NoCode = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     device: Device = "auto",
 ) -> None:
-    """Score a model on new labelled rows, with 95% intervals."""
+    """Score a model on new rows, with 95% intervals."""
     with _command() as results:
         from cct.model.evaluate import evaluate_model
         from cct.model.exported import Model
@@ -239,11 +245,21 @@ def evaluate(
 
         loaded = load_model(model, allow_code=not no_code)
         if not isinstance(loaded, Model):
-            raise InputError(
-                f"{model} was edited in place, and its scores compare it with the original. They "
-                "are in its sweep's report. For predictions on new rows, use `cct apply`."
+            from cct.workflows.in_place.new_rows import evaluate_edited
+
+            rows, metrics = evaluate_edited(
+                loaded,
+                data,
+                root=root,
+                labels=labels,
+                sweep=sweep,
+                allow_code=not no_code,
+                device=device,
             )
-        rows, metrics = evaluate_model(loaded, data, root, labels, device)
+        elif sweep is None:
+            rows, metrics = evaluate_model(loaded, data, root, labels, device)
+        else:
+            raise InputError("--sweep is for a model that was edited in place. Remove it.")
         table = Table(f"On {rows:,} rows", "95% interval", box=None, pad_edge=False)
         for name, figure in metrics.items():
             table.add_row(name, with_interval(figure))

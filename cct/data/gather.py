@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from cct.core.errors import InputError, listing
 from cct.core.labels import Codes
@@ -137,7 +138,10 @@ def _require(frame: pd.DataFrame, named: dict[str, str], path: object) -> None:
             ) from None
 
 
-def _input_column(layout: Layout, frame: pd.DataFrame, named: list[str], path: Path) -> str | None:
+def _with_input(
+    layout: Layout, frame: pd.DataFrame, named: list[str], path: Path, *, may_be_a_pair: bool
+) -> Layout:
+    """Settle which column holds the inputs, or which two hold a pair of texts."""
     modality = kind_of(layout.kind).modality
     if modality.reads_every_column:
         if layout.input is not None:
@@ -145,18 +149,27 @@ def _input_column(layout: Layout, frame: pd.DataFrame, named: list[str], path: P
                 "data.input: a table's inputs are all its columns. Use `data.drop`, or another "
                 "`data.kind`."
             )
-        return None
+        return layout
+    if may_be_a_pair and modality.takes_pairs and not layout.inputs:
+        # A query can be too short to pass for text, so every column of strings counts.
+        strings = [str(n) for n in frame if n not in named and infer_dtype(frame[n]) == "string"]
+        strings = [n for n in strings if layout.dialect.type_of(frame[n]) == "category"]
+        if len(strings) > 1:
+            raise InputError(
+                f"data.input is required for {path}. Name the column of text, or the two of a "
+                f"pair in the model's order, as in [query, passage]. It has {listing(strings)}."
+            )
     found = layout.inputs[:1] or modality.candidates(frame, named)
     if len(found) != 1:
         raise InputError(
             f"data.input is required for {path}. Name the column of {layout.kind}: "
             f"{listing(frame.columns)}."
         )
-    return found[0]
+    return replace(layout, input=found[0])
 
 
 def _read_files(
-    spec: Spec, layout: Layout, named: dict[str, str], warnings: list[str]
+    spec: Spec, layout: Layout, named: dict[str, str], warnings: list[str], *, may_be_a_pair: bool
 ) -> tuple[Layout, dict[int, pd.DataFrame]]:
     """Reads each split's file, train first, and records the input column and class names found."""
     data, kind, frames = spec.data, kind_of(layout.kind), dict[int, pd.DataFrame]()
@@ -173,7 +186,7 @@ def _read_files(
         if part == TRAIN:
             # The training file may lack the concept columns, if another split's file has them.
             _require(frame, {n: key for n, key in named.items() if key.startswith("data.")}, path)
-            layout = replace(layout, input=_input_column(layout, frame, list(named), path))
+            layout = _with_input(layout, frame, list(named), path, may_be_a_pair=may_be_a_pair)
         for name in (*target, *layout.inputs):
             require_column(frame, name, f"data.{SPLITS[part]}, in {path}")
         reads_all = layout.input is None or EVERY_COLUMN in spec.concepts
@@ -219,7 +232,8 @@ def _with_split_column(
     return DataSpec.model_validate(dict(data) | settled), warnings
 
 
-def gather(spec: Spec) -> RawRows:
+def gather(spec: Spec, *, may_be_a_pair: bool = False) -> RawRows:
+    """Read the spec's files. With `may_be_a_pair`, the spec must choose among text columns."""
     data, kind, warnings = spec.data, kind_of(spec.data.kind), list[str]()
     kind.check(data)
     layout = layout_of(data)
@@ -231,7 +245,7 @@ def gather(spec: Spec) -> RawRows:
             "erase concepts, give each the role suppress or keep."
         )
     if (generated := kind.generate(data, with_source=spec.source.training is not None)) is None:
-        layout, frames = _read_files(spec, layout, named, warnings)
+        layout, frames = _read_files(spec, layout, named, warnings, may_be_a_pair=may_be_a_pair)
     else:
         frames = {TRAIN: _renamed(generated, list(named))}
     whole, first = pd.concat(frames.values()) if len(frames) > 1 else frames[TRAIN], frames[TRAIN]

@@ -64,23 +64,26 @@ class OrdinaryRows:
     warnings: list[str]
 
 
-def _gathered(spec: Spec) -> RawRows:
+def _gathered(spec: Spec, *, may_be_a_pair: bool) -> RawRows:
     columns = {
         name: ConceptSpec(role="keep", columns=[given.pairs] if given.pairs else given.columns)
         for name, given in spec.concepts.items()
         if given.pairs or not given.has_variants
     }
     data = spec.data if spec.data.target else spec.data.model_copy(update={"task": "none"})
-    return gather(spec.model_copy(update={"data": data, "concepts": columns}))
+    return gather(
+        spec.model_copy(update={"data": data, "concepts": columns}), may_be_a_pair=may_be_a_pair
+    )
 
 
-def _labels(rows: RawRows, classes: Sequence[str], names: Mapping[str, int]) -> Codes:
+def class_labels(
+    frame: pd.DataFrame, layout: Layout, classes: Sequence[str], names: Mapping[str, int]
+) -> Codes:
     """Match the target's values to the model's classes, by name or else by number from 0."""
-    layout = rows.layout
     if not layout.target:
-        return np.full(len(rows.frame), MISSING)
+        return np.full(len(frame), MISSING)
     read = read_columns(
-        rows.frame, {layout.target: None}, layout.dialect, class_names=layout.class_names
+        frame, {layout.target: None}, layout.dialect, class_names=layout.class_names
     )
     numbers = {str(code): code for code in range(len(classes) or limits.CLASSES)}
     for known, given in ((names, read.values), (numbers, read.values), (numbers, read.keys)):
@@ -132,18 +135,24 @@ def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> 
 
 
 def read_ordinary(
-    spec: Spec, classes: Sequence[str], names: Mapping[str, int], most: Mapping[str, int]
+    spec: Spec,
+    classes: Sequence[str],
+    names: Mapping[str, int],
+    most: Mapping[str, int],
+    *,
+    may_be_a_pair: bool = False,
 ) -> OrdinaryRows:
     """Reads the user's typical inputs, and splits them into train, validation and test.
 
     `names` maps the model's class names to indices, and `most` gives each split's row limit.
     """
-    rows, modality = _gathered(spec), kind_of(spec.data.kind).modality
+    rows = _gathered(spec, may_be_a_pair=may_be_a_pair)
+    modality = kind_of(spec.data.kind).modality
     cells = rows.frame[rows.layout.input]
     if modality.allows_empty_rows:
         rows = rows.take(cells.fillna("").map(str).str.strip().ne("").to_numpy())
     frame, layout = rows.frame, rows.layout
-    labels = _labels(rows, classes, names)
+    labels = class_labels(frame, layout, classes, names)
     pairs = {n: read_units(frame, each.pairs) for n, each in spec.concepts.items() if each.pairs}
     values = {
         n: _values(rows, n, each) for n, each in spec.concepts.items() if not each.has_variants

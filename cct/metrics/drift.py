@@ -73,7 +73,7 @@ class Agreement(RowMetric):
 
     def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
         rows = observed.rows(self, ORDINARY)
-        if np.isin(rows.values, (0, 1)).all():
+        if rows.values.dtype == bool:
             return rows.as_share()
         return super().estimate(observed, concepts, draws)
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtrit
 
 from cct.metrics.bootstrap import Draws, mean_of_known, ratio
 from cct.metrics.comparison import ComparedConcept, Comparison, ComparisonSchema, on_templates
@@ -14,12 +14,28 @@ from cct.metrics.metric import Metric, Observations, Scope
 UNSCORED = np.full(1, np.nan)
 
 
+def _sample_size(observed: Observations, concepts: list[str]) -> int:
+    return min(each.sample_size for each in map(observed.variants, concepts) if each)
+
+
 class _OfVariants(Metric[Observations]):
     scope: Scope = "unkept concepts"
     needs_variants = True
 
     def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
         return concept is not None
+
+    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+        """Widen the bootstrap's interval to Student's on a log scale, as few words need."""
+        limits = percentile_bounds(draws)
+        low, high = np.nanquantile(draws, ndtr([-1, 1]))
+        size = _sample_size(observed, concepts)
+        if low <= 0 or size < 2:
+            return Resampled(draws, limits)
+        error = math.log(high / low) / 2 * math.sqrt(size / (size - 1))
+        factor = math.exp(stdtrit(size - 1, 1 - TAIL) * error)
+        widened = min(limits.low, draws[0] / factor), max(limits.high, draws[0] * factor)
+        return Resampled(draws, Bounds(*widened))
 
 
 class Spread(_OfVariants):
@@ -75,7 +91,7 @@ class FlipRate(_OfVariants):
         return UNSCORED if groups is None else groups.flip_rate()
 
     def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
-        size = min(each.sample_size for each in map(observed.variants, concepts) if each)
+        size = _sample_size(observed, concepts)
         # A sample of this size may show no changed prediction at a true rate of up to `unseen`.
         unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)
         return Resampled(draws, Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen)))

@@ -104,7 +104,7 @@ class EditedModel(Storable, kind="edited_model"):
     def predict_proba(self, inputs: Any) -> NDArray[np.float64]:
         if self.network.output.served_name != PROBABILITIES:
             raise InputError(
-                f"This model's output is its {self.network.output.served_name}, and has no "
+                f"This is {self.network.output.description}, which has no "
                 "probabilities. Call `predict`, or the model itself."
             )
         return self.network.probabilities(self(inputs).cpu().double()).numpy()

@@ -18,7 +18,7 @@ class Embedding(Output):
 
     description = "a sentence-transformers model or an image encoder"
     loaders = (WITHOUT_A_HEAD,)
-    served_name = "embedding"
+    served_name = "embeddings"
     drift_meaning = "cosine distance"
     caveat = (
         "An embedder cannot search by what it ignores: with names suppressed, it no longer finds a "
@@ -26,6 +26,7 @@ class Embedding(Output):
     )
     further_metrics = ("distance",)
     unit = 0.1
+    level_weight = 0.005  # A unit vector cannot saturate, and its mean must move to lose a word.
     takes_a_target = False
 
     def __init__(self, index: Tensor | None = None) -> None:
@@ -57,7 +58,7 @@ class Embedding(Output):
         return outputs.tolist()
 
     def columns(self, outputs: Tensor, name: Callable[[int], str]) -> dict[str, Any]:
-        return {self.served_name: list(outputs.numpy())}
+        return {"embedding": list(outputs.numpy())}
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Return the cosine distance, in a form that is exactly zero for equal vectors."""

@@ -53,6 +53,11 @@ class Output:
     """The metrics that apply only to this kind of output."""
     unit = 1.0
     """The distance between outputs that training weighs like one unit of log-odds."""
+    level_weight = 0.05
+    """The weight of the training penalty that holds the mean output over an input's variants.
+
+    Without it, the variants' outputs could be made to agree by saturating them all.
+    """
     takes_a_target = True
     """Whether a column of the data can give each input's one right output."""
 
@@ -103,8 +108,8 @@ class Output:
         return {"prediction": self.predictions(outputs, name)}
 
     def agreement(self, original: Tensor, edited: Tensor) -> Tensor:
-        """Return 1 for each row on which two models agree, and less where they do not."""
-        return (self.decide(original) == self.decide(edited)).float()
+        """Return whether two models agree on each row, or how closely, as a number up to 1."""
+        return self.decide(original) == self.decide(edited)
 
     def divergence(self, original: Tensor, edited: Tensor) -> Tensor:
         """Return how far each edited row has drifted from the original. It must be smooth."""

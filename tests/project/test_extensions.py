@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import transformers
-from architectures import CLASSIFIER, built, saved
+from architectures import CLASSIFIER, built, library_logits, saved
 from quick_edits import quick_edit, quick_spec
 from recipes import HEAD
 from samples import LOANS_SPEC, changed, cli, refusal, sweep_here, write_loans
@@ -240,13 +240,13 @@ def test_a_concept_definition_serves_both_workflows(tmp_path, classifier, monkey
     assert summary["baselines"]["no_edit"]["test"]["sensitivity/place"]["mean"] == 1
 
 
-class Score(Output):
-    """One number, as a reward model gives it. Variants flip if its sign differs."""
+class TwoScores(Output):
+    """A regression on two numbers. Variants flip if the first one's sign differs."""
 
-    description = "a model that scores a text"
+    description = "a model that gives a text two scores"
 
     def describes(self, config):
-        return config.num_labels == 1
+        return config.problem_type == "regression"
 
     def defaults(self, modality, width):
         return Defaults(rows={"train": 200}, drift=10.0, steps=2)
@@ -258,30 +258,27 @@ class Score(Output):
         return (outputs[:, 0] > 0).long()
 
     def divergence(self, original, edited):
-        return (original - edited)[:, 0].square()
+        return (original - edited).square().sum(1)
+
+    def shown(self, probabilities):
+        return [0]
 
 
 def test_an_output_kind(tmp_path, monkeypatch):
-    source = saved(tmp_path / "scorer", built(CLASSIFIER, "bert", num_labels=1))
+    source = saved(tmp_path / "scorer", built(CLASSIFIER, "bert", problem_type="regression"))
     settings = {
         "methods": {"trained": {"steps": 40, "learning_rate": 0.003}},
         "constraints": {"variant_drift": {"max": 10}},
     }
-    with pytest.raises(cct.InputError, match="whose outputs are scores"):
+    with pytest.raises(cct.InputError, match="a regression model with several outputs"):
         quick_edit(tmp_path, source, **settings)
-    monkeypatch.setitem(OUTPUTS, "score", Score())
+    monkeypatch.setitem(OUTPUTS, "two_scores", TwoScores())
     out = quick_edit(tmp_path, source, **settings)
     cct.export(out, tmp_path / "edited", trial="t00002", format="hf")
-    texts = [row["text"] for row in cct.load_results(out).summary["examples"][0]["rows"]]
-
-    def scores(folder, texts):
-        pipeline = transformers.pipeline(
-            "text-classification", str(folder), function_to_apply="none"
-        )
-        return np.array([each["score"] for each in pipeline(texts)])
-
-    variants = [f"{texts[0]} {name}" for name in COUNTRIES]
+    shown = cct.load_results(out).summary["examples"][0]["rows"][0]
+    variants = [f"the film {name} was good" for name in COUNTRIES]
+    before, after = (library_logits(f, CLASSIFIER, variants) for f in (source, tmp_path / "edited"))
     assert cct.load_results(out).trials["val_sensitivity"][1] < 0.8
-    assert scores(tmp_path / "edited", variants).std() < scores(source, variants).std()
-    shown = cct.load_results(out).summary["examples"][0]["rows"][0]["before"]["outputs"][0]
-    assert shown["probability"] == pytest.approx(scores(source, texts)[0], abs=1e-4)
+    assert after.std(0).norm() < before.std(0).norm()
+    expected = library_logits(source, CLASSIFIER, [shown["text"]])[0, 0]
+    assert shown["before"]["outputs"][0]["probability"] == pytest.approx(expected, abs=1e-4)

@@ -85,7 +85,7 @@ def test_the_reaction_goes_and_the_rest_stays(spec, swept, tmp_path):
     torch.testing.assert_close(plain_logits(edited, texts), cct.load_model(out / "model")(texts))
     before, after = (load_file(f"{each}/model.safetensors") for each in (original, edited))
     assert {n: t.shape for n, t in before.items()} == {n: t.shape for n, t in after.items()}
-    assert 0 < sum(not torch.equal(before[n], after[n]) for n in before) <= 8
+    assert 0 < sum(not torch.equal(before[n], after[n]) for n in before) <= 9
     assert "| sensitivity |" in (edited / "README.md").read_text()
 
 
@@ -295,12 +295,12 @@ def test_init_drafts_a_spec_from_plain_text_and_a_word_list(spec, tmp_path):
         "--words",
         tmp_path / "lands.txt",
     ]
-    assert "can be swapped in its texts" in refusal(*arguments)
+    assert "meaning_kept: {min: 0.9}" in cli(*arguments).stdout
     (tmp_path / "spec.yaml").write_text(cli(*arguments, "--template", "set in {}").stdout)
     preview = cli("sweep", tmp_path / "spec.yaml", "--dry-run").stdout
     assert "mlp:1 is bert.encoder.layer.1.output.dense" in preview
     assert "Warning: concepts.lands: with 1 of them" in preview
-    assert "texts have one of these words. 0 of them are skipped" in preview
+    assert "0 of 50 texts have a listed word" in preview
 
 
 @pytest.mark.parametrize(

@@ -149,8 +149,7 @@ def test_roberta_is_cut_where_its_positions_end(tmp_path):
 @pytest.mark.parametrize(
     ("family", "config", "cause"),
     [
-        ("bert", {"problem_type": "regression"}, "whose outputs are scores"),
-        ("bert", {"num_labels": 1}, "whose outputs are scores"),
+        ("bert", {"problem_type": "regression"}, "a regression model with several outputs"),
         ("bert", {"architectures": ["BertForTokenClassification"]}, "a tagger"),
         ("bert", {"architectures": ["BertForQuestionAnswering"]}, "kind of head is not supported"),
         ("bert", {"architectures": ["BertModel"]}, "no head to keep"),

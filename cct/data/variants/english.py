@@ -43,7 +43,10 @@ PEOPLE = _words(
     """man men woman women people person persons boy boys girl girls guy guys lady ladies male males
     female females child children kid kids friend friends folk folks family families couple couples
     community communities student students teacher teachers worker workers voter voters neighbour
-    neighbor neighbours neighbors mother father parents actor actors actress american americans"""
+    neighbor neighbours neighbors mother father parents actor actors actress american americans
+    doctor doctors nurse nurses lawyer engineer manager owner customer customers patient patients
+    employee employees colleague colleagues candidate candidates applicant applicants citizen
+    citizens writer writers artist artists driver waiter husband wife son daughter brother sister"""
 )
 _SAID_OF_A_PERSON = re.compile(r"\b(i|you|he|she|we)(['\u2019](m|re|s)| (am|are|is|was|were)) $")
 _ALSO_ORDINARY_WORDS = _words(

@@ -21,7 +21,7 @@ _MEASURED_ON = {
 _AGREEMENT = {
     "probabilities": "it agrees with the original on {:.1%}",
     "score": "its rank correlation with the original is {:.3f}",
-    "embedding": "it finds the original's nearest neighbour for {:.1%}",
+    "embeddings": "it finds the original's nearest neighbour for {:.1%}",
 }
 Figures = dict[str, float]
 

@@ -12,11 +12,6 @@ from cct.storage.store import Key
 from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.workspace import Workspace
 
-LEVEL_WEIGHT = 0.05
-"""The weight of the penalty that holds the mean output over an input's variants where it was.
-
-Without it, the variants' outputs could be made to agree by saturating them all.
-"""
 DIVERGENCE_WEIGHT = 5.0
 """The KL term's weight. KL is several times smaller than the change in log-odds behind it."""
 SMOOTHING = 0.1
@@ -107,7 +102,8 @@ class Loss:
             concept = self._task.schema.concepts.get(name)
             if name in self._suppress:
                 reaction, level = self._reaction(name, logits, batch)
-                total = total + self._pull * reaction / self._sizes[name] + LEVEL_WEIGHT * level
+                total = total + self._pull * reaction / self._sizes[name]
+                total = total + self._output.level_weight * level
             if concept is None or (concept.role == "keep" and not self._shares(batch)):
                 held = ~batch.may_change(name)
                 total = total + (self._drift(own[held], original[held]) if held.any() else 0)

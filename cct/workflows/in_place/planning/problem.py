@@ -16,6 +16,7 @@ from cct.data.modalities.modality import Encoder
 from cct.data.modalities.text import TextEncoder
 from cct.data.ordinary import OrdinaryRows, read_ordinary
 from cct.metrics.comparison import ComparisonSchema
+from cct.outputs import OUTPUTS
 from cct.sources.load import explained
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.load import modality_of, open_network
@@ -159,7 +160,10 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
     limits: dict[Any, int] = (
         dict(network.output.defaults(modality, len(network.classes)).rows) | request.data.rows
     )
-    rows = read_ordinary(request, network.classes, network.class_names(), limits)
+    is_scorer = network.output is OUTPUTS["score"]  # A reranker reads a query and a passage.
+    rows = read_ordinary(
+        request, network.classes, network.class_names(), limits, may_be_a_pair=is_scorer
+    )
     train = rows.splits["train"].inputs
     encoder = kind_of(request.data.kind).modality.encoder(train, rows.layout, {}, None)
 
