@@ -1,7 +1,8 @@
 """Edits five served models from a word list alone, and judges each export beside two rivals.
 
-    python benchmarks/natural_text.py JOB FOLDER [--trials N] [--only sweep|judge]
+    python benchmarks/natural_text.py JOB FOLDER [--set KEY=VALUE]... [--only sweep|judge]
 
+A sweep runs the three trained trials of a default one, and no others.
 The jobs are names, identities, toxicity, embedder and reranker. The judge runs each model in its
 own library, on natural sentences that no fit saw. The rivals get the sweep's words, but for its
 test words. One fine-tunes on swapped copies for as long as the sweep took, and one masks the words.
@@ -23,14 +24,14 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 import cct
 from cct.executors.local import LocalExecutor
 from cct.run.sweep import run_sweep
-from cct.spec.loader import load_matrix, load_spec
+from cct.spec.loader import load_matrix, load_spec, parse_overrides
 from cct.workflows.in_place.planning.problem import plan_in_place
 from cct.workflows.in_place.workflow import InPlace
 
 BATCH, LEARNING_RATE = 8, 2e-5
 
 
-def sweep(job, folder, trials):
+def sweep(job, folder, assignments):
     """Run or continue the sweep in this process, and add its time to that of earlier calls."""
     folder.mkdir(parents=True, exist_ok=True)
     rows, seconds = job.ordinary(), folder / "seconds.json"
@@ -40,11 +41,16 @@ def sweep(job, folder, trials):
         "data": {"path": str(folder / "ordinary.parquet"), "input": list(rows)},
         "concepts": {"words": {"role": "suppress", "words": job.words()}},
         "space": {"transfer": "in_place", "method": "trained"},
-        "search": {"trials": trials, "baselines": []},
+        "search": {"trials": 3, "baselines": []},
     }
     earlier = json.loads(seconds.read_text()) if seconds.exists() else 0
     started = time.process_time()
-    run_sweep(load_matrix(spec, {}), InPlace(), str(folder / "sweep"), LocalExecutor())
+    run_sweep(
+        load_matrix(spec, parse_overrides(assignments)),
+        InPlace(),
+        str(folder / "sweep"),
+        LocalExecutor(),
+    )
     seconds.write_text(json.dumps(earlier + time.process_time() - started))
 
 
@@ -162,12 +168,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=2)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--only", choices=("sweep", "judge"))
     given = parser.parse_args()
     torch.set_num_threads(1)  # Times are seconds of one core, for the sweep and the script alike.
     if given.only != "judge":
-        sweep(JOBS[given.job], given.folder, given.trials)
+        sweep(JOBS[given.job], given.folder, given.set)
     if given.only != "sweep":
         judge(JOBS[given.job], given.folder)
 

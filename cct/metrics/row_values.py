@@ -18,7 +18,7 @@ class RowValues:
 
     def mean(self) -> Draws:
         cells, count = np.where(np.isnan(self.values), MISSING, 0), self.resampler.counts
-        return ratio(count(cells, (1,), self.values), count(cells, (1,)))[:, 0]
+        return ratio(count(cells, (1,), self.values.astype(float)), count(cells, (1,)))[:, 0]
 
     def as_share(self) -> MeanAccuracy:
         """Estimate a proportion without the bootstrap, whose interval collapses if rows agree."""

@@ -167,6 +167,13 @@ def test_scores_of_variants():
     assert all(scores[name].std() > 0 for name in wanted)
 
 
+def test_agreement_counts_more_rows_than_a_byte_holds():
+    before = torch.tensor([[1.0, 0.0]]).repeat(1000, 1)
+    after = torch.cat([before[:900], -before[900:]])
+    scores = scored(WORDS, before, after, marked(1000, torch.arange(1000) // 4))
+    assert scores["agreement"][0] == pytest.approx(0.9)
+
+
 def test_saturation_does_not_pass_for_indifference():
     before, rows = torch.randn(60, 2), torch.arange(60)
     scores = scored(WORDS, before, before + torch.tensor([0, 9]), marked(60, rows // 12))

@@ -133,6 +133,7 @@ def swept(tmp_path_factory, source):
         concepts={"country": WORDS["country"] | {"templates": TEMPLATES}},
         methods={"trained": {"steps": 60, "learning_rate": 0.003}},
         constraints={"drift": {"max": 0.1}},
+        space={"layer": "embeddings+blocks:0-1"},
     )
     cct.export(out, folder / "edited", trial="winner", format="hf")
     return out, folder / "edited"

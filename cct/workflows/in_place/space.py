@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from cct.core.labels import Role
@@ -40,7 +41,8 @@ class WeightSpace(Space):
     roles: dict[str, Role]
     rule: WinnerRule
     trials: int
-    widest_band: str
+    trained_bands: tuple[str, ...]
+    """The sets of layers on which each trained method is tried first."""
 
     def draw(self, choose: Choose) -> WeightRecipe | None:
         method = choose("method", self.domains["method"])
@@ -78,23 +80,26 @@ class WeightSpace(Space):
     def _training_is_due(self, started: list[Recipe]) -> bool:
         """Whether the next trial should train an edit.
 
-        One does so at the start. The other trained edits come last, to learn from its result.
+        One or two do so at the start. The others come last, to learn from their results.
         """
         count, methods = sum(map(is_trained, started)), self._methods(trained=True)
         lacking = self.trials // TRIALS_FOR_EACH_TRAINED - count
-        is_first = count < len(methods) or not self._methods(trained=False)
+        is_first = count < len(methods) * len(self.trained_bands) or not self._methods(
+            trained=False
+        )
         return bool(methods) and (is_first or self.trials - len(started) <= lacking)
 
     def _next_trained(self, history: History) -> Choices | None:
         """Propose the next trained edit.
 
-        Each method is first tried on the largest set of layers. After that, the best trained edit's
+        Each method is first tried on `trained_bands`. After that, the best trained edit's
         strength is adjusted to bring its drift from the original model near the limit.
         """
-        tried = {recipe.params["method"] for recipe in history.started}
+        tried = {(recipe.params["method"], recipe.layer) for recipe in history.started}
         methods = self._methods(trained=True)
-        if untried := [name for name in methods if name not in tried]:
-            return self._usual(method=untried[0], layer=self.widest_band)
+        for method, layer in product(methods, self.trained_bands):
+            if (method, layer) not in tried:
+                return self._usual(method=method, layer=layer)
         records = [record for recipe, record in history.finished.items() if is_trained(recipe)]
         if not records:
             return None

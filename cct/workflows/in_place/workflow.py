@@ -16,6 +16,7 @@ from cct.search.leaderboard import Leaderboard
 from cct.search.policy import Policy
 from cct.search.winner import WinnerRule
 from cct.sources.whole.network import Network
+from cct.sources.whole.sites import TABLE
 from cct.spec.schema import DataSpec, Spec
 from cct.spec.used_keys import COMMON_KEYS, UsedKeys
 from cct.storage.store import Store
@@ -52,15 +53,17 @@ class InPlacePlan(Plan):
         show_edit_problem(self.problem, console)
 
     def selection(self) -> WeightSelection:
-        structure = self.problem.structure
-        widest = max(self.spec.space["layer"], key=lambda band: len(structure.band(band)))
-        return weight_selection(self.spec, widest)
+        # Editing the table of tokens helps some models and harms others, so both are tried.
+        band, widest = self.problem.structure.band, dict[bool, str]()
+        for name in sorted(self.spec.space["layer"], key=lambda name: -len(band(name))):
+            widest.setdefault(any(site.part == TABLE for site in band(name)), name)
+        return weight_selection(self.spec, *(widest[key] for key in sorted(widest)))
 
     def prepare(self, store: Store, context: Context, executor: Executor) -> WeightEvaluator:
         return WeightEvaluator(self.problem, store, context)
 
 
-def weight_selection(spec: Spec, widest_band: str) -> WeightSelection:
+def weight_selection(spec: Spec, *trained_bands: str) -> WeightSelection:
     objectives, search = tuple(spec.objectives or ()), spec.search
     # The best of many trials may meet the drift limit only by luck, so require a margin.
     rule = WinnerRule(objectives=objectives, constraints=spec.constraints, margins={"drift": 1})
@@ -73,7 +76,7 @@ def weight_selection(spec: Spec, widest_band: str) -> WeightSelection:
         effort=search.model_copy(
             update={"reruns": 0, "baselines": baselines, "early_stopping": "none"}
         ),
-        spaces={None: WeightSpace(spec.space, roles, rule, search.trials, widest_band)},
+        spaces={None: WeightSpace(spec.space, roles, rule, search.trials, trained_bands)},
         front_metrics=tuple(dict.fromkeys([*objectives, "drift"])),
     )
     return WeightSelection(Leaderboard(policy), spec.methods["trained"]["steps"])

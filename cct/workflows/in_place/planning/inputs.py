@@ -85,17 +85,17 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
     spec, concepts = problem.spec, problem.schema.concepts
     store.get_or_compute(problem.source_key, problem.network.packed)
     shared = {"hashes": problem.hashes, "size": spec.source.batch_size, "seed": spec.data.seed}
-    version = spec.data.rules  # The rules decide which rows a batch has.
+    if spec.data.rules > 1:
+        shared["batches"] = problem.training_batches
     sites = dict.fromkeys(s for band in spec.space["layer"] for s in problem.structure.band(band))
     if all(WEIGHT_METHODS[name].is_trained for name in spec.space["method"]):
         sites = {}  # Only the closed forms read the statistics.
-    of_sites = {site: Key.of("statistics", version, shared | {"site": site.name}) for site in sites}
+    of_sites = {site: Key.of("statistics", 1, shared | {"site": site.name}) for site in sites}
 
     def stored(part: str) -> tuple[Key, ...]:
         drafts, lacking = problem.drafts(part), dict[Site, SiteStatistics]()
         keys = [
-            Key.of("batch", version, shared | {"part": part, "number": n})
-            for n in range(len(drafts))
+            Key.of("batch", 1, shared | {"part": part, "number": n}) for n in range(len(drafts))
         ]
         if part == "train":
             lacking = {s: SiteStatistics(concepts) for s in sites if not store.find(of_sites[s])}

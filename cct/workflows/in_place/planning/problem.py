@@ -36,6 +36,8 @@ MODALITIES = ("text", "images", "features")
 """The values of `data.kind` for which a model's weights can be edited."""
 TRIED_ROWS, CHECKED_ROWS = 3, 24
 """Three rows show whether the model runs, and 24 whether its accuracy is far below chance."""
+FEWEST_BATCHES = 40
+"""A closed-form edit needs this many batches of variants to estimate their differences."""
 NetworkOpener = Callable[[Spec, str], Network]
 
 
@@ -51,14 +53,25 @@ class EditProblem:
     schema: ComparisonSchema
     warnings: list[str]
 
+    @property
+    def training_batches(self) -> int:
+        """The number of batches of variants, so that a trained edit sees each one once."""
+        return max(FEWEST_BATCHES, int(self.spec.methods["trained"]["steps"]))
+
     def drafts(self, part: str) -> list[Draft]:
-        size, seed = self.spec.source.batch_size or 1, self.spec.data.seed
-        split, per_token = self.rows.splits[part], self.network.per_token
-        is_text = self.spec.data.kind == "text"
-        words = self.network.vocabulary() if part == "train" and not per_token else []
-        rules = self.spec.data.rules
+        per_token = self.network.per_token
         return VariantBuilder(
-            part, split, self.concepts, self.read, per_token, is_text, words, size, seed, rules
+            part=part,
+            split=self.rows.splits[part],
+            concepts=self.concepts,
+            read=self.read,
+            per_token=per_token,
+            is_text=self.spec.data.kind == "text",
+            vocabulary=self.network.vocabulary() if part == "train" and not per_token else [],
+            size=self.spec.source.batch_size or 1,
+            seed=self.spec.data.seed,
+            rules=self.spec.data.rules,
+            steps=self.training_batches,
         ).drafts()
 
     def account(self) -> str:

@@ -55,6 +55,8 @@ class VariantBuilder:
     size: int
     seed: int
     rules: int
+    steps: int = 0
+    """How many batches of each kind training needs."""
 
     def drafts(self) -> list[Draft]:
         """Build the batches, in an order that makes any first few a fair sample of all."""
@@ -65,7 +67,7 @@ class VariantBuilder:
             if self.rules == 1:
                 batch_kinds.append(word_variants_as_started(variants, self.size))
             else:
-                batch_kinds += variants.drafts(self.size)
+                batch_kinds += variants.drafts(self.size, self.steps)
         spread = [
             (n / len(own), own[k])
             for own in batch_kinds
@@ -133,8 +135,8 @@ class VariantBuilder:
         if self._is_only_words:
             # The variants' batches hold ordinary words too, so half a batch of these is enough.
             held = [row for (row,) in groups if not row.marks[ORDINARY].values.any()]
-            groups = [[self._shortened(row, rng)] for row in held[:FITTED_TEXTS]]
             size = max(1, size // 2)
+            groups = [[self._shortened(row, rng)] for row in held[: self.steps * size]]
         if self.is_text:  # Sort texts by length, so that batches need little padding.
             groups.sort(key=lambda group: self._length(group[0].make()))
         return packed(groups, size)

@@ -31,8 +31,6 @@ SCORED_TEMPLATE_ROWS = {"validation": 200, "test": 600}
 """The most texts and filled templates to score. Validation has fewer, as every trial runs on it."""
 FEWEST_TEXTS = 10
 """With fewer texts than this in which a group such as [he, she] can be swapped, it is put in."""
-FITTED_BATCHES = 200
-"""The number of training batches. A trained edit takes as many steps, so it sees each once."""
 TEMPLATE_SHARE = 1 / 3
 """If there are templates, they make up this share of training, and the user's texts the rest."""
 SHORT_CONTEXT, LONG_CONTEXT, LONG_SHARE = 6, 20, 0.25
@@ -209,8 +207,8 @@ class WordVariants:
         singles: list[Entry] = [(word,) for entry in self._groups.entries for word in entry]
         return PlaceFinder(replace(self._groups, entries=singles))
 
-    def _for_training(self, size: int) -> list[list[Draft]]:
-        listed, wanted = self.listed, FITTED_BATCHES * size
+    def _for_training(self, size: int, steps: int) -> list[list[Draft]]:
+        listed, wanted = self.listed, steps * size
         share = (TEMPLATE_SHARE if listed.is_natural else 1) * bool(self._words.templates)
         groups = [
             *_first_rows(self.in_templates(), share * wanted),
@@ -241,9 +239,12 @@ class WordVariants:
             kinds.append(packed(list(filter(None, others)), size))
         return kinds
 
-    def drafts(self, size: int) -> list[list[Draft]]:
-        """Return batches of about `size` rows, in one list for each kind of row."""
-        return self._for_training(size) if self.part == "train" else self._for_scoring(size)
+    def drafts(self, size: int, steps: int) -> list[list[Draft]]:
+        """Return batches of about `size` rows, in one list for each kind of row.
+
+        Training gets a batch for each of its `steps`.
+        """
+        return self._for_training(size, steps) if self.part == "train" else self._for_scoring(size)
 
 
 def _first_rows(groups: Iterator[Variants], rows: float) -> Iterator[Variants]:
