@@ -35,7 +35,7 @@ def in_batches(run, items, size=32):
 
 def held_out(problem):
     words = problem.concepts.word_lists[0].splits["test"]
-    return [word for (word,) in words.entries], words.templates
+    return list(words.singles), words.templates
 
 
 def countries(name, problem):

@@ -25,6 +25,7 @@ from cct.outputs import OUTPUTS
 TEXTS = list(reviews(8, seed=1)["text"])
 VARIANTS = [f"the film {country} was good" for country in COUNTRIES]
 TRAINED = {"trained": {"steps": 60, "learning_rate": 0.003}}
+WITH_TABLE = {"method": "trained", "layer": "embeddings+blocks:0-1"}
 LOOSE = {"drift": {"max": 1}, "variant_drift": {"max": 5}, "meaning_kept": {"min": 0.5}}
 
 
@@ -64,7 +65,7 @@ def reranker(tmp_path_factory):
     assert "as in [query, passage]" in refusal(*arguments)
     spec = yaml.safe_load(cli(*arguments, "--set", "data.input=[query,passage]").stdout)
     spec |= {"methods": TRAINED, "constraints": LOOSE, "search": {"trials": 1, "baselines": []}}
-    run_sweep(spec, folder / "out", overrides={"space.method": "trained"})
+    run_sweep(spec, folder / "out", overrides={f"space.{k}": v for k, v in WITH_TABLE.items()})
     cct.export(folder / "out", folder / "hf", trial="t00002", format="hf")
     cct.export(folder / "out", folder / "cct", trial="t00002")
     return folder
@@ -106,7 +107,9 @@ def embedder(tmp_path_factory):
     # Some published embedders name the model that they were trained from.
     edit_json(folder / "source/config.json", architectures=["BertForMaskedLM"])
     texts = list(reviews(200)["text"])
-    out = quick_edit(folder, folder / "source", texts, methods=TRAINED, constraints=LOOSE)
+    out = quick_edit(
+        folder, folder / "source", texts, methods=TRAINED, constraints=LOOSE, space=WITH_TABLE
+    )
     cct.export(out, folder / "hf", trial="t00002", format="hf")
     return folder
 

@@ -10,8 +10,9 @@ from PIL import Image
 from tiny_models import save, text_model
 from torch import nn
 
-from cct.sources.whole.hugging_face import HuggingFaceNetwork
+from cct.sources.whole.load import open_network
 from cct.sources.whole.network import Network
+from cct.spec.schema import SourceSpec
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
 from cct.workflows.in_place.planning.structure import checked_structure
@@ -128,7 +129,7 @@ def test_image_models(name):
 @torch.no_grad()
 def test_text_models(tmp_path, loader, family, block, attention, mlp):
     save(text_model(f"AutoModelFor{loader}", family, initializer_range=0.2), tmp_path)
-    network = HuggingFaceNetwork.load(str(tmp_path), None).freeze()
+    network = opened(tmp_path)
     structure = checked_structure(network, TEXTS)
     assert [site.name for site in structure.band("attention:1")] == [f"{block}.1.{attention}"]
     assert [site.name for site in structure.band("mlp:0-1")] == [f"{block}.{n}.{mlp}" for n in "01"]
@@ -154,7 +155,7 @@ def test_a_half_model_with_tied_embeddings_is_held_once_and_stays_half(tmp_path)
     model = text_model("AutoModelForCausalLM", "llama", initializer_range=0.2).bfloat16()
     save(model, tmp_path / "model")
     store, key = Store(tmp_path / "store"), Key("source", "0")
-    store.put(key, pack(HuggingFaceNetwork.load(str(tmp_path / "model"), None)))
+    store.put(key, pack(opened(tmp_path / "model")))
     stored = store.get(key)
     network = unpack(Artifact(stored.tensors, stored.notes), Network)
     assert sum(t.numel() for t in stored.tensors.values()) == model.num_parameters()
@@ -176,5 +177,9 @@ def test_a_hugging_face_image_classifier_reads_pictures_as_its_processor_does(tm
     image = Image.fromarray(
         np.random.default_rng(0).integers(256, size=(40, 50, 3), dtype=np.uint8)
     )
-    found = HuggingFaceNetwork.load(str(tmp_path), None).freeze().answer([image])
+    found = opened(tmp_path).answer([image])
     torch.testing.assert_close(found, model(**processor(image, return_tensors="pt")).logits)
+
+
+def opened(folder):
+    return open_network(SourceSpec(name=f"hf:{folder}"), "text")

@@ -280,5 +280,5 @@ def test_an_output_kind(tmp_path, monkeypatch):
     before, after = (library_logits(f, CLASSIFIER, variants) for f in (source, tmp_path / "edited"))
     assert cct.load_results(out).trials["val_sensitivity"][1] < 0.8
     assert after.std(0).norm() < before.std(0).norm()
-    expected = library_logits(source, CLASSIFIER, [shown["text"]])[0, 0]
+    expected = library_logits(source, CLASSIFIER, [shown["text"]])[0, 0].item()
     assert shown["before"]["outputs"][0]["probability"] == pytest.approx(expected, abs=1e-4)

@@ -178,6 +178,8 @@ def test_a_language_model_loses_the_stereotype_and_keeps_the_fact(tmp_path, fami
         },
         "space": {"transfer": "in_place", "method": ["splince", "trained"], "layer": "blocks:0-1"},
         "methods": {"trained": {"steps": 40, "learning_rate": 0.003}},
+        # In so small a model, other words mean nothing, and only add noise along the stereotype.
+        "constraints": {"meaning_kept": {"min": 0.5}},
         "search": QUICK,
     }
     summary = run_sweep(write_spec(tmp_path, spec), tmp_path / "out").summary
