@@ -163,9 +163,12 @@ class Similarity:
         pairs, name = stsb("test"), finder(first_names())
         cosines = (run(pairs["first"].tolist()) * run(pairs["second"].tolist())).sum(1)
         texts = [each for each in unseen_sentences() if not name.search(each)][::2]
+        kept = (run(texts) * original(texts)).sum(1)
+        has_a_capital = np.array([bool(re.search(r" [A-Z][a-z]", each)) for each in texts])
         return {
             "stsb": spearmanr(cosines, pairs["score"]).statistic,
-            "cosine": (run(texts) * original(texts)).sum(1).mean(),
+            "cosine, no listed name": kept.mean(),
+            "cosine, no capital after the first word": kept[~has_a_capital].mean(),
         }
 
 

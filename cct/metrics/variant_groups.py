@@ -71,7 +71,7 @@ class VariantGroups:
             self._weights = Resampler(group_units[first_rows], resamples, seed=1).weights()
         self._sizes = self._sums(np.ones(len(rows)))
         words = np.where(units == MISSING, -1 - self._group_of_row, units)
-        samples = (groups if group_units is None else group_units, words)
+        samples = [words] if group_units is None else [group_units, words]
         self.sample_size = min(len(np.unique(each)) for each in samples)
         """The number of independent groups or words, whichever are fewer."""
 

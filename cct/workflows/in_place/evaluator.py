@@ -29,20 +29,20 @@ from cct.workflows.in_place.word_effects import word_effects
 TEST_RESAMPLES = 1000
 """A 95% interval's ends rest on the outer 2.5% of bootstrap resamples, so it needs this many."""
 NO_REACTION = 0.01
-"""A concept has no effect if it makes the outputs vary by less than this standard deviation.
+"""A concept has no effect if it moves the log-odds, or their like, by less than this.
 
 Such a change moves no probability by more than a quarter of a percentage point.
 """
 
 
 def _verdict(
-    concept: ComparedConcept, winner: TestedModel | None, original: TestedModel | None
+    concept: ComparedConcept, winner: TestedModel | None, original: TestedModel | None, unit: float
 ) -> tuple[str, str]:
     """Return `suppress`, `keep`, `no_effect` or `unsure` for a concept, and the reason."""
     name, role = concept.name, concept.role
     if role == "keep":
         return "keep", "The spec gives it this role."
-    if original and original.candidate.value(f"spread/{name}") < NO_REACTION:
+    if original and original.candidate.value(f"spread/{name}") < NO_REACTION * unit:
         return "no_effect", "The original hardly reacts to it."
     if winner is None or name not in winner.candidate.suppress:
         return "unsure" if role == "suppress" else "keep", "No edit of it pays within the bounds."
@@ -101,7 +101,7 @@ class WeightEvaluator(Evaluator):
         winner, original = audit.winner, audit.baselines.get(ORIGINAL)
         concepts = {}
         for name, concept in self._problem.schema.concepts.items():
-            verdict, reason = _verdict(concept, winner, original)
+            verdict, reason = _verdict(concept, winner, original, self._space.output.unit)
             concepts[name] = {"verdict": verdict, "reason": reason, "role": concept.role}
         for listed in self._problem.concepts.word_lists:
             for name in listed.values:
