@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cct.metrics.comparison import ComparedConcept
+from cct.metrics.comparison import ComparedConcept, concept_marked
 from cct.nn.groups import group_firsts, group_means
 from cct.storage.store import Key
 from cct.workflows.in_place.trial.batch import Batch, Marked
@@ -95,24 +95,36 @@ class Loss:
         moved = self._size((logits - original).gather(1, likeliest))
         return moved + DIVERGENCE_WEIGHT * self._output.divergence(original, logits).mean()
 
+    def _outside_contrast(self, mark: str, logits: Tensor) -> Tensor | None:
+        """Mask the outputs outside a suppressed concept's `contrast`, if there are several."""
+        name = concept_marked(mark)
+        contrast = self._task.schema.concepts[name].contrast if name in self._suppress else ()
+        others = torch.ones_like(logits[0], dtype=torch.bool)
+        others[list(contrast)] = False
+        return others if contrast and others.sum() > 1 else None
+
     def __call__(self, logits: Tensor, batch: Batch) -> Tensor:
         total = logits.sum() * 0
         for name, marked in batch.marked.items():
             own, original = logits[marked.outputs], batch.reference[marked.outputs].float()
-            concept = self._task.schema.concepts.get(name)
+            concept, others = (
+                self._task.schema.concepts.get(name),
+                self._outside_contrast(name, own),
+            )
+            if others is not None:
+                # Other words share a stereotype, so holding their contrast would undo the edit.
+                own, original = own[:, others], original[:, others]
             if name in self._suppress:
                 reaction, level = self._reaction(name, logits, batch)
                 total = total + self._pull * reaction / self._sizes[name]
                 total = total + self._output.level_weight * level
-            if concept is None or (concept.role == "keep" and not self._shares(batch)):
+                if others is not None:
+                    total = (
+                        total + DIVERGENCE_WEIGHT * self._output.divergence(original, own).mean()
+                    )
+            elif concept is None or (concept.role == "keep" and not self._shares(batch)):
                 held = ~batch.may_change(name)
                 total = total + (self._drift(own[held], original[held]) if held.any() else 0)
-            elif concept.contrast and name in self._suppress:
-                others = torch.ones_like(own[0], dtype=torch.bool)
-                others[list(concept.contrast)] = False
-                if others.sum() > 1:
-                    rest = self._output.divergence(original[:, others], own[:, others]).mean()
-                    total = total + DIVERGENCE_WEIGHT * rest
         return total
 
     def _shares(self, batch: Batch) -> bool:
