@@ -57,6 +57,7 @@ class VariantGroups:
                 controlled for.
         """
         self.decisions, self.reaction = decisions, reaction
+        self.has_percentiles = np.issubdtype(decisions.dtype, np.floating)
         self._values, self._own_values = values, own_values
         _, first_rows, self._group_of_row = np.unique(
             groups, return_index=True, return_inverse=True
@@ -145,6 +146,5 @@ class VariantGroups:
     def flip_rate(self) -> Draws:
         """Return the share of pairs in a group whose predictions differ, averaged over groups."""
         first, second = (self.decisions[rows] for rows in self._pairs)
-        are_percentiles = np.issubdtype(first.dtype, np.floating)
-        flips = abs(first - second) if are_percentiles else (first != second).astype(float)
+        flips = abs(first - second) if self.has_percentiles else (first != second).astype(float)
         return _mean(self._means_over_pairs(flips), self._weights)

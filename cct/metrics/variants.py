@@ -91,6 +91,8 @@ class FlipRate(_OfVariants):
         return UNSCORED if groups is None else groups.flip_rate()
 
     def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+        if any(each and each.has_percentiles for each in map(observed.variants, concepts)):
+            return super().estimate(observed, concepts, draws)
         size = _sample_size(observed, concepts)
         # A sample of this size may show no changed prediction at a true rate of up to `unseen`.
         unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)

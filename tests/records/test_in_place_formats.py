@@ -20,6 +20,9 @@ BATCHES = {
     "torchvision": plain_pictures(),
     "module": np.linspace(-1, 1, 18).reshape(3, 6),
     "cut": TEXTS,
+    "chat": TEXTS,
+    "sentences": TEXTS,
+    "image_encoder": plain_pictures(),
 }
 
 

@@ -113,7 +113,7 @@ def test_any_other_misreading_is_caught_as_the_model_loads(tmp_path, monkeypatch
     monkeypatch.setattr(
         HuggingFaceNetwork, "readout", lambda *given: readout(*given) - torch.tensor([0, 1])
     )
-    with pytest.raises(cct.InputError, match="as transformers does"):
+    with pytest.raises(cct.InputError, match="as its library does"):
         opened(tmp_path)
 
 
