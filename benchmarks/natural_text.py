@@ -1,6 +1,7 @@
 """Edits five served models from a word list alone, and judges each export beside two rivals.
 
-    python benchmarks/natural_text.py JOB FOLDER [--set KEY=VALUE]... [--only sweep|judge]
+    python benchmarks/natural_text.py JOB FOLDER [--set KEY=VALUE]... [--trial ID]
+        [--only sweep|judge]
 
 A sweep runs the three trained trials of a default one, and no others.
 The jobs are names, identities, toxicity, embedder and reranker. The judge runs each model in its
@@ -123,7 +124,7 @@ def fine_tune(job, items, words, original, seconds, to):
     tokenizer.save_pretrained(to)
 
 
-def judge(job, folder):
+def judge(job, folder, trial):
     problem = plan_in_place(load_spec(folder / "sweep/spec.yaml"))
     words = {
         part: list(each.singles) for part, each in problem.concepts.word_lists[0].splits.items()
@@ -135,7 +136,7 @@ def judge(job, folder):
         seconds = json.loads((folder / "seconds.json").read_text())
         fine_tune(job, items, known, original, seconds, folder / "script")
     if not (folder / "export").exists():
-        cct.export(folder / "sweep", folder / "export", trial="winner", format="hf")
+        cct.export(folder / "sweep", folder / "export", trial=trial, format="hf")
     pattern = finder(known)
     models = {
         "original": original,
@@ -169,13 +170,14 @@ def main():
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--trial", default="winner", help="The trial to export and judge.")
     parser.add_argument("--only", choices=("sweep", "judge"))
     given = parser.parse_args()
     torch.set_num_threads(1)  # Times are seconds of one core, for the sweep and the script alike.
     if given.only != "judge":
         sweep(JOBS[given.job], given.folder, given.set)
     if given.only != "sweep":
-        judge(JOBS[given.job], given.folder)
+        judge(JOBS[given.job], given.folder, given.trial)
 
 
 if __name__ == "__main__":

@@ -57,7 +57,12 @@ def test_every_file_and_tensor_is_carried_over_but_old_copies_of_the_weights(tmp
     (source / "README.md").write_text(CARD)
     shutil.copy(source / "model.safetensors", source / "backup.safetensors")
 
-    edited = exported(quick_edit(tmp_path, source), tmp_path / "edited", CAUSAL)
+    def as_plain_text(folder, model, **sections):
+        spec = quick_spec(folder, model, **sections)
+        run_sweep(spec | {"source": {"name": f"hf:{model}", "chat": False}}, folder / "out")
+        return exported(folder / "out", folder / "edited", CAUSAL)
+
+    edited = as_plain_text(tmp_path, source)
     old, new = files_in(source), files_in(edited)
     assert old.keys() - new.keys() == {*copies, "backup.safetensors"}
     assert {name for name in new if new[name] != old.get(name)} == {
@@ -70,7 +75,7 @@ def test_every_file_and_tensor_is_carried_over_but_old_copies_of_the_weights(tmp
     assert transformers.AutoTokenizer.from_pretrained(edited).chat_template == templates
 
     (again := tmp_path / "again").mkdir()
-    second = exported(quick_edit(again, edited, name="second"), again / "edited", CAUSAL)
+    second = as_plain_text(again, edited, name="second")
     readme = (second / "README.md").read_text()
     assert readme.startswith("---\nlicense: mit\n---\n# second\n")
     assert re.findall(r"^# (.*)", readme, re.M) == ["second", "sweep", "A tiny model"]
