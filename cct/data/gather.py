@@ -141,7 +141,7 @@ def _require(frame: pd.DataFrame, named: dict[str, str], path: object) -> None:
 def _with_input(
     layout: Layout, frame: pd.DataFrame, named: list[str], path: Path, *, may_be_a_pair: bool
 ) -> Layout:
-    """Settle which column holds the inputs, or which two hold a pair of texts."""
+    """Return the layout with its input column, which is detected if the spec names none."""
     modality = kind_of(layout.kind).modality
     if modality.reads_every_column:
         if layout.input is not None:

@@ -26,7 +26,10 @@ class _OfVariants(Metric[Observations]):
         return concept is not None
 
     def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
-        """Widen the bootstrap's interval to Student's on a log scale, as few words need."""
+        """Return the bootstrap interval, widened to cover a t-interval of the metric's logarithm.
+
+        With only a few test words, the bootstrap interval alone is too narrow.
+        """
         limits = percentile_bounds(draws)
         low, high = np.nanquantile(draws, ndtr([-1, 1]))
         size = _sample_size(observed, concepts)

@@ -30,6 +30,13 @@ A text classifier's steps cost less, so it gets more.
 """
 
 
+def image_or_text_defaults(modality: str, drift: float) -> Defaults:
+    """Return a classifier's usual row limits and training steps, with another limit on drift."""
+    if modality == "images":
+        return Defaults(rows=IMAGE_ROWS, drift=drift, steps=STEPS)
+    return Defaults(rows=TEXT_ROWS, drift=drift, steps=TEXT_STEPS)
+
+
 def log_odds(logits: Tensor) -> Tensor:
     """Centre and scale logits, so that a row's L2 norm is the RMS log-odds over pairs of classes.
 

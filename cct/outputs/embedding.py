@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
-from cct.outputs.classes import IMAGE_ROWS, STEPS, TEXT_ROWS, TEXT_STEPS
+from cct.outputs.classes import image_or_text_defaults
 from cct.outputs.output import WITHOUT_A_HEAD, Defaults, Leaning, Output
 
 DRIFT = 0.01
@@ -37,9 +37,7 @@ class Embedding(Output):
         return not config.is_encoder_decoder
 
     def defaults(self, modality: str, width: int) -> Defaults:
-        if modality == "images":
-            return Defaults(rows=IMAGE_ROWS, drift=DRIFT, steps=STEPS)
-        return Defaults(rows=TEXT_ROWS, drift=DRIFT, steps=TEXT_STEPS)
+        return image_or_text_defaults(modality, DRIFT)
 
     def calibrated(self, typical: Callable[[], Tensor]) -> "Embedding":
         return Embedding(typical())

@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cct.outputs.classes import IMAGE_ROWS, STEPS, TEXT_ROWS, TEXT_STEPS, head_kind
+from cct.outputs.classes import (
+    head_kind,
+    image_or_text_defaults,
+)
 from cct.outputs.output import Defaults, Leaning, Output
 
 DRIFT = 0.01
@@ -41,9 +44,7 @@ class Score(Output):
         return head_kind(config) == "score" and config.num_labels == 1
 
     def defaults(self, modality: str, width: int) -> Defaults:
-        if modality == "images":
-            return Defaults(rows=IMAGE_ROWS, drift=DRIFT, steps=STEPS)
-        return Defaults(rows=TEXT_ROWS, drift=DRIFT, steps=TEXT_STEPS)
+        return image_or_text_defaults(modality, DRIFT)
 
     def calibrated(self, typical: Callable[[], Tensor]) -> "Score":
         return Score(typical())

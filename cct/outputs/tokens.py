@@ -37,6 +37,12 @@ The swap affects the next token most if the prompt ends soon after it, and short
 Tokens = dict[str, list[int]]
 
 
+def words_around(text: str, position: int, before: int, after: int) -> str:
+    """Cut a text to `before` words up to a character's position, and `after` words from there."""
+    start, end = text[:position].split(" ")[-before:], text[position:].split(" ")[:after]
+    return " ".join(start) + " ".join(end)
+
+
 class TokenOutput(Classes):
     """A language model's output, treated as classification over the vocabulary at one position."""
 
@@ -112,9 +118,8 @@ class NextToken(TokenOutput):
         return [(place - 1, int(ids[place])) for place in places.tolist()]
 
     def around_word(self, text: str, word_end: int, rng: np.random.Generator) -> str:
-        before = text[:word_end].split(" ")[-WORDS_BEFORE_A_SWAP:]
-        after = text[word_end:].split(" ")[: 1 + rng.integers(WORDS_AFTER_A_SWAP)]
-        return " ".join(before) + " ".join(after)
+        after = 1 + int(rng.integers(WORDS_AFTER_A_SWAP))
+        return words_around(text, word_end, WORDS_BEFORE_A_SWAP, after)
 
 
 class Reply(NextToken):
@@ -128,7 +133,10 @@ class Reply(NextToken):
     def scored_tokens(
         self, ids: Tensor, mask: Tensor, tokenizer: Any, rng: np.random.Generator
     ) -> list[tuple[int, int]]:
-        """Score the reply's next token, and others after the opening that all prompts share."""
+        """Choose where to score a chat prompt: at the reply's next token, and at some earlier ones.
+
+        The template's fixed start, such as a system prompt, is skipped, as it is always the same.
+        """
         prompts = [chat_prompt(tokenizer, text) for text in ("a", "the")]
         pairs = zip(*tokenizer(prompts, add_special_tokens=False)["input_ids"], strict=False)
         opening = next((place for place, (one, other) in enumerate(pairs) if one != other), 0)

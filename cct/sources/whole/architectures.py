@@ -49,9 +49,8 @@ def loader_for(name: str, config: Any) -> str:
         if found := getattr(transformers, loader)._model_mapping.get(type(config), ()):
             offered[loader] = found if isinstance(found, tuple) else (found,)
     if WITHOUT_A_HEAD in offered and offered[WITHOUT_A_HEAD][0].main_input_name != PIXELS:
-        del offered[
-            WITHOUT_A_HEAD
-        ]  # A text encoder has no one embedding, unless it says how to pool.
+        # A bare text encoder gives a vector for each token, and does not say how to pool them.
+        del offered[WITHOUT_A_HEAD]
     loaders = [n for n, classes in offered.items() if any(c.__name__ in saved for c in classes)]
     loaders += [
         loader

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from cct.outputs import OUTPUTS
+from cct.outputs.output import Output
 from cct.outputs.tokens import chat_prompt
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 
@@ -13,16 +14,8 @@ from cct.sources.whole.hugging_face import HuggingFaceNetwork
 class ChatNetwork(HuggingFaceNetwork, kind="chat_network"):
     """Reads each text as a user's message. A pair's second text is the start of the reply."""
 
-    def __init__(
-        self,
-        loader: str,
-        config: dict[str, Any],
-        files: dict[str, str],
-        max_tokens: int | None,
-        settings: str | None = None,
-    ) -> None:
-        super().__init__(loader, config, files, max_tokens, settings)
-        self.output = OUTPUTS["reply"]
+    def _kind_of_output(self) -> Output:
+        return OUTPUTS["reply"]
 
     def identity(self) -> Any:
         return [*super().identity(), self.preprocessor.chat_template]

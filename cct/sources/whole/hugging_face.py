@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from cct.core.errors import InputError
 from cct.core.extras import require
 from cct.nn.half_precision import HALF
-from cct.outputs.output import FOR_IMAGES, PROBABILITIES
+from cct.outputs.output import FOR_IMAGES, PROBABILITIES, Output
 from cct.outputs.tokens import MASK
 from cct.sources.backbone import PIXELS, TOKEN_MASK, Tensors
 from cct.sources.hub import settings_digest
@@ -119,8 +119,7 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             )
         self.model.tie_weights()
         self.model.register_load_state_dict_pre_hook(follow_renames)
-        # Models saved by cct's second release may have unsupported heads, such as for regression.
-        self.output = output_of(loader, self.model.config) or self.output
+        self.output = self._kind_of_output()
         has_classes = not self.per_token and self.output.served_name == PROBABILITIES
         labels = self.model.config.id2label if has_classes else {}
         self.classes = [str(labels[code]) for code in sorted(labels)]
@@ -132,6 +131,10 @@ class HuggingFaceNetwork(Network, kind="hf_network"):
             self.max_tokens = max_tokens or token_limit(self.model, self.preprocessor)
             if self.per_token and self.per_token.continues_texts and (settings or not max_tokens):
                 self.preprocessor.truncation_side = "left"  # Keep the end, which is continued.
+
+    def _kind_of_output(self) -> Output:
+        # Models saved by cct's second release may have unsupported heads, such as for regression.
+        return output_of(self.loader, self.model.config) or self.output
 
     @classmethod
     def of(cls, source: Pretrained, max_tokens: int | None) -> Self:

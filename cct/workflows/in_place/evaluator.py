@@ -29,7 +29,7 @@ from cct.workflows.in_place.word_effects import word_effects
 TEST_RESAMPLES = 1000
 """A 95% interval's ends rest on the outer 2.5% of bootstrap resamples, so it needs this many."""
 NO_REACTION = 0.01
-"""A concept has no effect if it moves the log-odds, or their like, by less than this.
+"""A concept has no effect if the log-odds of its variants have a standard deviation below this.
 
 Such a change moves no probability by more than a quarter of a percentage point.
 """

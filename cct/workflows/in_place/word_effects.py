@@ -20,7 +20,10 @@ from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.word_variants import Variants, WordVariants
 
 MOST_WORDS, MOST_GROUPS = 60, 20
-"""The report lists this many single words, and groups such as [he, she], from all splits."""
+"""The most words, and sets of words such as [he, she], in the report's table of word effects.
+
+They come from the train, validation and test parts of the user's word list.
+"""
 TEXTS, CANDIDATE_TEXTS = 8, 40
 """Each word is tried in the 8 shortest of the 40 most natural test texts, which takes seconds."""
 
@@ -58,14 +61,17 @@ def _deviations(network: Network, weights: Tensors, variants: Variants, size: in
 
 
 def _likely_outputs(network: Network, concept: ComparedConcept, sample: Variants) -> list[int]:
-    """Choose the outputs to show from. The log-odds of an unlikely class matter to nobody."""
+    """Return the classes or tokens that the report may show: the `contrast`, or the likeliest."""
     outputs = outputs_with(network, {}, network.encode(sample.inputs[:1])).cpu()
     return concept.compared(network.output, outputs, torch.zeros(1, dtype=torch.long))[0].tolist()
 
 
 @torch.no_grad()
 def word_effects(problem: EditProblem, network: Network, weights: Tensors) -> list[dict[str, Any]]:
-    """Describe each word list for the summary. An effect is relative to the other listed words."""
+    """Measure how each listed word moves the output before and after the edit, for `summary.json`.
+
+    A word's effect is the output on a text with it, minus the mean over that text's variants.
+    """
     described, size = [], problem.spec.source.batch_size or 1
     for listed in problem.concepts.word_lists:
         rng, inputs = np.random.default_rng(0), problem.rows.splits["test"].inputs

@@ -53,7 +53,8 @@ class InPlacePlan(Plan):
         show_edit_problem(self.problem, console)
 
     def selection(self) -> WeightSelection:
-        # Editing the table of tokens helps some models and harms others, so both are tried.
+        # Editing the token embeddings helps some models and harms others. So training is tried on
+        # the largest set of layers without them, and on the largest set with them.
         band, widest = self.problem.structure.band, dict[bool, str]()
         for name in sorted(self.spec.space["layer"], key=lambda name: -len(band(name))):
             widest.setdefault(any(site.part == TABLE for site in band(name)), name)

@@ -96,7 +96,10 @@ class Loss:
         return moved + DIVERGENCE_WEIGHT * self._output.divergence(original, logits).mean()
 
     def _outside_contrast(self, mark: str, logits: Tensor) -> Tensor | None:
-        """Mask the outputs outside a suppressed concept's `contrast`, if there are several."""
+        """Flag the outputs that are not in a suppressed concept's `contrast`.
+
+        Returns None if it has no `contrast`, or if fewer than two outputs are left to compare.
+        """
         name = concept_marked(mark)
         contrast = self._task.schema.concepts[name].contrast if name in self._suppress else ()
         others = torch.ones_like(logits[0], dtype=torch.bool)
@@ -112,7 +115,8 @@ class Loss:
                 self._outside_contrast(name, own),
             )
             if others is not None:
-                # Other words share a stereotype, so holding their contrast would undo the edit.
+                # Unlisted words carry the stereotype too, so their logits of, say, he and she
+                # must be free to change.
                 own, original = own[:, others], original[:, others]
             if name in self._suppress:
                 reaction, level = self._reaction(name, logits, batch)

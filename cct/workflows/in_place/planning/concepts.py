@@ -33,9 +33,9 @@ class WordList:
     A plain word list, as opposed to a table of scored words, has no scores.
     """
     unkept: tuple[str, ...]
-    """Those of its concepts that the edit may suppress."""
+    """The names of the concepts that this list defines, apart from those with the role `keep`."""
     is_natural: bool
-    """Whether its variants are made in the user's texts, and not only in templates."""
+    """Whether the list's words are put into the user's own texts, and not only into templates."""
 
     @cached_property
     def whole(self) -> Words:

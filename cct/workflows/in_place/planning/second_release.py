@@ -17,13 +17,16 @@ from cct.outputs.tokens import TokenOutput
 from cct.records.migrations import second_release_tokens
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
-from cct.workflows.in_place.planning.rows import NO_VALUES, Draft, Mark, Row, itself, packed
+from cct.workflows.in_place.planning.rows import Draft, Mark, Row, itself, packed
 from cct.workflows.in_place.planning.templates import templates_with_words
-from cct.workflows.in_place.planning.word_variants import WordVariants
+from cct.workflows.in_place.planning.word_variants import Variants, WordVariants
 
 FITTED_BATCHES, MOST_SWAPPED_TEXTS = 100, 100
 MOST_SCORED_VARIANTS = {"validation": 400, "test": 1200}
-"""Release 0.2's limits on variants. A resumed sweep keeps them, to score on the same rows."""
+"""Release 0.2's limits on training batches, texts with swapped words, and filled templates.
+
+A sweep that it began keeps these limits, so that old and new trials are scored on the same rows.
+"""
 
 
 def as_started(network: Network, max_tokens: int | None) -> Network:
@@ -64,18 +67,11 @@ def word_variants_as_started(variants: WordVariants, size: int) -> list[Draft]:
     """Build a word list's batches as release 0.2 did, mostly from templates."""
     listed, part, inputs, rng = variants.listed, variants.part, variants.inputs, variants.rng
     words, groups, count = listed.splits[part], list[Draft](), 0
-    units = {entry[0]: n for n, entry in enumerate(words.entries) if len(entry) == 1}
     for template, own in templates_with_words(words, inputs, part, rng):
         if count >= MOST_SCORED_VARIANTS.get(part, FITTED_BATCHES * size):
             break
-        rows = []
-        for word in own:
-            marks = {
-                name: Mark(len(groups), units.get(word, MISSING), values=each.get(word, NO_VALUES))
-                for name, each in listed.values.items()
-            }
-            rows.append(Row(partial(itself, words.fill(template, word)), marks))
-        groups.append(rows)
+        filled = Variants(own, [words.fill(template, word) for word in own], None)
+        groups.append(variants.rows(filled, len(groups), str))
         count += len(own)
     if not any(listed.values.values()):
         for texts in islice(_swapped(words, inputs, variants.per_token, rng), MOST_SWAPPED_TEXTS):

@@ -23,12 +23,15 @@ from cct.workflows.in_place.planning.word_variants import WordVariants
 FITTED_TEXTS = 1600
 """The ordinary training texts are augmented to this many, which is about what training uses."""
 FITTED_WORDS, WHOLE_SHARE = 32, 0.125
-"""Beside a word list, all but this share of the ordinary training texts are cut to so many words.
+"""When only words are suppressed, 7 in 8 of the ordinary training texts are cut to 32 words.
 
 Long texts would take most of the time, and an edit of words acts alike in short ones.
 """
 MOST_EXEMPT = 0.8
-"""Drift leaves out the texts with a listed word, unless they are more than this share of all."""
+"""Texts with a word to suppress are meant to change, so they do not count towards the drift.
+
+If more than this share of the texts have such a word, they all count, or too few would be left.
+"""
 MOST_CLASSES_AS_GROUPS = 10
 """A labelled concept's effect is measured within each class, if there are at most this many.
 

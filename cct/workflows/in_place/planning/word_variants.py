@@ -17,7 +17,7 @@ from cct.data.variants.places import Place, PlaceFinder, texts_of
 from cct.data.variants.word_files import Entry
 from cct.data.variants.words import SWAPS_OF_A_TEXT, Words
 from cct.metrics.comparison import on_templates, other_words
-from cct.outputs.tokens import TokenOutput
+from cct.outputs.tokens import TokenOutput, words_around
 from cct.workflows.in_place.planning.concepts import WordList
 from cct.workflows.in_place.planning.rows import NO_VALUES, Draft, Mark, Row, itself, packed
 from cct.workflows.in_place.planning.templates import templates_with_words
@@ -25,12 +25,15 @@ from cct.workflows.in_place.planning.templates import templates_with_words
 WORDS_IN_A_PLACE = {"train": 4, "validation": 6, "test": 6}
 """How many listed words are tried in one text. For a given cost, more texts beat more words."""
 OTHER_WORDS_IN_A_PLACE = {"train": 2, "validation": 3, "test": 3}
-"""How many unrelated words are tried in the same place, to see that they keep their effect."""
+"""How many random words are put where a listed word stood, for each text of each split.
+
+They show whether the edited model still reacts to ordinary words in that position.
+"""
 SCORED_TEXTS = {"validation": 60, "test": 150}
 SCORED_TEMPLATE_ROWS = {"validation": 200, "test": 600}
 """The most texts and filled templates to score. Validation has fewer, as every trial runs on it."""
 FEWEST_TEXTS = 10
-"""With fewer texts than this in which a group such as [he, she] can be swapped, it is put in."""
+"""If words such as [he, she] can be swapped in fewer texts than this, they are inserted too."""
 TEMPLATE_SHARE = 1 / 3
 """If there are templates, they make up this share of training, and the user's texts the rest."""
 SHORT_CONTEXT, LONG_CONTEXT, LONG_SHARE = 6, 20, 0.25
@@ -46,16 +49,14 @@ class Variants(NamedTuple):
     words: Sequence[str]
     inputs: list[Any]
     fill: Callable[[str], Any] | None
-    """Puts any word in the listed words' place, if they have just one."""
+    """Returns the input with any word in the listed word's position, or is None for a swap."""
 
 
 def fragment(text: str, word_end: int, rng: np.random.Generator) -> str:
     """Cut a text down to a few words around the one that ends at `word_end`."""
     most = LONG_CONTEXT if rng.random() < LONG_SHARE else SHORT_CONTEXT
     before, after = 1 + rng.integers(1, most + 1, size=2)
-    return " ".join(text[:word_end].split(" ")[-before:]) + " ".join(
-        text[word_end:].split(" ")[:after]
-    )
+    return words_around(text, word_end, before, after)
 
 
 def _length(variants: Variants) -> int:
@@ -175,7 +176,7 @@ class WordVariants:
             )
         return plain if len(plain) > 1 else words
 
-    def _rows(self, variants: Variants, group: int, mark: Callable[[str], str]) -> Draft:
+    def rows(self, variants: Variants, group: int, mark: Callable[[str], str]) -> Draft:
         rows = []
         for word, item in zip(variants.words, variants.inputs, strict=True):
             # The bootstrap resamples single words, but not a fixed set such as [he, she].
@@ -216,7 +217,7 @@ class WordVariants:
         ]
         groups.sort(key=_length)
         drafts = [
-            self._rows(each, n, str) + self._other_rows(each, n, str)
+            self.rows(each, n, str) + self._other_rows(each, n, str)
             for n, each in enumerate(groups)
         ]
         others = OTHER_WORDS_IN_A_PLACE["train"] / WORDS_IN_A_PLACE["train"]
@@ -231,7 +232,7 @@ class WordVariants:
         kinds = []
         for groups, mark in sources:
             numbered = list(enumerate(sorted(groups, key=_length)))
-            kinds.append(packed([self._rows(each, n, mark) for n, each in numbered], size))
+            kinds.append(packed([self.rows(each, n, mark) for n, each in numbered], size))
             # A few templates are each used several times, to try enough other words.
             repeated = enumerate(islice(cycle(groups), SCORED_TEXTS[self.part]))
             ordered = sorted(repeated, key=lambda each: _length(each[1]))
@@ -248,7 +249,7 @@ class WordVariants:
 
 
 def _first_rows(groups: Iterator[Variants], rows: float) -> Iterator[Variants]:
-    """Yield groups until they hold this many rows."""
+    """Yield groups of variants until their total number of texts reaches `rows`."""
     while rows > 0 and (group := next(groups, None)):
         rows -= len(group.inputs)
         yield group
