@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cct.api import export, sweep
+    from cct.api import export, scan, sweep
     from cct.core.errors import InputError, InputWarning, SweepError
     from cct.estimators.eraser import ConceptEraser
     from cct.estimators.predictors import ConceptClassifier, ConceptRegressor
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cct.model.load import load_model
     from cct.nn.context import Context
     from cct.records.results import Results, load_results
+    from cct.workflows.scan.report import Scan
 
 __all__ = [
     "IIN",
@@ -32,17 +33,19 @@ __all__ = [
     "InputWarning",
     "Model",
     "Results",
+    "Scan",
     "Suppressor",
     "SweepError",
     "export",
     "load_model",
     "load_results",
+    "scan",
     "sweep",
 ]
 
 # Imported on first use, so that `cct --help` and a spec error need not wait for torch.
 _HOMES = {
-    "api": ("export", "sweep"),
+    "api": ("export", "scan", "sweep"),
     "estimators.eraser": ("ConceptEraser",),
     "estimators.predictors": ("ConceptClassifier", "ConceptRegressor"),
     "nn.context": ("Context",),
@@ -53,6 +56,7 @@ _HOMES = {
     "records.results": ("Results", "load_results"),
     "methods.suppressor": ("Factorisation", "Suppressor"),
     "methods.iin.flow": ("IIN",),
+    "workflows.scan.report": ("Scan",),
 }
 
 

@@ -1,15 +1,70 @@
-"""`cct.sweep` and `cct.export`."""
+"""`cct.scan`, `cct.sweep` and `cct.export`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cct.core.console import as_python_warnings, collecting_warnings
 from cct.core.process_state import process_state_kept
 from cct.data.tables.memory import holding_tables
 from cct.records.results import Results
 from cct.spec.loader import SpecLike, fixed_budget, load_matrix
+
+if TYPE_CHECKING:
+    from cct.workflows.scan.report import Scan
+
+
+def scan(
+    model: Any,
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    only: str | Sequence[str] = (),
+    skip: str | Sequence[str] = (),
+    words: Mapping[str, str | Path | Sequence[str]] | None = None,
+    against: Any = None,
+    max_flip_rate: float | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> "Scan":
+    """Find which concepts a model reacts to, as `cct scan` does.
+
+    Args:
+        model: A source such as `hf:NAME`, an exported folder, a loaded model, or a function from
+            a list of texts or PIL images to logits or probabilities.
+        data: A file or folder, a DataFrame, or a list of texts, pairs of texts or images.
+        out: The folder for `scan.json`, `report.html` and `fix.yaml`. Without it, none is written.
+        only: The concepts of the catalogue to scan. By default, it is all that apply.
+        skip: The concepts to leave out.
+        words: Further concepts by name, each as a list of words or its file.
+        against: An earlier model, to compare with on the same variants.
+        max_flip_rate: The flip rate above which the result's `passed` is false.
+        overrides: Values for dotted keys that start with `data.`, `source.` or `scan.`.
+
+    Example:
+        >>> texts = [f"It is the film of the year {year}." for year in range(1960, 2000)]
+        >>> def shouting(batch):
+        ...     return [[0.0, 4.0 * sum(map(str.isupper, text)) - 6] for text in batch]
+        >>> found = scan(shouting, texts, only=["letter_case", "punctuation"])
+        >>> [(each["concept"], each["verdict"]) for each in found.findings]
+        [('letter_case', 'reacts'), ('punctuation', 'no_effect')]
+    """
+    from cct.workflows.scan.concepts import Asked
+    from cct.workflows.scan.run import run_scan
+
+    only, skip = ([each] if isinstance(each, str) else each or () for each in (only, skip))
+    with process_state_kept(), collecting_warnings() as said:
+        found = run_scan(
+            model,
+            data,
+            None if out is None else os.fspath(out),
+            asked=Asked(only, skip, words or {}),
+            against=against,
+            max_flip_rate=max_flip_rate,
+            overrides=overrides or {},
+        )
+    as_python_warnings(said, 2)
+    return found
 
 
 def sweep(

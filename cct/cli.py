@@ -17,7 +17,7 @@ from cct.core.console import TextConsole, console
 from cct.core.errors import InputError, SweepError
 from cct.spec.loader import fixed_budget, load_matrix, parse_overrides
 
-OTHER_FAILURE, BAD_INPUT, INFEASIBLE, INTERRUPTED = 1, 2, 3, 130
+OTHER_FAILURE, BAD_INPUT, INFEASIBLE, TOO_MANY_FLIPS, INTERRUPTED = 1, 2, 3, 4, 130
 WIDTH_WITHOUT_A_TERMINAL = 160
 """Redirected output gets this width, because rich's default of 80 would wrap the tables."""
 
@@ -84,6 +84,62 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+def _word_files(assignments: list[str]) -> dict[str, str]:
+    files = {}
+    for assignment in assignments:
+        name, _, file = assignment.partition("=")
+        if not (name and file) or name in files:
+            raise InputError(
+                f"--words {assignment}: write it as NAME=FILE, like brands=brands.txt, with "
+                "another name for each file."
+            )
+        files[name] = file
+    return files
+
+
+@app.command()
+def scan(
+    model: Annotated[str, typer.Argument(help="A source such as hf:NAME, or an exported folder.")],
+    data: Annotated[str, typer.Argument(help="Ordinary inputs: texts, or a folder of images.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder to write.")] = "runs/scan",
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Scan this concept. Repeatable.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave this concept out. Repeatable.")
+    ] = None,
+    words: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="Also scan a list of your own. Repeatable."),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="The earlier model, to compare with.")
+    ] = None,
+    max_flip_rate: Annotated[
+        float | None, typer.Option(metavar="X", help="Exit with status 4 above this flip rate.")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Find what a model reacts to, and draft the sweep that mends it."""
+    with _command() as results:
+        from cct.workflows.scan.concepts import Asked
+        from cct.workflows.scan.report import show_scan
+        from cct.workflows.scan.run import run_scan
+
+        found = run_scan(
+            model,
+            data,
+            out,
+            asked=Asked(only or (), skip or (), _word_files(words or [])),
+            against=against,
+            max_flip_rate=max_flip_rate,
+            overrides=parse_overrides(assignments or []),
+        )
+        show_scan(found, results)
+    if not found.passed:
+        raise typer.Exit(TOO_MANY_FLIPS)
 
 
 @app.command()

@@ -128,8 +128,8 @@ def _split(spec: Spec, rows: RawRows, units: Codes, most: Mapping[str, int]) -> 
         count = (split == PARTS.index(name)).sum()
         if count < FEWEST_ROWS:
             raise InputError(
-                f"data: the {name} split has {count} rows, too few to measure drift on. Give a few "
-                "hundred different inputs, such as the model sees in use."
+                f"data: {len(units):,} inputs are too few, as the {name} split has {count} rows. "
+                "Give a few hundred different inputs, such as the model sees in use."
             )
     return split
 

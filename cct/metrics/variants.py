@@ -1,6 +1,7 @@
 """Metrics of how much a model's output differs between inputs that differ only in a concept."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -10,38 +11,40 @@ from cct.metrics.comparison import ComparedConcept, Comparison, ComparisonSchema
 from cct.metrics.intervals.bounds import TAIL, Bounds, Estimate
 from cct.metrics.intervals.resampled import Resampled, percentile_bounds
 from cct.metrics.metric import Metric, Observations, Scope
+from cct.metrics.variant_groups import VariantGroups
 
 UNSCORED = np.full(1, np.nan)
+WIDEST = math.log(1e6)
+"""An interval reaches at most a million times its estimate, so that it cannot overflow."""
 
 
-def _sample_size(observed: Observations, concepts: list[str]) -> int:
-    return min(each.sample_size for each in map(observed.variants, concepts) if each)
-
-
-class _OfVariants(Metric[Observations]):
+class VariantMetric(Metric[Observations]):
     scope: Scope = "unkept concepts"
     needs_variants = True
 
     def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
         return concept is not None
 
-    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+    def bounds(self, groups: Sequence[VariantGroups], draws: Draws, tail: float) -> Bounds:
         """Return the bootstrap interval, widened to cover a t-interval of the metric's logarithm.
 
         With only a few test words, the bootstrap interval alone is too narrow.
         """
-        limits = percentile_bounds(draws)
+        limits = percentile_bounds(draws, tail)
         low, high = np.nanquantile(draws, ndtr([-1, 1]))
-        size = _sample_size(observed, concepts)
+        size = min(each.sample_size for each in groups)
         if low <= 0 or size < 2:
-            return Resampled(draws, limits)
+            return limits
         error = math.log(high / low) / 2 * math.sqrt(size / (size - 1))
-        factor = math.exp(stdtrit(size - 1, 1 - TAIL) * error)
-        widened = min(limits.low, draws[0] / factor), max(limits.high, draws[0] * factor)
-        return Resampled(draws, Bounds(*widened))
+        factor = math.exp(min(stdtrit(size - 1, 1 - tail) * error, WIDEST))
+        return Bounds(min(limits.low, draws[0] / factor), max(limits.high, draws[0] * factor))
+
+    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
+        groups = list(filter(None, map(observed.variants, concepts)))
+        return Resampled(draws, self.bounds(groups, draws, TAIL))
 
 
-class Spread(_OfVariants):
+class Spread(VariantMetric):
     title, preposition, scope, tasks = "Spread", "over", "one concept", ()
     meaning = (
         "The standard deviation of the log-odds, scores or unit vectors between variants, or along "
@@ -54,7 +57,7 @@ class Spread(_OfVariants):
         return groups.spread(groups.reaction.after) if groups and groups.reaction else UNSCORED
 
 
-class Sensitivity(_OfVariants):
+class Sensitivity(VariantMetric):
     title, preposition, tasks = "Sensitivity", "to", ("classification", "regression")
     meaning = (
         "How much the outputs differ between variants of one input, as a share of what they do "
@@ -82,7 +85,7 @@ class Sensitivity(_OfVariants):
         return mean_of_known(by_concept, 0)
 
 
-class FlipRate(_OfVariants):
+class FlipRate(VariantMetric):
     title, preposition = "Flip rate", "for"
     meaning = "The share of pairs of variants whose predictions differ."
 
@@ -93,16 +96,17 @@ class FlipRate(_OfVariants):
         groups = observed.variants(concept)
         return UNSCORED if groups is None else groups.flip_rate()
 
-    def estimate(self, observed: Observations, concepts: list[str], draws: Draws) -> Estimate:
-        if any(each and each.has_percentiles for each in map(observed.variants, concepts)):
-            return super().estimate(observed, concepts, draws)
-        size = _sample_size(observed, concepts)
+    def bounds(self, groups: Sequence[VariantGroups], draws: Draws, tail: float) -> Bounds:
+        if any(each.has_percentiles for each in groups):
+            limits = super().bounds(groups, draws, tail)
+            return Bounds(limits.low, min(1, limits.high))
+        size = min(each.sample_size for each in groups)
         # A sample of this size may show no changed prediction at a true rate of up to `unseen`.
-        unseen, limits = 1 - TAIL ** (1 / size), percentile_bounds(draws)
-        return Resampled(draws, Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen)))
+        unseen, limits = 1 - tail ** (1 / size), percentile_bounds(draws, tail)
+        return Bounds(min(limits.low, 1 - unseen), max(limits.high, unseen))
 
 
-class Distance(_OfVariants):
+class Distance(VariantMetric):
     title, preposition, scope, tasks = "Distance", "over", "one concept", ()
     meaning = "The mean cosine distance between the embeddings of two variants of one input."
     worst, follows_from_decisions = 2.0, False

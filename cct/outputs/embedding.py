@@ -25,7 +25,9 @@ class Embedding(Output):
         "text by a name. Use a keyword search for that."
     )
     further_metrics = ("distance",)
+    spread_meaning, flip_meaning = "the unit vector", "the nearest neighbour changes"
     unit = 0.1
+    notable_units = 0.5  # Two variants are then a cosine distance of about 0.005 apart.
     level_weight = 0.005  # A unit vector cannot saturate, and its mean must move to lose a word.
     takes_a_target = False
 

@@ -19,6 +19,7 @@ LABEL_SEPARATOR = "|"
 
 class SeveralLabels(Classes):
     description = "a multi-label classifier"
+    flip_meaning = "a label comes or goes"
     takes_a_target = False
 
     def describes(self, config: Any) -> bool:

@@ -53,6 +53,15 @@ class Output:
     """The metrics that apply only to this kind of output."""
     unit = 1.0
     """The distance between outputs that training weighs like one unit of log-odds."""
+    spread_meaning = "the log-odds"
+    """What a difference between two outputs is measured in, for messages."""
+    flip_meaning = "the prediction changes"
+    """What it means that `decide` differs between two variants, for messages."""
+    notable_units = 0.1
+    """A spread between variants of this many `unit`s is enough to matter.
+
+    In log-odds, two variants are then some 0.2 apart, which moves a probability by up to 5 points.
+    """
     level_weight = 0.05
     """The weight of the training penalty that holds the mean output over an input's variants.
 

@@ -28,6 +28,7 @@ class Score(Output):
     description = "a model that gives one score, such as a reranker"
     served_name = "score"
     drift_meaning = "loss of rank and linear correlation"
+    spread_meaning, flip_meaning = "the score", "it changes places with another candidate"
     caveat = (
         "This model pays less attention to the suppressed words, so it is worse at finding or "
         "ranking a text by one of them, as in a search for a name."

@@ -38,7 +38,7 @@ class Outputs:
         return {name: found for name, found in hashes.items() if found}
 
     def _listed(self, under: str) -> list[str]:
-        return [name for name in self._hashes if name.startswith(f"{under}/")]
+        return [name for name in self._hashes if f"{name}/".startswith(f"{under}/")]
 
     def _is_unchanged(self, name: str) -> bool:
         return name in self._hashes and _hash(self._folder.read(name)) == self._hashes[name]
@@ -68,7 +68,7 @@ class Outputs:
         warn(f"{name} in {self._folder.shown} is not as cct wrote it. It is kept as {free}.")
 
     def clear(self, under: str) -> None:
-        """Remove cct's own files from this subfolder, and the subfolder if it is then empty."""
+        """Remove cct's own file, or its files in a subfolder, and that too if it is then empty."""
         for name in filter(self._is_unchanged, self._folder.files(under)):
             self._folder.remove(name)
         for name in self._listed(under):

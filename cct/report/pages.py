@@ -33,31 +33,24 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def _new_environment(report: type[SweepReport]) -> "Environment":
+def new_environment(package: str) -> "Environment":
+    """Return a renderer for the templates of a package, which may use the shared ones."""
     from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
     made = Environment(
-        loader=ChoiceLoader([PackageLoader(report.templates), PackageLoader("cct.report")]),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("cct.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    made.globals |= {
-        "report": report,
-        "no_winner": no_winner,
-        "overview": overview,
-        "commands": commands,
-        "words": vocabulary,
-        "Scale": Scale,
-    }
+    made.globals |= {"words": vocabulary, "Scale": Scale}
     made.filters |= {
         "number": number,
         "percent": percent,
         "counted": counted,
         "family": family,
         "metric": vocabulary.metric_name,
-        "model": report.model_name,
         "settings": describe,
         "without_credentials": commands.without_credentials,
         "yaml": to_yaml,
@@ -65,8 +58,20 @@ def _new_environment(report: type[SweepReport]) -> "Environment":
     return made
 
 
+def _sweep_environment(report: type[SweepReport]) -> "Environment":
+    made = new_environment(report.templates)
+    made.globals |= {
+        "report": report,
+        "no_winner": no_winner,
+        "overview": overview,
+        "commands": commands,
+    }
+    made.filters["model"] = report.model_name
+    return made
+
+
 # Compiling the templates takes half of a report's time, so a process does it once.
-_environment: Callable[..., "Environment"] = cache(_new_environment)
+_environment: Callable[..., "Environment"] = cache(_sweep_environment)
 
 
 def _sections(sweep: SweepReport, *, has_plots: bool) -> list[PageSection]:

@@ -1,9 +1,15 @@
 """Pictures from a sweep's folder, ready to embed in the HTML report."""
 
 import base64
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from PIL import Image
+
+EXAMPLE_SIDE = 224
+"""Examples are shrunk to this many pixels, so that a report can be mailed."""
 
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -13,6 +19,13 @@ class Picture:
     file: str
     caption: str
     encoded: str
+
+
+def thumbnail_png(image: Image.Image) -> bytes:
+    small, encoded = image.copy(), io.BytesIO()
+    small.thumbnail((EXAMPLE_SIDE, EXAMPLE_SIDE))
+    small.save(encoded, "PNG")
+    return encoded.getvalue()
 
 
 def encoded_png(path: Path) -> str | None:

@@ -3,6 +3,7 @@
 DEFINITIONS = {
     "words": "cct.data.definitions.words:WordDefinition",
     "transform": "cct.data.definitions.transform:TransformDefinition",
+    "catalogue": "cct.data.definitions.catalogue:FromTheCatalogue",
     "pairs": "cct.data.definitions.columns:PairDefinition",
     "columns": "cct.data.definitions.columns:ColumnDefinition",
 }

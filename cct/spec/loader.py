@@ -57,7 +57,7 @@ def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = Non
     overrides = dict(overrides or {})
     raw = _at_size(_changed(raw, _pop_sections(overrides, "size", "sizes")), where)
     raw = _changed(raw, _pop_sections(overrides, "matrix"))
-    axes = _validated(Expansion, {"matrix": raw.pop("matrix", None) or {}}, where).matrix
+    axes = validated(Expansion, {"matrix": raw.pop("matrix", None) or {}}, where).matrix
     # Overriding a key that the matrix varies narrows its list to that one value.
     axes |= {key: [overrides[key]] for key in overrides if isinstance(axes.get(key), list)}
     cells = []
@@ -66,7 +66,7 @@ def load_matrix(spec: SpecLike | None, overrides: Mapping[str, Any] | None = Non
         values = _with_absolute_paths(_changed(values, overrides), Path.cwd())
         check_format(values.get("format", SPEC_FORMAT), SPEC_FORMAT, where)
         here = f"{where}, with {describe(settings)}" if settings else where
-        cells.append(Cell(settings, _validated(Spec, values, here)))
+        cells.append(Cell(settings, validated(Spec, values, here)))
     return Matrix(cells)
 
 
@@ -76,7 +76,7 @@ def load_spec(spec: SpecLike | None, overrides: Mapping[str, Any] | None = None)
     return cell.spec
 
 
-def _validated(model: type[M], raw: dict[str, Any], where: str) -> M:
+def validated(model: type[M], raw: dict[str, Any], where: str) -> M:
     try:
         return model.model_validate(raw)
     except ValidationError as error:
@@ -108,7 +108,7 @@ def key_parts(key: str) -> list[str]:
 
 
 def _at_size(raw: dict[str, Any], where: str) -> dict[str, Any]:
-    expansion = _validated(Expansion, _pop_sections(raw, "size", "sizes"), where)
+    expansion = validated(Expansion, _pop_sections(raw, "size", "sizes"), where)
     if expansion.size is not None:
         if expansion.size not in expansion.sizes:
             raise not_one_of(f"{where}: size", "size", expansion.size, expansion.sizes)

@@ -160,6 +160,7 @@ class ConceptSpec(Section):
     contrast: Annotated[list[Text], Field(min_length=2)] | None = None
     transform: Text | None = None
     font: Path | None = None
+    catalogue: Text | None = None
     pairs: Text | None = None
 
     @property

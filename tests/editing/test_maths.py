@@ -11,13 +11,13 @@ from concept_erasure import LeaceFitter
 from cct.data.definitions.columns import ColumnDefinition
 from cct.data.definitions.words import WordDefinition
 from cct.metrics import all_scores
+from cct.metrics.accumulator import ScoreAccumulator
+from cct.metrics.batch import Batch, Marked
 from cct.metrics.comparison import ORDINARY, ComparedConcept, ComparisonSchema
 from cct.outputs import OUTPUTS
 from cct.records.recipe import Choice, Edit
 from cct.sources.whole.sites import Site
 from cct.workflows.in_place.methods import WEIGHT_METHODS
-from cct.workflows.in_place.trial.accumulator import ScoreAccumulator
-from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.folding import Change, Whitened
 from cct.workflows.in_place.trial.statistics import SiteStatistics, aligned
 from cct.workflows.in_place.trial.workspace import Workspace

@@ -10,13 +10,13 @@ from PIL import Image
 from tiny_models import save, text_model
 from torch import nn
 
+from cct.metrics.batch import Batch
 from cct.sources.whole.load import open_network
 from cct.sources.whole.network import Network
 from cct.spec.schema import SourceSpec
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
 from cct.workflows.in_place.planning.structure import checked_structure
-from cct.workflows.in_place.trial.batch import Batch
 from cct.workflows.in_place.trial.folding import Change, folded
 from cct.workflows.in_place.trial.replay import Replay
 

@@ -11,9 +11,10 @@ from cct.spec.schema import ConceptSpec
 def definition_of(name: str, given: ConceptSpec, modality: str) -> Definition:
     """Return a concept's definition, after checking that it suits this kind of input."""
     key = given.defined_by
-    kind: type[Definition] = resolve_name(DEFINITIONS[key])
+    kind: type[Definition] = resolve_name(DEFINITIONS[key]).chosen_for(name, given)
     if kind.modality not in (None, modality):
         raise InputError(
-            f"concepts.{name}: `{key}` is for {kind.modality}, and the data is {modality}."
+            f"concepts.{name}: `{given.catalogue or key}` is for {kind.modality}, and the data is "
+            f"{modality}."
         )
     return kind(name, given)

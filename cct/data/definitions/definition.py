@@ -36,6 +36,11 @@ class Definition:
     def __init__(self, name: str, given: ConceptSpec) -> None:
         self.name, self.given = name, given
 
+    @classmethod
+    def chosen_for(cls, name: str, given: ConceptSpec) -> type["Definition"]:
+        """Return the class that handles this concept, which may depend on the key's value."""
+        return cls
+
     def check(self, sample: Sequence[Any]) -> None:
         """Raises an error if the definition fails on a sample of decoded images or texts."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cct.data.definitions.definition import Definition, Opener, Pair, PairMaker
+from cct.data.variants.places import PlaceFinder
 from cct.data.variants.scored_words import read_scored_words
 from cct.data.variants.words import Words, read_templates
 
@@ -15,8 +16,8 @@ from cct.data.variants.words import Words, read_templates
 def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Pair | None:
     """Makes two versions of a text, with a word from each half of the concept's word list.
 
-    A listed word in the text is swapped if possible. Otherwise a filled-in template is appended,
-    and without templates the result is None.
+    A listed word in the text is swapped if possible. Otherwise a word of the catalogue is put in,
+    or a filled-in template is appended. Failing those, the result is None.
     """
     text, *second = (row,) if isinstance(row, str) else row
     if (found := words.first_in(text)) and words.can_swap(text):
@@ -25,6 +26,13 @@ def _reworded(words: Words, row: Any, rng: np.random.Generator) -> Pair | None:
         other = rng.integers(half, len(own)) if place < half else rng.integers(half)
         swapped = words.swapped(text, int(other) - place)
         sides: list[str | None] = [None, swapped] if place < half else [swapped, None]
+    elif words.grammar and words.singles:
+        fill, half = (
+            PlaceFinder(words, words.grammar.frames).place_in(text, rng).filled,
+            len(words.singles) // 2,
+        )
+        places = (rng.integers(half), rng.integers(half, len(words.singles)))
+        sides = [fill(words.singles[n]) for n in places]
     elif words.templates:
         own = words.sets[rng.integers(len(words.sets))]
         template = words.templates[rng.integers(len(words.templates))]
@@ -42,6 +50,8 @@ class WordDefinition(Definition):
     value_names = ("earlier words", "later words")
     writes_inputs = True
     advice = "Add `templates`"
+    is_for_language_models = False
+    """Whether the words go only into templates, which have [MASK] where the model answers."""
 
     def split_words(self, seed: int, rules: int, warnings: list[str]) -> dict[str, Words]:
         """Reads the words and templates, and divides them among train, validation and test.

@@ -5,8 +5,14 @@ They read only a word's neighbours, so they need no parser. The word lists are m
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
+
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+FUNCTION_WORDS = 0.2
+"""English function words are about half of an English text, and a tenth of a Dutch one."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -49,7 +55,7 @@ PEOPLE = _words(
     citizens writer writers artist artists driver waiter husband wife son daughter brother sister"""
 )
 _SAID_OF_A_PERSON = re.compile(r"\b(i|you|he|she|we)(['\u2019](m|re|s)| (am|are|is|was|were)) $")
-_ALSO_ORDINARY_WORDS = _words(
+ALSO_ORDINARY_WORDS = _words(
     """will may mark bill grace hope rose faith joy june april august art pat sue rob ray dawn
     frank grant hunter chase summer lily daisy amber ruby crystal pearl victor earl guy max jack
     nick drew miles rich chance angel destiny harmony iris ivy holly heather violet turkey china
@@ -101,7 +107,7 @@ class Occurrence:
         if word in _ALSO_OF_THINGS:
             is_predicate = bool(_SAID_OF_A_PERSON.search(self.before.casefold()))
             return self.next_word not in PEOPLE and not (is_predicate and not self.next_word)
-        return word in _ALSO_ORDINARY_WORDS and not is_marked_as_a_name
+        return word in ALSO_ORDINARY_WORDS and not is_marked_as_a_name
 
     def ends_a_longer_name(self) -> bool:
         """Whether the word follows a name in mid-sentence, as in "to the Gulf of Mexico"."""
@@ -130,6 +136,12 @@ class Occurrence:
 
 def is_english(text: str) -> bool:
     return not _ONLY_ENGLISH.isdisjoint(re.findall(r"\w+", text.casefold()))
+
+
+def are_english(texts: Iterable[str]) -> bool:
+    """Tell whether a collection of texts is English, by its share of English function words."""
+    words = re.findall(r"[^\W\d]+", " ".join(texts).casefold())
+    return sum(word in ENGLISH_STOP_WORDS for word in words) >= FUNCTION_WORDS * len(words)
 
 
 @cache

@@ -1,14 +1,16 @@
 """Finding the place in a user's text where a listed word stands, or where one can be put in."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from cct.data.variants.english import PEOPLE, SENTENCE_START, is_english, with_article_for
+from cct.data.variants.english import SENTENCE_START, is_english, with_article_for
+from cct.data.variants.grammar import BEFORE_A_PERSON, FOR_A_NAME
+from cct.data.variants.word_files import SLOT
 from cct.data.variants.words import Words
 
 GAP = "\0"
@@ -29,13 +31,12 @@ class Fit(IntEnum):
 
 
 _FOR_NAMES = {
-    # A pronoun, or a capitalised word in mid-sentence, which is the name of something else.
-    Fit.GOOD: r"\b([Ss]?[Hh]e|him)\b(?![/'\u2019-])|(?<=[a-z] )[A-Z][a-z]{2,}\b(?![.-]\w| [A-Z])",
+    Fit.GOOD: FOR_A_NAME,
     Fit.FAIR: r"(?:(?<= to )|(?<= by )|(?<= for )|(?<= with )|(?<= from ))(me|us|them|it)\b(?!')"
     r"|^([Ii]t|[Tt]his)(?= (is|was|has) )",
 }
 _FOR_ADJECTIVES = {
-    Fit.GOOD: rf"(?<= )(?=({'|'.join(sorted(PEOPLE))})\b)",
+    Fit.GOOD: BEFORE_A_PERSON,
     Fit.FAIR: r"(?:(?<=\b[Tt]he )|(?<=\b[Aa] )|(?<=\b[Mm]y )|(?<=\b[Oo]ur ))(?=[a-z]{3})",
 }
 _LIKE_AN_ADJECTIVE = re.compile(r"(an|ese|ish|ic|i|ist)$")
@@ -75,16 +76,27 @@ def texts_of(row: Any) -> Texts:
     return (row,) if isinstance(row, str) else tuple(row)
 
 
+def with_sentence(text: str, sentence: str, rng: np.random.Generator) -> str:
+    """Put a sentence before a text, or as often after a short one that ends in a full stop."""
+    sentence = sentence.lower() if text.islower() else sentence
+    may_follow = len(text) < REACH and text.endswith((".", "!", "?"))
+    return f"{text} {sentence}" if may_follow and rng.random() < 0.5 else f"{sentence} {text}"
+
+
 class PlaceFinder:
     """Finds a place in any text for the single words of one list."""
 
-    def __init__(self, words: Words) -> None:
+    def __init__(self, words: Words, frames: Sequence[str] = ()) -> None:
+        """One of the sentences in `frames` is added to a text that has no good place."""
         self._words, listed = words, [word for entry in words.entries for word in entry]
         capitalised = sum(word[0].isupper() for word in listed) / len(listed)
         adjectives = sum(bool(_LIKE_AN_ADJECTIVE.search(word)) for word in listed) / len(listed)
         # Names and countries have capitals. So have nationalities, but most end as adjectives do.
         are_names = capitalised > 0.9 and adjectives < 0.5
         patterns = _FOR_NAMES if are_names else _FOR_ADJECTIVES
+        if words.grammar:
+            patterns = {Fit.GOOD: words.grammar.place}
+        self._frames = frames
         self._patterns = {fit: re.compile(pattern) for fit, pattern in patterns.items()}
 
     def _where_one_stands(self, texts: Texts) -> Texts | None:
@@ -107,11 +119,15 @@ class PlaceFinder:
 
     def _inserted(self, text: str, rng: np.random.Generator) -> tuple[str, Fit]:
         patterns = self._patterns if is_english(text) else {}
-        for fit, pattern in (patterns | {Fit.ANYWHERE: re.compile(r"(?<= )(?=\S)")}).items():
+        anywhere = {} if self._frames else {Fit.ANYWHERE: re.compile(r"(?<= )(?=\S)")}
+        for fit, pattern in (patterns | anywhere).items():
             spans = [each.span() for each in pattern.finditer(text) if each.start() < REACH]
             if spans:
                 start, end = spans[rng.integers(len(spans))]
                 return text[:start] + GAP + ("" if end > start else " ") + text[end:], fit
+        if self._frames:
+            frame = self._frames[int(rng.integers(len(self._frames)))]
+            return with_sentence(text, frame.replace(SLOT, GAP), rng), Fit.FAIR
         return f"{GAP} {text}", Fit.ANYWHERE
 
     def place_in(self, row: Any, rng: np.random.Generator) -> Place:
@@ -122,4 +138,4 @@ class PlaceFinder:
             last, fit = self._inserted(texts[-1], rng)
             gapped = (*texts[:-1], last)
         whole = " ".join(texts)
-        return Place(gapped, fit, is_english(whole), whole.islower())
+        return Place(gapped, fit, bool(self._frames) or is_english(whole), whole.islower())

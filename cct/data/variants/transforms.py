@@ -29,6 +29,15 @@ MARK_TOP = (0.25, 0.55)
 """The range of the mark's distance from the top, as a share of the height. ImageNet-W's is 0.4."""
 MARK_COLOUR = (255, 255, 255, 128)
 """White at half opacity, as in ImageNet-W."""
+BORDER = (0.1, 0.16)
+"""A border's width, as a share of the shorter side. A model's own crop would cut off a thin one."""
+
+CAST = (0.1, 0.2)
+"""A colour cast raises one channel and lowers another by this share, like a wrong white balance."""
+
+SHIFT = 0.01
+"""A shift moves an image by this share of its shorter side, which a person would not notice."""
+
 _CHINESE = "".join(
     bytes([row, cell]).decode("gb2312") for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)
 )
@@ -54,6 +63,24 @@ def _blur(image: Image.Image, rng: np.random.Generator) -> Image.Image:
     return image.filter(ImageFilter.GaussianBlur(rng.uniform(0.004, 0.01) * min(image.size)))
 
 
+def _border(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    colours = ("black", "white", tuple(rng.integers(256, size=3).tolist()))
+    width = max(1, round(rng.uniform(*BORDER) * min(image.size)))
+    return ImageOps.expand(image, width, colours[rng.integers(len(colours))]).resize(image.size)
+
+
+def _colour_cast(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    gains = 1 + rng.uniform(*CAST) * rng.permutation([-1, 0, 1])
+    return Image.fromarray((np.asarray(image) * gains).clip(0, 255).round().astype(np.uint8))
+
+
+def _shift(image: Image.Image, rng: np.random.Generator) -> Image.Image:
+    step = max(1, round(SHIFT * min(image.size)))
+    left, top = (step * (1 + rng.choice([-1, 1], 2))).tolist()
+    padded = np.pad(np.asarray(image), [(step, step), (step, step), (0, 0)], "reflect")
+    return Image.fromarray(padded[top : top + image.height, left : left + image.width])
+
+
 def _watermark(fonts: dict[str, str], image: Image.Image, rng: np.random.Generator) -> Image.Image:
     """Draw random characters on the image. `fonts` lists those that each font file has."""
     file = list(fonts)[rng.integers(len(fonts))]
@@ -68,12 +95,17 @@ def _watermark(fonts: dict[str, str], image: Image.Image, rng: np.random.Generat
     return Image.alpha_composite(image.convert("RGBA"), mark)
 
 
+def chinese_fonts() -> list[str]:
+    from matplotlib import font_manager
+
+    return sorted(f for f in font_manager.findSystemFonts() if _CHINESE_FONTS.search(Path(f).name))
+
+
 def _fonts(named: Path | None, where: str) -> dict[str, str]:
     from matplotlib import font_manager
 
-    installed = (f for f in font_manager.findSystemFonts() if _CHINESE_FONTS.search(Path(f).name))
     fonts = {}
-    for file in [str(named)] if named else sorted(installed):
+    for file in [str(named)] if named else chinese_fonts():
         try:
             known = font_manager.get_font(file).get_charmap()
         except (OSError, RuntimeError):
@@ -90,7 +122,15 @@ def _fonts(named: Path | None, where: str) -> dict[str, str]:
     return fonts
 
 
-BUILT_IN: dict[str, Change] = {"greyscale": _greyscale, "jpeg": _jpeg, "blur": _blur, "flip": _flip}
+BUILT_IN: dict[str, Change] = {
+    "greyscale": _greyscale,
+    "jpeg": _jpeg,
+    "blur": _blur,
+    "flip": _flip,
+    "border": _border,
+    "colour_cast": _colour_cast,
+    "shift": _shift,
+}
 
 
 @dataclass(frozen=True)

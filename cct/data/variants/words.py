@@ -1,6 +1,6 @@
 """Lists of words that a model should ignore, with the templates that they go into."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from cct.core.labels import Codes
 from cct.data.codes import joined_units
 from cct.data.splits import carve
 from cct.data.variants.english import is_english, with_article_for
+from cct.data.variants.grammar import Grammar
 from cct.data.variants.swaps import Listed, PlainSwapper, Swapper
 from cct.data.variants.word_files import SLOT, Entry, read_entries, read_template_file
 from cct.spec.schema import RULES, ConceptSpec
@@ -41,6 +42,12 @@ def read_templates(name: str, given: ConceptSpec, warnings: list[str]) -> list[s
     return list(dict.fromkeys(templates))
 
 
+def all_splits(splits: Mapping[str, "Words"]) -> "Words":
+    """Return the words of all splits as one list."""
+    entries = dict.fromkeys(entry for words in splits.values() for entry in words.entries)
+    return replace(splits["train"], entries=list(entries), held_out=())
+
+
 @dataclass(frozen=True)
 class Words:
     entries: list[Entry]
@@ -52,6 +59,7 @@ class Words:
     """
     held_out: Sequence[Entry] = field(default=(), repr=False)
     """The list's groups of words, such as [he, she], that are reserved for other splits."""
+    grammar: Grammar | None = field(default=None, repr=False)
 
     @classmethod
     def read(
@@ -84,6 +92,21 @@ class Words:
         return tuple(entry[0] for entry in self.entries if len(entry) == 1)
 
     @cached_property
+    def groups(self) -> "Words":
+        """The list without its single words, which leaves the groups such as [he, she]."""
+        return replace(self, entries=[entry for entry in self.entries if len(entry) > 1])
+
+    @cached_property
+    def sampled(self) -> dict[str, int]:
+        """Numbers the words that are a sample of a larger set, so that intervals resample them.
+
+        A pair such as [he, she] is no sample. The plural nouns of the catalogue's lists are one.
+        """
+        plurals = [word for entry in self.entries if len(entry) > 2 for word in entry]
+        words = [*self.singles, *(plurals if self.grammar else ())]
+        return {word: number for number, word in enumerate(words)}
+
+    @cached_property
     def _swapper(self) -> PlainSwapper:
         return PlainSwapper(self.sets) if self.rules == 1 else Swapper(self.sets, self.held_out)
 
@@ -93,6 +116,10 @@ class Words:
     def first_in(self, text: str) -> Listed | None:
         """Find the first listed word in the text."""
         return next(self._swapper.matches(text), None)
+
+    def is_in(self, row: str | Sequence[str]) -> bool:
+        """Whether a text, or either text of a pair, has a listed word."""
+        return any(map(self.first_in, [row] if isinstance(row, str) else row))
 
     def swapped(self, text: str, steps: int) -> str | None:
         """Replace each listed word by the word `steps` further on in its set, if that is safe."""
@@ -126,8 +153,8 @@ class Words:
         if self.rules == 1:
             return np.unique(owners)
         words = [word.casefold() for entry in self.entries for word in entry]
-        joined = joined_units([owners, np.unique(words, return_inverse=True)[1]])
-        firsts = owners[np.unique(joined, return_index=True)[1]][joined]
+        together = joined_units([owners, np.unique(words, return_inverse=True)[1]])
+        firsts = owners[np.unique(together, return_index=True)[1]][together]
         return np.asarray(firsts[np.unique(owners, return_index=True)[1]])
 
     def split(

@@ -44,8 +44,8 @@ class Resampled:
         return Bounds(change - margin(self, other), change + margin(other, self))
 
 
-def percentile_bounds(draws: Draws) -> Bounds:
-    return Bounds(*np.nanquantile(draws, [TAIL, 1 - TAIL]))
+def percentile_bounds(draws: Draws, tail: float = TAIL) -> Bounds:
+    return Bounds(*np.nanquantile(draws, [tail, 1 - tail]))
 
 
 def normal_bounds(draws: Draws, least: float) -> Bounds:

@@ -2,6 +2,7 @@
 
 from cct.core.errors import InputError, not_one_of
 from cct.core.extras import require
+from cct.data.kinds import kind_of
 from cct.outputs import OUTPUTS
 from cct.outputs.output import FOR_IMAGES, WITHOUT_A_HEAD
 from cct.sources.load import USER_IMAGE_SIDE, explained
@@ -13,7 +14,7 @@ from cct.sources.whole.hugging_face import HuggingFaceNetwork, Pretrained
 from cct.sources.whole.network import Network
 from cct.sources.whole.user_module import UserNetwork
 from cct.sources.whole.vision import TimmNetwork, TorchvisionNetwork
-from cct.spec.schema import SourceSpec
+from cct.spec.schema import SourceSpec, Spec
 
 _FORMS = ("hf:NAME", "timm:NAME", "torchvision:NAME", "python:FILE:FUNCTION")
 _SETTINGS = {
@@ -53,7 +54,22 @@ def modality_of(network: Network) -> str | None:
     """Name the kind of input that the model reads, or None for a user's own module."""
     if isinstance(network, HuggingFaceNetwork):
         return "images" if network.reads_images else "text"
-    return None if isinstance(network, UserNetwork) else "images"
+    return None if network.library == "python" else "images"
+
+
+def with_kind_of(network: Network, request: Spec) -> Spec:
+    """Settle `data.kind` as the kind of input that the model reads, and check the data's keys."""
+    given = kind_of(request.data.kind).modality.name
+    modality = modality_of(network) or given
+    if given != modality and "kind" in request.data.model_fields_set:
+        raise InputError(f"source: {request.source.name} reads {modality}. Correct `data.kind`.")
+    if request.data.target and not network.output.takes_a_target:
+        raise InputError(
+            f"data.target: the source is {network.output.description}, so an input has no one "
+            "class to match it to. Remove it."
+        )
+    kind = request.data.kind if given == modality else modality
+    return request.model_copy(update={"data": request.data.model_copy(update={"kind": kind})})
 
 
 def open_network(spec: SourceSpec, modality: str) -> Network:

@@ -74,6 +74,10 @@ class Network(Storable):
         inputs = {name: each.to(self.device) for name, each in self.encode(items).items()}
         return self._raw(inputs, self.readout(inputs))
 
+    def with_outputs_counted(self, items: Sequence[Any]) -> "Network":
+        """Return the model with its kind of output settled. Only a user's own must run for that."""
+        return self
+
     def probabilities(self, logits: Tensor) -> Tensor:
         return self.output.probabilities(logits)
 

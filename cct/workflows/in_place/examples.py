@@ -1,6 +1,5 @@
 """Picks test inputs for the report, with the model's answers before and after the edit."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor
 from cct.metrics.comparison import ComparedConcept
 from cct.nn.groups import group_means
 from cct.records.folder import FIGURES
+from cct.report.pictures import thumbnail_png
 from cct.sources.backbone import Tensors
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
@@ -19,7 +19,7 @@ from cct.storage.store import Key
 from cct.workflows.in_place.planning.rows import Draft, Row
 from cct.workflows.in_place.trial.workspace import Workspace
 
-SHOWN_GROUPS, CONTINUED_TOKENS, PICTURE_SIDE, LONGEST_TEXT = 4, 10, 224, 300
+SHOWN_GROUPS, CONTINUED_TOKENS, LONGEST_TEXT = 4, 10, 300
 """The examples are kept few and small, so that the HTML report can be read and mailed."""
 
 
@@ -93,11 +93,8 @@ class Examples:
     """The encoded pictures, by their paths in the sweep's folder."""
 
     def _picture(self, image: Image.Image) -> str:
-        small, encoded = image.copy(), io.BytesIO()
-        small.thumbnail((PICTURE_SIDE, PICTURE_SIDE))
-        small.save(encoded, "PNG")
         name = f"{FIGURES}/example-{len(self.pictures) + 1}.png"
-        self.pictures[name] = encoded.getvalue()
+        self.pictures[name] = thumbnail_png(image)
         return name
 
     @torch.no_grad()

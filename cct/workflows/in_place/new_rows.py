@@ -17,6 +17,7 @@ from cct.data.kinds import kind_of
 from cct.data.layout import find_column
 from cct.data.modalities.text import TextEncoder
 from cct.data.ordinary import OrdinarySplit, class_labels
+from cct.metrics.accumulator import ScoreAccumulator
 from cct.metrics.assessment import Assessment, Intervals
 from cct.metrics.comparison import ComparisonSchema
 from cct.model.edited import EditedModel
@@ -34,7 +35,6 @@ from cct.workflows.in_place.planning.inputs import run_original
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.settings import BATCH_SIZE
 from cct.workflows.in_place.planning.variant_builder import VariantBuilder
-from cct.workflows.in_place.trial.accumulator import ScoreAccumulator
 from cct.workflows.in_place.workflow import InPlace
 
 WITHOUT_THE_ORIGINAL = ("accuracy", "perplexity")

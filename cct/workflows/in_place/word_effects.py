@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from cct.data.variants.places import texts_of
+from cct.data.variants.text_variants import Variants
 from cct.data.variants.words import PARTS
 from cct.metrics.comparison import ComparedConcept
 from cct.sources.backbone import Tensors
 from cct.sources.whole.network import Network
 from cct.workflows.in_place.examples import outputs_with
 from cct.workflows.in_place.planning.problem import EditProblem
-from cct.workflows.in_place.planning.word_variants import Variants, WordVariants
+from cct.workflows.in_place.planning.word_variants import WordVariants
 
 MOST_WORDS, MOST_GROUPS = 60, 20
 """The most words, and sets of words such as [he, she], in the report's table of word effects.
@@ -36,7 +37,7 @@ def _single_words(variants: WordVariants) -> list[Variants]:
         return []
     if variants.listed.is_natural:
         places = sorted(variants.places[:CANDIDATE_TEXTS], key=lambda p: len("".join(p.texts)))
-        return [variants.in_place(place, words) for place in places[:TEXTS]]
+        return [variants.texts.in_place(place, words) for place in places[:TEXTS]]
     fills = [each.fill for each in islice(variants.in_templates(), TEXTS) if each.fill]
     return [Variants(words, list(map(fill, words)), fill) for fill in fills]
 
@@ -48,7 +49,7 @@ def _groups(variants: WordVariants) -> list[Variants]:
     every = replace(variants, listed=replace(listed, splits=dict.fromkeys(PARTS, listed.whole)))
     by_group = defaultdict[frozenset[str], list[Variants]](list)
     for row in sorted(every.swappable, key=lambda row: len("".join(texts_of(row)))):
-        swapped = every.swapped(row)
+        swapped = every.texts.swapped(row)
         by_group[frozenset(swapped.words)].append(swapped)
     return [each for own in islice(by_group.values(), MOST_GROUPS) for each in own[:TEXTS]]
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from cct.metrics.batch import Batch, Marked
 from cct.metrics.comparison import ComparedConcept, concept_marked
 from cct.nn.groups import group_firsts, group_means
 from cct.storage.store import Key
-from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.workspace import Workspace
 
 DIVERGENCE_WEIGHT = 5.0

@@ -84,7 +84,7 @@ def first_merge(space: Workspace, site: Site, concepts: Sequence[str]) -> TokenM
     """Fit the classifier of tokens, and start each shared vector at the mean of its tokens."""
     table = holder_of(space.network.model.get_submodule(site.name)).weight.float()
     schema = space.task.schema.concepts
-    words = [n for n in concepts if schema[n].key == "words" and not schema[n].width]
+    words = [n for n in concepts if schema[n].definition.writes_inputs and not schema[n].width]
     counts = _token_counts(space, words)
     tokens = torch.tensor([token for each in counts for token in each], device=table.device)
     kinds = tokens.new_tensor([kind for kind, each in enumerate(counts) for _ in each])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from statistics import fmean
 
 import torch
@@ -12,7 +12,7 @@ from torch import nn
 
 from cct.core.errors import InputError
 from cct.core.parameters import Parameter, Range
-from cct.metrics.comparison import concept_marked
+from cct.metrics.comparison import ORDINARY, concept_marked
 from cct.nn.context import Context
 from cct.outputs.output import Defaults
 from cct.records.recipe import Edit
@@ -23,6 +23,7 @@ from cct.workflows.in_place.methods.losses import Loss
 from cct.workflows.in_place.methods.method import WeightMethod
 from cct.workflows.in_place.methods.token_merge import TokenMerge, first_merge
 from cct.workflows.in_place.trial.folding import Change, InputChange, hooked
+from cct.workflows.in_place.trial.task import LISTS_IN_A_STEP
 from cct.workflows.in_place.trial.workspace import Workspace
 
 WARM_UP = 0.05
@@ -54,7 +55,15 @@ def _schedule(space: Workspace, suppress: Sequence[str], steps: int) -> list[tup
         while True:
             yield from (keys[n] for n in torch.randperm(len(keys)).tolist())
 
-    return list(islice(zip(*map(shuffled, batch_kinds.values()), strict=True), steps))
+    streams = {marks: shuffled(keys) for marks, keys in batch_kinds.items()}
+    lists = [marks for marks in streams if ORDINARY not in marks]
+    if not space.task.lists_take_turns or len(lists) <= LISTS_IN_A_STEP:
+        return list(islice(zip(*streams.values(), strict=True), steps))
+    always, turns = [marks for marks in streams if ORDINARY in marks], cycle(lists)
+    return [
+        tuple(next(streams[marks]) for marks in (*always, *islice(turns, LISTS_IN_A_STEP)))
+        for _ in range(steps)
+    ]
 
 
 def train(

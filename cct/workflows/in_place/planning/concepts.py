@@ -6,20 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from cct.core.errors import InputError, not_one_of
+from cct.core.errors import InputError
 from cct.data.definitions import definition_of
 from cct.data.definitions.definition import ChangedCopy
 from cct.data.definitions.words import WordDefinition
 from cct.data.ordinary import OrdinaryRows
-from cct.data.tables.dialect import fold
 from cct.data.variants.scored_words import Values, read_scored_words
-from cct.data.variants.words import Words, read_templates
+from cct.data.variants.words import Words, all_splits, read_templates
 from cct.metrics.comparison import ComparedConcept, on_templates, other_words
-from cct.outputs import OUTPUTS
-from cct.outputs.tokens import MASK
-from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
-from cct.spec.schema import ConceptSpec, Spec
+from cct.sources.whole.prompts import check_masks, contrast_of, words_for
+from cct.spec.schema import Spec
 
 
 @dataclass(frozen=True)
@@ -40,8 +37,7 @@ class WordList:
     @cached_property
     def whole(self) -> Words:
         """The words of all splits."""
-        entries = dict.fromkeys(entry for words in self.splits.values() for entry in words.entries)
-        return replace(self.splits["train"], entries=list(entries), held_out=())
+        return all_splits(self.splits)
 
     def further_marks(self, concept: str) -> tuple[str, ...]:
         """Name the sets of rows that a concept is scored on, apart from its main variants."""
@@ -74,41 +70,8 @@ class Concepts:
         copies = [each.identity for each in self.copies.values()]
         parts = [words, copies, [(c.name, c.key) for c in self.described.values()]]
         marks = [mark for each in self.described.values() for mark in each.further_marks]
-        return repr([*parts, marks] if marks else parts)
-
-
-def _contrast(name: str, given: ConceptSpec, network: Network) -> tuple[int, ...]:
-    if network.output is OUTPUTS["reply"] and any(t[:1] == " " for t in given.contrast or ()):
-        raise InputError(
-            f"concepts.{name}.contrast: a chat model's reply does not start with a space. Remove "
-            "it, or set `source.chat: false` to have the model continue your texts."
-        )
-    outputs = []
-    for text in given.contrast or ():
-        if isinstance(network, HuggingFaceNetwork) and network.per_token:
-            if (found := network.token_of(text)) is None:
-                raise InputError(
-                    f"concepts.{name}.contrast: {text!r} is not one of the model's tokens. Name "
-                    'single tokens. Inside a sentence most start with a space, as " he" does.'
-                )
-        elif (found := network.class_names().get(fold(text))) is None:
-            raise not_one_of(f"concepts.{name}.contrast", "class", text, network.classes)
-        outputs.append(found)
-    if len(set(outputs)) < len(outputs):
-        raise InputError(f"concepts.{name}.contrast names one output twice. Remove one.")
-    return tuple(outputs)
-
-
-def _check_masks(name: str, splits: dict[str, Words], network: Network) -> None:
-    templates = [template for words in splits.values() for template in words.templates]
-    if network.needs_a_mask:
-        assert isinstance(network, HuggingFaceNetwork)
-        masks = (MASK, network.preprocessor.mask_token)
-        if not templates or not all(any(mask in each for mask in masks) for each in templates):
-            raise InputError(
-                f"concepts.{name}.templates: a masked language model needs {MASK} in each "
-                f'template, such as "The {{}} said that {MASK} was late.". Add it.'
-            )
+        grammars = [each.whole.grammar for each in self.word_lists if each.whole.grammar]
+        return repr([*parts, *filter(None, [marks, grammars])])
 
 
 def _read_table(spec: Spec, path: Path, network: Network, found: Concepts) -> None:
@@ -128,8 +91,8 @@ def _read_table(spec: Spec, path: Path, network: Network, found: Concepts) -> No
     strata.sort(key=np.count_nonzero)
     whole = Words([(word,) for word in words], list(dict.fromkeys(templates)), spec.data.rules)
     splits = whole.split(first, spec.data.seed, found.warnings, strata)
-    _check_masks(first, splits, network)
-    contrasts = {name: _contrast(name, each, network) for name, each in sharing.items()}
+    check_masks(first, splits, network)
+    contrasts = {name: contrast_of(name, each, network) for name, each in sharing.items()}
     by_word = {}
     for name, given in sharing.items():
         order = [name, *(other for other in sharing if other != name)]
@@ -179,13 +142,13 @@ def read_concepts(spec: Spec, rows: OrdinaryRows, network: Network, modality: st
             key=given.defined_by,
             definition=type(definition),
             width=values[name].shape[1] if name in values else 0,
-            contrast=_contrast(name, given, network),
+            contrast=contrast_of(name, definition.given, network),
         )
         if isinstance(definition, WordDefinition):
-            splits = definition.split_words(spec.data.seed, spec.data.rules, found.warnings)
-            _check_masks(name, splits, network)
+            splits = words_for(network, definition, spec.data, found.warnings)
             unkept = () if given.role == "keep" else (name,)
-            is_natural = spec.data.rules > 1 and not network.needs_a_mask
+            needs_templates = network.needs_a_mask or definition.is_for_language_models
+            is_natural = spec.data.rules > 1 and not needs_templates
             found.word_lists.append(WordList(splits, {name: {}}, unkept, is_natural))
         elif network.needs_a_mask:
             raise InputError(

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cct.core.console import progress_bar
 from cct.core.errors import InputError
+from cct.metrics.batch import Batch, Marked
 from cct.metrics.comparison import ORDINARY
 from cct.outputs.tokens import TokenOutput
 from cct.sources.backbone import PIXELS, Tensors
@@ -19,7 +20,6 @@ from cct.storage.store import Key, Store
 from cct.workflows.in_place.methods import WEIGHT_METHODS
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.rows import Draft, Mark
-from cct.workflows.in_place.trial.batch import Batch, Marked
 from cct.workflows.in_place.trial.statistics import SiteStatistics, watching
 from cct.workflows.in_place.trial.task import EditTask
 
@@ -119,6 +119,7 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
         options=spec.methods,
         seed=spec.search.seed,
         edits_layer_inputs=spec.data.rules > 1 and spec.data.kind == "text",
+        lists_take_turns=spec.data.rules > 1,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )
     inputs = EditInputs(task, stored("test"))

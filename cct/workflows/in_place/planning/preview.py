@@ -6,7 +6,7 @@ import numpy as np
 from rich.console import Console
 
 from cct.core.errors import listing
-from cct.data.variants.places import Fit, texts_of
+from cct.data.variants.places import Fit
 from cct.sources.whole.sites import TABLE
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.word_variants import WordVariants
@@ -19,7 +19,7 @@ SHOWN_SWAPS, SAMPLED = 2, 40
 def _samples(variants: WordVariants) -> str:
     """Count the texts that have a listed word, and show the shortest few variants."""
     rows, whole = variants.inputs, variants.listed.whole
-    found = sum(any(map(whole.first_in, texts_of(row))) for row in rows)
+    found = sum(map(whole.is_in, rows))
     swapped = len(variants.swappable)
     if whole.singles:
         swapped += sum(place.fit == Fit.LISTED_WORD for place in variants.places)

@@ -19,10 +19,9 @@ from cct.metrics.comparison import ComparisonSchema
 from cct.outputs import OUTPUTS
 from cct.sources.load import explained
 from cct.sources.whole.hugging_face import HuggingFaceNetwork
-from cct.sources.whole.load import modality_of, open_network
+from cct.sources.whole.load import modality_of, open_network, with_kind_of
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Structure
-from cct.sources.whole.user_module import UserNetwork
 from cct.spec.schema import EVERY_COLUMN, Spec
 from cct.storage.store import Key, tensor_bytes
 from cct.workflows.in_place.planning.concepts import Concepts, read_concepts
@@ -114,17 +113,7 @@ def _with_kind(request: Spec, opened: NetworkOpener) -> tuple[Spec, Network, str
             "data.kind: a whole model is edited on text, images or features. Name one of them, or "
             "remove `space.transfer` to train a new head."
         )
-    if given != modality and "kind" in request.data.model_fields_set:
-        raise InputError(f"source: {request.source.name} reads {modality}. Correct `data.kind`.")
-    if request.data.target and not network.output.takes_a_target:
-        raise InputError(
-            f"data.target: the source is {network.output.description}, so an input has no one "
-            "class to match it to. Remove it."
-        )
-    data = request.data.model_copy(
-        update={"kind": request.data.kind if given == modality else modality}
-    )
-    return request.model_copy(update={"data": data}), network, modality
+    return with_kind_of(network, request), network, modality
 
 
 def _label_warnings(network: Network, rows: OrdinaryRows, read: Callable[[Any], Any]) -> list[str]:
@@ -189,8 +178,7 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
         definition.check(sample)
     fix = "Check that it takes this kind and size of input."
     with explained(str(request.source.name), "fails on the first rows", fix):
-        if isinstance(network, UserNetwork):
-            network = network.with_outputs_counted(sample)
+        network = network.with_outputs_counted(sample)
         structure = checked_structure(network, sample, with_table=concepts.has_single_words)
     highest = max(each.labels.max() for each in rows.splits.values())
     if highest >= len(network.classes):

@@ -11,6 +11,7 @@ from cct.core.errors import InputError
 from cct.core.labels import MISSING
 from cct.data.modalities.modality import Inputs
 from cct.data.variants.places import texts_of
+from cct.data.variants.text_variants import Variants
 from cct.data.variants.words import Words
 from cct.outputs import OUTPUTS
 from cct.outputs.tokens import TokenOutput
@@ -19,7 +20,7 @@ from cct.sources.whole.hugging_face import HuggingFaceNetwork
 from cct.sources.whole.network import Network
 from cct.workflows.in_place.planning.rows import Draft, Mark, Row, itself, packed
 from cct.workflows.in_place.planning.templates import templates_with_words
-from cct.workflows.in_place.planning.word_variants import Variants, WordVariants
+from cct.workflows.in_place.planning.word_variants import WordVariants
 
 FITTED_BATCHES, MOST_SWAPPED_TEXTS = 100, 100
 MOST_SCORED_VARIANTS = {"validation": 400, "test": 1200}

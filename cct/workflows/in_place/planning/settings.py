@@ -1,6 +1,6 @@
 """The default search space, options, constraints and baselines of a sweep that edits weights."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -38,6 +38,9 @@ MEANING_KEPT = 0.9
 
 Without the limit, an edit could learn to ignore whatever stands there.
 """
+STEPS_FOR_EACH_LIST = 40
+"""With many word lists, an edit trains for this many steps for each, because they take turns."""
+
 BATCH_SIZE = 16
 """A batch holds two groups of variants, and is small enough for a training step on a CPU."""
 TRIALS = 24
@@ -143,6 +146,8 @@ def filled_settings(
         if unknown := [name for name in getattr(request, section) or () if name not in metrics]:
             raise not_one_of(f"{section}, in place", "metric", unknown[0], metrics)
     defaults = network.output.defaults(request.data.kind, len(network.classes))
+    lists = sum(each.definition.writes_inputs for each in schema.concepts.values())
+    defaults = replace(defaults, steps=max(defaults.steps, STEPS_FOR_EACH_LIST * lists))
     trials = request.search.trials if "trials" in request.search.model_fields_set else TRIALS
     return {
         "source": dict(request.source) | {"batch_size": request.source.batch_size or BATCH_SIZE},

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 from cct.core.errors import InputError
+from cct.metrics.batch import Batch
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site, Structure, find_sites, table_site
-from cct.workflows.in_place.trial.batch import Batch
 from cct.workflows.in_place.trial.folding import Change, all_folded, hooked
 from cct.workflows.in_place.trial.replay import Replay
 

@@ -1,7 +1,8 @@
 """Building a split's ordinary inputs and variants, in batches. Images are opened only on use."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,11 +20,12 @@ from cct.workflows.in_place.planning.rows import Draft, Mark, Row, itself, packe
 from cct.workflows.in_place.planning.second_release import word_variants_as_started
 from cct.workflows.in_place.planning.spliced_texts import spliced_texts
 from cct.workflows.in_place.planning.word_variants import WordVariants
+from cct.workflows.in_place.trial.task import LISTS_IN_A_STEP
 
 FITTED_TEXTS = 1600
 """The ordinary training texts are augmented to this many, which is about what training uses."""
 FITTED_WORDS, WHOLE_SHARE = 32, 0.125
-"""When only words are suppressed, 7 in 8 of the ordinary training texts are cut to 32 words.
+"""When words are suppressed, 7 in 8 of the ordinary training texts are cut to 32 words.
 
 Long texts would take most of the time, and an edit of words acts alike in short ones.
 """
@@ -32,6 +34,9 @@ MOST_EXEMPT = 0.8
 
 If more than this share of the texts have such a word, they all count, or too few would be left.
 """
+LEAST_SCORED_SHARE = 1 / 3
+"""Among many word lists, each is scored on at least this share of the usual number of texts."""
+
 MOST_CLASSES_AS_GROUPS = 10
 """A labelled concept's effect is measured within each class, if there are at most this many.
 
@@ -65,12 +70,16 @@ class VariantBuilder:
         """Build the batches, in an order that makes any first few a fair sample of all."""
         rng = np.random.default_rng([self.seed, PARTS.index(self.part)])
         batch_kinds = [self._ordinary(rng)]
-        for listed in self.concepts.word_lists:
-            variants = WordVariants(listed, self.part, self.split.inputs, self.per_token, rng)
+        lists = self.concepts.word_lists
+        turns = max(1, len(lists) / LISTS_IN_A_STEP) if self.rules > 1 else 1
+        share = max(LEAST_SCORED_SHARE, 1 / turns)
+        for listed in lists:
+            inputs = self.split.inputs
+            variants = WordVariants(listed, self.part, inputs, self.per_token, rng, share)
             if self.rules == 1:
                 batch_kinds.append(word_variants_as_started(variants, self.size))
             else:
-                batch_kinds += variants.drafts(self.size, self.steps)
+                batch_kinds += variants.drafts(self.size, math.ceil(self.steps / turns))
         spread = [
             (n / len(own), own[k])
             for own in batch_kinds
@@ -83,27 +92,40 @@ class VariantBuilder:
         """Marks the texts that hold a word to suppress, on which the outputs are meant to change.
 
         If nearly all texts do, none is marked, or too few would be left to hold the model in place.
+        A classifier's training marks only held-out words. It holds the other texts as they are, or
+        the edit could shift the answer for every text that has a listed word.
         """
-        lists = [each.whole for each in self.concepts.word_lists if each.unkept and each.is_natural]
+        lists = [each for each in self.concepts.word_lists if each.unkept and each.is_natural]
+        holds_fitted_words = self.part == "train" and not self.per_token
         marked = np.zeros(len(self.split), bool)
-        for words in lists:
-            marked |= [any(map(words.first_in, texts_of(row))) for row in self.split.inputs]
+        for listed in lists:
+            fitted = set(listed.splits["train"].entries) if holds_fitted_words else set()
+            entries = [each for each in listed.whole.entries if each not in fitted]
+            words = replace(listed.whole, entries=entries)
+            if words.sets:
+                marked |= [words.is_in(row) for row in self.split.inputs]
         return marked & (marked.mean() <= MOST_EXEMPT)
 
     @property
-    def _is_only_words(self) -> bool:
-        """Whether this is training, and word lists define every concept."""
-        others = self.concepts.copies or self.split.pairs or self.split.values
-        return self.part == "train" and self.rules > 1 and not (others or self.per_token)
+    def _is_mostly_words(self) -> bool:
+        """Whether this is training on word lists, with no concept that a column defines."""
+        has_columns = self.split.pairs or self.split.values
+        is_training = self.part == "train" and self.rules > 1
+        return bool(
+            is_training and self.concepts.word_lists and not (has_columns or self.per_token)
+        )
 
-    def _shortened(self, row: Row, rng: np.random.Generator) -> Row:
-        item = row.make()
+    def _shortened(self, rows: Draft, rng: np.random.Generator) -> Draft:
+        """Cut an ordinary text down, and make its changed copies again from what is left."""
+        item, ordinary = rows[0].make(), rows[0].marks[ORDINARY]
         if not isinstance(item, str) or len(item.split()) <= FITTED_WORDS:
-            return row
+            return rows
         if rng.random() < WHOLE_SHARE:
-            return row
+            return rows
         start = rng.integers(len(item.split()) - FITTED_WORDS + 1)
-        return Row(partial(itself, " ".join(item.split()[start:][:FITTED_WORDS])), row.marks)
+        short = " ".join(item.split()[start:][:FITTED_WORDS])
+        row = Row(partial(itself, short), {ORDINARY: ordinary})
+        return self._with_copies(row, Mark(ordinary.group, MISSING, ordinary.label), ordinary.group)
 
     def _rows_of(self, index: int, is_paired: dict[str, np.ndarray]) -> Draft:
         """Return a row for one ordinary input, then one for each transformed copy of it."""
@@ -120,10 +142,12 @@ class VariantBuilder:
             if not np.isnan(values[index]).any():
                 group = label if split.labels.max() < MOST_CLASSES_AS_GROUPS else 0
                 row.marks[name] = Mark(group, unit, label, values[index])
+        return self._with_copies(row, Mark(index, MISSING, label), int(split.hashes[index]))
+
+    def _with_copies(self, row: Row, mark: Mark, row_hash: int) -> Draft:
         changed = []
         for place, (name, definition) in enumerate(self.concepts.copies.items()):
-            row.marks[name] = mark = Mark(index, MISSING, label)
-            seed = [self.seed, place, int(split.hashes[index])]
+            row.marks[name], seed = mark, [self.seed, place, row_hash]
             changed.append(Row(partial(_changed, definition, row.make, seed), {name: mark}))
         return [row, *changed]
 
@@ -135,11 +159,12 @@ class VariantBuilder:
             units.setdefault(together, []).extend(self._rows_of(index, is_paired))
         groups = [*units.values(), *self._spliced(rng)]
         size = max(1, self.size // 8) if self.per_token else self.size
-        if self._is_only_words:
+        if self._is_mostly_words:
             # The variants' batches hold ordinary words too, so half a batch of these is enough.
-            held = [row for (row,) in groups if not row.marks[ORDINARY].values.any()]
+            held = [each for each in groups if not each[0].marks[ORDINARY].values.any()]
             size = max(1, size // 2)
-            groups = [[self._shortened(row, rng)] for row in held[: self.steps * size]]
+            groups = [self._shortened(each, rng) for each in held[: self.steps * size]]
+            size *= 1 + len(self.concepts.copies)
         if self.is_text:  # Sort texts by length, so that batches need little padding.
             groups.sort(key=lambda group: self._length(group[0].make()))
         return packed(groups, size)
@@ -158,4 +183,5 @@ class VariantBuilder:
         for number, text in zip(range(len(texts), FITTED_TEXTS), made, strict=False):
             if not any(words.first_in(text) for words in lists):
                 mark = Mark(number, MISSING, values=np.zeros(1, np.float32))
-                yield [Row(partial(itself, text), {ORDINARY: mark})]
+                row = Row(partial(itself, text), {ORDINARY: mark})
+                yield self._with_copies(row, Mark(number, MISSING), number)

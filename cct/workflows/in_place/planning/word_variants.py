@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, cycle, islice, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from cct.core.labels import MISSING
 from cct.data.modalities.modality import Inputs
 from cct.data.modalities.text import UNSPACED
 from cct.data.variants.places import Place, PlaceFinder, texts_of
+from cct.data.variants.text_variants import TextVariants, Variants, in_english
 from cct.data.variants.word_files import Entry
-from cct.data.variants.words import SWAPS_OF_A_TEXT, Words
+from cct.data.variants.words import Words
 from cct.metrics.comparison import on_templates, other_words
 from cct.outputs.tokens import TokenOutput, words_around
 from cct.workflows.in_place.planning.concepts import WordList
@@ -43,15 +44,6 @@ Most texts are cut short, because they train as well and cost a fraction.
 """
 
 
-class Variants(NamedTuple):
-    """One input in several versions, each with another listed word."""
-
-    words: Sequence[str]
-    inputs: list[Any]
-    fill: Callable[[str], Any] | None
-    """Returns the input with any word in the listed word's position, or is None for a swap."""
-
-
 def fragment(text: str, word_end: int, rng: np.random.Generator) -> str:
     """Cut a text down to a few words around the one that ends at `word_end`."""
     most = LONG_CONTEXT if rng.random() < LONG_SHARE else SHORT_CONTEXT
@@ -72,6 +64,12 @@ class WordVariants:
     inputs: Inputs
     per_token: TokenOutput | None
     rng: np.random.Generator
+    share: float = 1
+    """The share of the usual number of texts that this list gets, if there are many lists."""
+
+    @property
+    def _scored_texts(self) -> int:
+        return round(self.share * SCORED_TEXTS[self.part])
 
     @property
     def _words(self) -> Words:
@@ -88,52 +86,28 @@ class WordVariants:
         return fragment(text, word_end, self.rng) if is_cut else text
 
     @cached_property
+    def texts(self) -> TextVariants:
+        is_english = in_english(self.inputs)
+        return TextVariants(self._words, self.listed.whole, is_english, self.rng, self._shortened)
+
+    @cached_property
     def places(self) -> list[Place]:
         """A place in each text, the most natural ones first."""
-        finder, order = PlaceFinder(self.listed.whole), self.rng.permutation(len(self.inputs))
-        found = (finder.place_in(self.inputs[n], self.rng) for n in order)
+        order = self.rng.permutation(len(self.inputs))
+        found = (self.texts.place_in(self.inputs[n]) for n in order)
         return sorted(found, key=lambda place: place.fit)
-
-    def in_place(self, place: Place, words: Sequence[str]) -> Variants:
-        fill = place.cut(self._shortened).filled
-        return Variants(words, list(map(fill, words)), fill)
 
     @cached_property
     def swappable(self) -> list[Any]:
         """The texts and pairs in which a word of a group, such as [he, she], can be swapped."""
-        groups = self._groups
-        if not groups.sets:
-            return []
-        return [
-            row
-            for row in self.inputs
-            if any(map(groups.first_in, texts_of(row)))
-            and all(groups.can_swap(text) for text in texts_of(row) if groups.first_in(text))
-        ]
-
-    @cached_property
-    def _groups(self) -> Words:
-        return replace(self._words, entries=[e for e in self._words.entries if len(e) > 1])
-
-    def swapped(self, row: Any) -> Variants:
-        groups, texts = self._groups, texts_of(row)
-        first = next(filter(None, map(groups.first_in, texts)))
-        if isinstance(row, str):
-            short = self._shortened(row, first.found.end())
-            texts = (short,) if groups.can_swap(short) else texts
-        steps = [0, *(1 + self.rng.permutation(len(first.words) - 1)[:SWAPS_OF_A_TEXT]).tolist()]
-        versions = [
-            tuple((step and groups.swapped(text, step)) or text for text in texts) for step in steps
-        ]
-        inputs = [each[0] for each in versions] if isinstance(row, str) else versions
-        return Variants(list(map(first.other, steps)), list(inputs), None)
+        return list(filter(None, map(self.texts.made_swappable, self.inputs)))
 
     def _usable_places(self) -> list[Place]:
         if self.part != "train":
             return self.places
         # A fit must not see a held-out word, even as a second word in the same text.
         whole = self.listed.whole
-        alone = [each for each in self.places if not any(map(whole.first_in, each.texts))]
+        alone = [each for each in self.places if not whole.is_in(each.texts)]
         return alone or self.places
 
     def in_texts(self) -> Iterator[Variants]:
@@ -144,9 +118,9 @@ class WordVariants:
             sets = self._words.sets
         places = self._usable_places() if sets else []
         while True:
-            swaps = (self.swapped(swappable[n]) for n in self.rng.permutation(len(swappable)))
+            swaps = (self.texts.swapped(swappable[n]) for n in self.rng.permutation(len(swappable)))
             chosen = (self._sample(words, WORDS_IN_A_PLACE) for words in cycle(sets))
-            placed = map(self.in_place, places, chosen)
+            placed = map(self.texts.in_place, places, chosen)
             yield from filter(None, chain.from_iterable(zip_longest(swaps, placed)))
             if self.part != "train":
                 return
@@ -180,17 +154,13 @@ class WordVariants:
         rows = []
         for word, item in zip(variants.words, variants.inputs, strict=True):
             # The bootstrap resamples single words, but not a fixed set such as [he, she].
-            unit = self._units.get(word, MISSING)
+            unit = self._words.sampled.get(word, MISSING)
             marks = {
                 mark(name): Mark(group, unit, values=values.get(word, NO_VALUES))
                 for name, values in self.listed.values.items()
             }
             rows.append(Row(partial(itself, item), marks))
         return rows
-
-    @cached_property
-    def _units(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self._words.singles)}
 
     def _other_rows(self, variants: Variants, group: int, mark: Callable[[str], str]) -> Draft:
         if not self.listed.unkept:
@@ -205,8 +175,8 @@ class WordVariants:
 
     @cached_property
     def _finder_of_groups(self) -> PlaceFinder:
-        singles: list[Entry] = [(word,) for entry in self._groups.entries for word in entry]
-        return PlaceFinder(replace(self._groups, entries=singles))
+        singles: list[Entry] = [(word,) for entry in self._words.groups.entries for word in entry]
+        return PlaceFinder(replace(self._words.groups, entries=singles, grammar=None))
 
     def _for_training(self, size: int, steps: int) -> list[list[Draft]]:
         listed, wanted = self.listed, steps * size
@@ -227,14 +197,14 @@ class WordVariants:
         templates = list(_first_rows(self.in_templates(), SCORED_TEMPLATE_ROWS[self.part]))
         sources: list[tuple[list[Variants], Callable[[str], str]]] = [(templates, str)]
         if self.listed.is_natural:
-            texts = list(islice(self.in_texts(), SCORED_TEXTS[self.part]))
+            texts = list(islice(self.in_texts(), self._scored_texts))
             sources = [(texts, str), (templates, on_templates)]
         kinds = []
         for groups, mark in sources:
             numbered = list(enumerate(sorted(groups, key=_length)))
             kinds.append(packed([self.rows(each, n, mark) for n, each in numbered], size))
             # A few templates are each used several times, to try enough other words.
-            repeated = enumerate(islice(cycle(groups), SCORED_TEXTS[self.part]))
+            repeated = enumerate(islice(cycle(groups), self._scored_texts))
             ordered = sorted(repeated, key=lambda each: _length(each[1]))
             others = [self._other_rows(each, n, mark) for n, each in ordered]
             kinds.append(packed(list(filter(None, others)), size))

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from cct.metrics.batch import Batch
 from cct.sources.backbone import Tensors
 from cct.sources.whole.network import Network
-from cct.workflows.in_place.trial.batch import Batch
 
 MOST_BYTES = 10**9
 """The memory that one worker may spend on cached block outputs."""

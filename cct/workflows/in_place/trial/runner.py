@@ -7,12 +7,12 @@ import torch
 
 from cct.executors.runner import Outcome, Runner
 from cct.metrics import all_scores
+from cct.metrics.accumulator import ScoreAccumulator
 from cct.metrics.bootstrap import Draws
 from cct.nn.context import Context
 from cct.records.recipe import Recipe
 from cct.records.record import Job
 from cct.storage.store import Key, Store
-from cct.workflows.in_place.trial.accumulator import ScoreAccumulator
 from cct.workflows.in_place.trial.task import EditTask
 from cct.workflows.in_place.trial.weights import edited_weights
 from cct.workflows.in_place.trial.workspace import Workspace, workspace_for

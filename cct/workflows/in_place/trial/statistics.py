@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cct.metrics.batch import Batch, Marked
 from cct.metrics.comparison import ComparedConcept
 from cct.nn.groups import group_means
 from cct.sources.backbone import first_tensor
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site, channels_last
 from cct.storage.store import Artifact
-from cct.workflows.in_place.trial.batch import Batch, Marked
 
 MOST_PLACES = 4096
 """At most this many of a batch's tokens or pixels are sampled, to bound the covariance's cost."""

@@ -7,6 +7,9 @@ from cct.metrics.comparison import ComparisonSchema
 from cct.sources.whole.sites import Structure
 from cct.storage.store import Key
 
+LISTS_IN_A_STEP = 2
+"""A training step has the variants of at most this many word lists. Further lists take turns."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class EditTask:
@@ -25,5 +28,7 @@ class EditTask:
 
     In a text model the input is far wider, and tells better which word a token is.
     """
+    lists_take_turns: bool
+    """Whether `LISTS_IN_A_STEP` applies. A sweep that release 0.2 began has all in each step."""
     seed: int
     checkpoint_seconds: float

@@ -8,13 +8,13 @@ from torch import Tensor
 
 import cct.sources.whole.load  # noqa: F401 - a stored part is found by the kind that it declares
 from cct.methods.closed_forms import difference_spectrum
+from cct.metrics.batch import Batch, typical_outputs
 from cct.metrics.comparison import ORDINARY
 from cct.outputs.output import Output
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site
 from cct.storage.storable import unpack
 from cct.storage.store import Key, Store
-from cct.workflows.in_place.trial.batch import Batch, typical_outputs
 from cct.workflows.in_place.trial.folding import Whitened
 from cct.workflows.in_place.trial.replay import Replay
 from cct.workflows.in_place.trial.task import EditTask

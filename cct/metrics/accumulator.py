@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cct.metrics import METRICS
+from cct.metrics.batch import Batch
 from cct.metrics.bootstrap import Resampler
 from cct.metrics.comparison import (
     ORDINARY,
@@ -22,7 +23,6 @@ from cct.metrics.metric import Metric
 from cct.metrics.row_values import RowValues
 from cct.metrics.variant_groups import Reaction, VariantGroups
 from cct.outputs.output import Output
-from cct.workflows.in_place.trial.batch import Batch
 
 Columns = dict[Any, Tensor]
 

@@ -1,0 +1,22 @@
+"""How the words of a list go into a text that has none of them."""
+
+from dataclasses import dataclass
+
+from cct.data.variants.english import PEOPLE
+
+FOR_A_NAME = r"\b([Ss]?[Hh]e|him)\b(?![/'\u2019-])|(?<=[a-z] )[A-Z][a-z]{2,}\b(?![.-]\w| [A-Z])"
+"""Matches a pronoun, or a capitalised word in mid-sentence, which is the name of something else."""
+
+BEFORE_A_PERSON = rf"(?<= )(?=({'|'.join(sorted(PEOPLE))})\b)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grammar:
+    """The catalogue's lists have this. For a user's list, the kind of word is guessed."""
+
+    place: str
+    """A pattern for what a word may replace in a text. It is put in where the match is empty."""
+    frames: tuple[str, ...]
+    """Neutral sentences with `{}`. One is added to an English text that has no such place."""
+    with_groups: tuple[str, ...] = ()
+    """Neutral sentences with a word of a group, such as [he, she], or with `{}` for one."""
