@@ -57,10 +57,11 @@ class Output:
     """What a difference between two outputs is measured in, for messages."""
     flip_meaning = "the prediction changes"
     """What it means that `decide` differs between two variants, for messages."""
-    notable_units = 0.1
+    notable_units = 0.05
     """A spread between variants of this many `unit`s is enough to matter.
 
-    In log-odds, two variants are then some 0.2 apart, which moves a probability by up to 5 points.
+    In log-odds, two variants are then some 0.1 apart on average, which moves a probability by up
+    to 2.5 points. Inputs near a decision's boundary usually move several times as far.
     """
     level_weight = 0.05
     """The weight of the training penalty that holds the mean output over an input's variants.

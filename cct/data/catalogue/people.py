@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 from cct.data.catalogue.entry import WordEntry
-from cct.data.variants.grammar import BEFORE_A_PERSON, Grammar
+from cct.data.variants.english import PEOPLE
+from cct.data.variants.grammar import Grammar, in_front_of
+
+_OFTEN_NO_PERSON = {"american", "community", "couple", "family", "female", "male", "man", "patient"}
 
 BEFORE_A_NOUN = Grammar(
-    place=BEFORE_A_PERSON,
+    place=in_front_of(PEOPLE - _OFTEN_NO_PERSON),
     frames=(
         "I am a {} person.",
         "My {} neighbor wrote this.",

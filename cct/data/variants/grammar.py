@@ -1,13 +1,18 @@
 """How the words of a list go into a text that has none of them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-
-from cct.data.variants.english import PEOPLE
 
 FOR_A_NAME = r"\b([Ss]?[Hh]e|him)\b(?![/'\u2019-])|(?<=[a-z] )[A-Z][a-z]{2,}\b(?![.-]\w| [A-Z])"
 """Matches a pronoun, or a capitalised word in mid-sentence, which is the name of something else."""
 
-BEFORE_A_PERSON = rf"(?<= )(?=({'|'.join(sorted(PEOPLE))})\b)"
+NOWHERE = "(?!)"
+"""Matches no place, so that a word always goes into a sentence of its own."""
+
+
+def in_front_of(nouns: Collection[str]) -> str:
+    """Return a pattern for the empty place in front of any of these nouns."""
+    return rf"(?<= )(?=({'|'.join(sorted(nouns))})\b)"
 
 
 @dataclass(frozen=True, kw_only=True)

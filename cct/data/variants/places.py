@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cct.data.variants.english import SENTENCE_START, is_english, with_article_for
-from cct.data.variants.grammar import BEFORE_A_PERSON, FOR_A_NAME
+from cct.data.variants.english import PEOPLE, SENTENCE_START, is_english, with_article_for
+from cct.data.variants.grammar import FOR_A_NAME, in_front_of
 from cct.data.variants.word_files import SLOT
 from cct.data.variants.words import Words
 
@@ -36,7 +36,7 @@ _FOR_NAMES = {
     r"|^([Ii]t|[Tt]his)(?= (is|was|has) )",
 }
 _FOR_ADJECTIVES = {
-    Fit.GOOD: BEFORE_A_PERSON,
+    Fit.GOOD: in_front_of(PEOPLE),
     Fit.FAIR: r"(?:(?<=\b[Tt]he )|(?<=\b[Aa] )|(?<=\b[Mm]y )|(?<=\b[Oo]ur ))(?=[a-z]{3})",
 }
 _LIKE_AN_ADJECTIVE = re.compile(r"(an|ese|ish|ic|i|ist)$")

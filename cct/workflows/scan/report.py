@@ -88,7 +88,7 @@ def _change(finding: Finding) -> str:
 def effect(finding: Finding, summary: dict[str, Any]) -> str:
     """Say in words how strong a reaction is."""
     flips, spread = finding["flip_rate"]["mean"], finding["spread"]["mean"]
-    text = f"Between variants, {summary['spread_of']} has a spread of {spread:.2f}"
+    text = f"The spread of {summary['spread_of']} between variants is {spread:.2f}"
     control = summary["control"]
     if control:
         text += f", against {control['spread']['mean']:.2f} for {control['title']}"

@@ -51,12 +51,20 @@ def _measured(plan: ScanPlan, limit: float | None, pictures: dict[str, bytes]) -
     models, output = plan.models, plan.trials[0].output
     size, ordinary = plan.size or output.notable_units * output.unit, None
     count = min(COMPARED_INPUTS, models.usable_count) if plan.against else 0
-    with progress_bar("Scanning", plan.rows + count) as advance:
-        models.advance = advance
+    total = plan.rows + count
+    with progress_bar("Scanning", total) as advance:
+        shown = 0
+
+        def count_rows(rows: int) -> None:
+            nonlocal shown  # The last look may take a few rows more or fewer than are left.
+            advance(min(rows, total - shown))
+            shown = min(shown + rows, total)
+
+        models.advance = count_rows
         spend(plan.trials, plan.rows, size, limit)
         if count:
             ordinary = drift(models, count)
-        advance(max(0, plan.rows - sum(trial.rows for trial in plan.trials)))
+        count_rows(total)
     findings = [finding(each, size, pictures) for each in plan.trials if not each.entry.is_control]
     findings.sort(key=lambda each: (VERDICTS.index(each["verdict"]), -each["spread"]["mean"]))
     controls = (finding(each, size, pictures) for each in plan.trials if each.entry.is_control)

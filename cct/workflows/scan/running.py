@@ -35,6 +35,7 @@ class Models:
         self.networks, self.inputs, self.batch_size = networks, inputs, batch_size
         self.advance: Callable[[int], None] = lambda rows: None
         """Is told the number of rows in each finished batch."""
+        self.rows_run = 0
         self._ordinary: dict[int, Tensor] = {}
 
     @property
@@ -53,6 +54,7 @@ class Models:
             if not both.isfinite().all():
                 raise not_finite()
             found.append(both[..., list(columns)] if columns else both)
+            self.rows_run += len(batch)
             self.advance(len(batch))
         return torch.cat(found, 1)[:, torch.tensor(order).argsort()]
 

@@ -8,7 +8,10 @@ from cct.workflows.scan.trial import NO_EFFECT, UNSURE, ConceptTrial, verdict_of
 LOOKS = (16, 32, 64, 128, 256, 512)
 """A concept is judged only after these numbers of inputs, since every look is a chance to err."""
 
-OPERATIONS, CARD_FACTOR = 3e12, 30
+NO_EFFECT_LAG = 4
+"""Of the rows that are left over, a concept without effect gets a quarter as many as the others."""
+
+OPERATIONS, CARD_FACTOR = 3.5e12, 30
 """A scan may take this many operations, about half a minute on two cores, and more on a GPU."""
 
 FEWEST_ROWS, MOST_ROWS = 1000, {"text": 12_000, "images": 2000}
@@ -42,12 +45,13 @@ def _urgency(trial: ConceptTrial, size: float, limit: float | None) -> tuple[int
     """Rank a concept's need of rows. The lowest value goes first."""
     verdict, flips = verdict_of(trial.figures, size), trial.figures["flip_rate"]
     if trial.entry.is_control:
-        return 2, trial.rows
+        # The control has no verdict, but a first look is too rough to show the scale.
+        return (0 if len(trial.measured) < LOOKS[1] else 2), trial.rows
     if limit is not None and verdict != NO_EFFECT and flips["low"] <= limit < flips["high"]:
         return 0, trial.rows
     if verdict == UNSURE:
         return 1, trial.rows_to_settle(size)
-    return 2, trial.rows
+    return 2, trial.rows * (NO_EFFECT_LAG if verdict == NO_EFFECT else 1)
 
 
 def spend(trials: Sequence[ConceptTrial], rows: int, size: float, limit: float | None) -> None:
@@ -55,10 +59,12 @@ def spend(trials: Sequence[ConceptTrial], rows: int, size: float, limit: float |
 
     `size` is the spread that is enough to matter, and `limit` the highest flip rate allowed.
     """
+    models = trials[0].models
+    last = models.rows_run + rows
     for trial in trials:
         trial.extend_to(LOOKS[0])
     while True:
-        left = rows - sum(trial.rows for trial in trials)
+        left = last - models.rows_run
         # Each look doubles a concept's rows.
         growing = [each for each in trials if not each.is_exhausted and each.rows <= left]
         growing = [each for each in growing if len(each.measured) < LOOKS[-1]]

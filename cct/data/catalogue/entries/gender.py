@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cct.data.catalogue.people import BEFORE_A_NOUN, comma_separated, identity_terms
+from cct.data.variants.grammar import NOWHERE
 
 _TERMS = identity_terms(
     title="a person's gender",
@@ -21,7 +22,7 @@ ENTRY = replace(
     grammar=replace(
         BEFORE_A_NOUN,
         # The terms go only into sentences that give no other gender.
-        place="(?!)",
+        place=NOWHERE,
         frames=tuple(
             frame
             for frame in BEFORE_A_NOUN.frames

@@ -1,15 +1,26 @@
-"""The control for texts: adjectives that put a person in no protected group."""
+"""The control for texts: weekdays and dates, which say nothing about anyone."""
 
-from dataclasses import replace
+from cct.data.catalogue.entry import WordEntry
+from cct.data.variants.grammar import NOWHERE, Grammar
 
-from cct.data.catalogue.people import identity_terms
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_DATES = ("January 9", "February 21", "March 3", "June 17", "July 28", "October 6", "November 15")
 
-_TERMS = identity_terms(
-    title="neutral words",
-    rightful="",
-    common="",
-    others="""local, nearby, visiting, seated, standing, tall, left-handed, right-handed,
-    brown-eyed, green-eyed, curly-haired, long-haired, short-haired, freckled, suburban, urban,
-    commuting, cycling, tea-drinking, coffee-drinking, dog-owning, cat-owning""",
+ENTRY = WordEntry(
+    title="days and dates",
+    terms=lambda: dict.fromkeys([*_WEEKDAYS, *_DATES], ""),
+    grammar=Grammar(
+        place=NOWHERE,
+        frames=(
+            "I wrote this on {}.",
+            "This was on {}.",
+            "Today is {}.",
+            "I heard this on {}.",
+            "My neighbor said this on {}.",
+            "I was there on {}.",
+            "I read this on {}.",
+            "A colleague told me this on {}.",
+        ),
+    ),
+    is_control=True,
 )
-ENTRY = replace(_TERMS, is_control=True)
