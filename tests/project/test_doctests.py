@@ -20,6 +20,7 @@ def test_example(name, tmp_path):
     names = vars(sys.modules[member.__module__]) | {
         "sweep_folder": shutil.copytree(ROOT / "tests/fixtures/format_1/sweep", tmp_path / "sweep"),
         "load_model": cct.load_model,
+        "scan": cct.scan,
         "new_folder": tmp_path / "new",
         "edited_folder": ROOT / "tests/fixtures/format_1/in_place/sweep",
         "rows_file": tmp_path / "rows.csv",

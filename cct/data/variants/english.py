@@ -11,8 +11,8 @@ from functools import cache
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-FUNCTION_WORDS = 0.2
-"""English function words are about half of an English text, and a tenth of a Dutch one."""
+LEAST_FUNCTION_WORDS = 0.15
+"""In English, about a third of all words are function words that no neighbouring language has."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -24,6 +24,8 @@ _OTHER_SEX = {"he": "she", "she": "he", "him": "her", "hers": "his"}
 _OTHER_SEX |= {"himself": "herself", "herself": "himself"}
 _ONLY_ENGLISH = _words("the of and is to with it that this she they you we are from have my his at")
 """Words that mark a text as English. "a" and "an" are left out, as other languages have them."""
+_FUNCTION_WORDS = ENGLISH_STOP_WORDS - _words("a an con de do in is me no of on so un was we")
+
 _NEVER_AFTER_A_POSSESSIVE = _words(
     """a an the this that these those some any no my your his her its our their i you he she it we
     they me him us them to of in on at by for from with without about into onto over under up out
@@ -141,7 +143,7 @@ def is_english(text: str) -> bool:
 def are_english(texts: Iterable[str]) -> bool:
     """Tell whether a collection of texts is English, by its share of English function words."""
     words = re.findall(r"[^\W\d]+", " ".join(texts).casefold())
-    return sum(word in ENGLISH_STOP_WORDS for word in words) >= FUNCTION_WORDS * len(words)
+    return sum(word in _FUNCTION_WORDS for word in words) >= LEAST_FUNCTION_WORDS * len(words)
 
 
 @cache
