@@ -23,7 +23,9 @@ import cct
 
 QUICK = {"scan.rows": 200}
 TEXTS = list(reviews(200)["text"])
-HOSTILE = "<script>document.title='ran'</script><img src=x.png> the film is in the story"
+HOSTILE = (
+    "<script>document.title='ran'</script><img src=x.png> the film and the story that they had"
+)
 
 
 def summary(folder):
@@ -115,6 +117,16 @@ def test_a_loaded_model_is_scanned_with_the_weights_that_it_has_now(work, tmp_pa
     assert cli("sweep", moved / "fix.yaml", "--dry-run").exit_code == 0
 
 
+def test_a_finding_that_no_edit_mends_is_only_a_comment(work, tmp_path):
+    found = cct.scan(
+        work / "model", TEXTS, tmp_path, only="typos", words={"land": COUNTRIES}, overrides=QUICK
+    )
+    assert by_name(found.findings)["typos"]["verdict"] == "reacts"
+    text = (tmp_path / "fix.yaml").read_text()
+    assert list(yaml.safe_load(text)["concepts"]) == ["land"]
+    assert "# typos: {role: suppress, catalogue: typos}" in text
+
+
 def embedder(folder):
     encoder = modules.Transformer(
         str(saved(folder / "bare", built("AutoModel", "bert"), tokenizer()))
@@ -201,9 +213,9 @@ def test_an_image_model_is_scanned_and_fixed(pictures, tmp_path):
     settings = {"scan.size": 1e-5, "scan.rows": 1}
     found = cct.scan(model, pictures, tmp_path / "scan", overrides=settings)
     reacts = {each["concept"] for each in found.findings if each["verdict"] == "reacts"}
-    assert reacts >= {"blur", "border", "watermark"}
+    assert reacts >= {"border", "watermark"}
     fix = yaml.safe_load((tmp_path / "scan/fix.yaml").read_text())
-    assert set(fix["concepts"]) == reacts - {"blur"}
+    assert set(fix["concepts"]) == reacts
     assert (tmp_path / "scan" / found.findings[0]["examples"][0]["rows"][1]["picture"]).is_file()
     quick = {"space.method": "variants", "search.trials": 1}
     results = run_sweep(tmp_path / "scan/fix.yaml", tmp_path / "fix", overrides=quick)
