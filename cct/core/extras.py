@@ -10,7 +10,12 @@ from cct.core.errors import InputError
 
 EXTRAS = {
     "vision": ("timm>=1.0.26", "torchvision>=0.26"),
-    "hf": ("transformers>=5.9", "torchvision>=0.26", "sentence-transformers>=5.4"),
+    "hf": (
+        "transformers>=5.9",
+        "torchvision>=0.26",
+        "sentence-transformers>=5.4",
+        "sentencepiece>=0.2",
+    ),
     "datasets": ("datasets>=4",),
     "onnx": ("onnx>=1.19", "onnxscript>=0.6", "onnxruntime>=1.23"),
 }

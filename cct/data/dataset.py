@@ -1,5 +1,6 @@
 """The data set that a sweep works on: its splits, their labels, and how they were read."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -108,6 +109,20 @@ class Dataset:
             name: f"{digest(split.row_hashes)}-{labels_digest(split.labels)}"
             for name, split in self.splits.items()
         }
+
+    def only(self, names: Collection[str]) -> "Dataset":
+        """Return the data set without any other concepts than these."""
+
+        def kept(by_name: dict[str, Any]) -> dict[str, Any]:
+            return {name: each for name, each in by_name.items() if name in names}
+
+        splits = {
+            part: replace(split, labels=replace(split.labels, concepts=kept(split.labels.concepts)))
+            for part, split in self.splits.items()
+        }
+        concepts, schema = kept(self.codebook.concepts), self.schema.only(names)
+        codebook = replace(self.codebook, schema=schema, concepts=concepts)
+        return replace(self, splits=splits, codebook=codebook)
 
     def without_inputs(self) -> "Dataset":
         nothing = np.empty(0)

@@ -5,22 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from cct.core.labels import Codes, Concept
+from cct.core.labels import Codes, Concept, Value
 from cct.data.codes import Coding
 from cct.data.dataset import Dataset
 
 
 def with_discovered(
-    dataset: Dataset, found: Mapping[str, Mapping[str, Sequence[int] | Codes]]
+    dataset: Dataset,
+    found: Mapping[str, Mapping[str, Sequence[int] | Codes]],
+    value_names: Mapping[str, Sequence[str]] = {},
 ) -> Dataset:
     """Adds the concepts in `found`, which maps each name to its labels in each split.
 
-    A concept of the same name is replaced.
+    A concept of the same name is replaced. Its values are numbered, unless `value_names` has them.
     """
     concepts = {c.name: c for c in dataset.schema.concepts}
     codings = dict(dataset.codebook.concepts)
     for name, codes in found.items():
-        values = tuple(range(max(int(np.max(each)) for each in codes.values()) + 1))
+        count = max(int(np.max(each)) for each in codes.values()) + 1
+        values: tuple[Value, ...] = tuple(value_names.get(name, range(count)))
         reference = int(np.bincount(codes["representative"]).argmax())
         concepts[name] = Concept(name=name, role="search", values=values, reference=reference)
         codings[name] = Coding(

@@ -13,7 +13,7 @@ from cct.metrics.accuracy import (
     WorstGroupAccuracy,
 )
 from cct.metrics.bootstrap import Draws
-from cct.metrics.drift import Agreement, Drift, Perplexity, VariantDrift
+from cct.metrics.drift import Agreement, Drift, ListedAgreement, Perplexity, VariantDrift
 from cct.metrics.fairness import (
     PARITY_GAP,
     TRUE_NEGATIVE_GAP,
@@ -63,6 +63,7 @@ METRICS: dict[str, Metric[Any]] = {
     "drift": Drift(),
     "variant_drift": VariantDrift(),
     "agreement": Agreement(),
+    "listed_agreement": ListedAgreement(),
     "perplexity": Perplexity(),
 }
 _ROLES: dict[Scope, tuple[Role, ...]] = {

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from cct.core.labels import MISSING
 from cct.metrics.comparison import ORDINARY
-from cct.sources.backbone import Tensors
 from cct.storage.store import Artifact
 
 
@@ -35,7 +34,7 @@ class Marked:
 
 @dataclass(frozen=True)
 class Batch:
-    inputs: Tensors
+    inputs: dict[str, Tensor]
     positions: Tensor | None
     """For a language model, the row index and token position of each scored output."""
     reference: Tensor

@@ -78,6 +78,25 @@ class Agreement(RowMetric):
         return super().estimate(observed, concepts, draws)
 
 
+class ListedAgreement(Agreement):
+    title = "Agreement with a listed word"
+    meaning = (
+        "The agreement on the ordinary texts that hold a listed word. These are meant to change, "
+        "and they change for the worse where the word itself decides the answer."
+    )
+
+    def compares(self, schema: ComparisonSchema, concept: ComparedConcept | None) -> bool:
+        return concept is None and any(each.other_word_marks for each in schema.concepts.values())
+
+    def of_rows(self, rows: ComparedRows) -> Tensor:
+        return super().of_rows(rows).double().where(rows.may_change, torch.nan)
+
+    def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
+        rows = observed.rows(self, ORDINARY)
+        is_a_share = np.isin(rows.values[~np.isnan(rows.values)], (0, 1)).all()
+        return rows.as_share() if is_a_share else super().estimate(observed, concepts, draws)
+
+
 class Perplexity(RowMetric):
     title, meaning = "Perplexity", "The perplexity on a sample of the ordinary texts' tokens."
     worst, measures_the_task = math.inf, True

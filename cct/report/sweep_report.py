@@ -142,7 +142,7 @@ class SweepReport:
 
     @property
     def objectives(self) -> list[str]:
-        return list(self.spec["objectives"])
+        return list((self.summary or self.spec)["objectives"])
 
     @property
     def constraints(self) -> dict[str, dict[str, float | None]]:

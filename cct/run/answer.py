@@ -112,7 +112,7 @@ def _summary(sweep: SweepState, audit: Audit) -> dict[str, Any]:
         "trials": {status: searched[status] for status in STATUSES},
         "records": len(records),
         "feasible": audit.winner is not None,
-        "objectives": sweep.plan.spec.objectives,
+        "objectives": list(policy.rule.objectives),
         "constraints": {n: bound.model_dump() for n, bound in policy.rule.constraints.items()},
         "winner": audit.winner and _describe(audit.winner, None, records),
         "baselines": {

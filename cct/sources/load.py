@@ -171,14 +171,8 @@ def explained(name: str, failure: str, fix: str) -> Iterator[None]:
         raise InputError(f"source: {name} {failure} ({first_line(error)}). {fix}") from error
 
 
-def _smaller_side(
-    spec: SourceSpec, backbone: Backbone | None, encoder: Encoder, train: Inputs
-) -> int | None:
-    """Choose a smaller input side for small images, but at least half the model's default side."""
-    if spec.image_size or spec.enlarge or not isinstance(backbone, TransformedImages):
-        return None
-    if (usual := backbone.resizable_side) is None:
-        return None
+def smaller_side(encoder: Encoder, train: Inputs, usual: int) -> int | None:
+    """Choose a smaller input side for small images, but at least half the model's usual side."""
     rows = range(0, len(train), math.ceil(len(train) / SIZED_ROWS))
     sides = [min(encoder.read(take(train, slice(row, row + 1)))[0].size) for row in rows]
     side = SIDE_STEP * math.ceil(max(statistics.median(sides), usual / 2) / SIDE_STEP)
@@ -210,7 +204,9 @@ def open_source(
     fix = "Check its name and weights and the connection, or name a local folder."
     with explained(name, "could not be loaded", fix):
         backbone = library.load(name.partition(":")[2], spec, codebook)
-        if side := _smaller_side(spec, backbone, encoder, train):
+        usual = backbone.resizable_side if isinstance(backbone, TransformedImages) else None
+        may_shrink = not (spec.image_size or spec.enlarge)
+        if usual and may_shrink and (side := smaller_side(encoder, train, usual)):
             spec.image_size = side
             backbone = library.load(name.partition(":")[2], spec, codebook)
     source = Source(encoder, backbone, batch_size, spec.bfloat16).freeze()

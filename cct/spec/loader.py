@@ -227,11 +227,12 @@ def _with_absolute_paths(raw: dict[str, Any], folder: Path) -> dict[str, Any]:
         source["name"] = reference(source.get("name"))
     elif source is not None:
         raw["source"] = reference(source)
-    if isinstance(space, dict) and "method" in space:
-        methods = space["method"]
-        space["method"] = (
-            list(map(reference, methods)) if isinstance(methods, list) else reference(methods)
-        )
+    if isinstance(space, dict):
+        for key in space.keys() & {"method", "source"}:
+            names = space[key]
+            space[key] = (
+                list(map(reference, names)) if isinstance(names, list) else reference(names)
+            )
     if isinstance(options, dict):
         raw["methods"] = {}
         for name, given in options.items():

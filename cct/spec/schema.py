@@ -21,7 +21,7 @@ from pydantic_core import InitErrorDetails
 
 from cct.core import limits
 from cct.core.errors import did_you_mean
-from cct.core.parameters import IN_PLACE, PARAMETERS
+from cct.core.parameters import IN_PLACE, PARAMETERS, Parameter
 from cct.spec.definitions import DEFINITIONS
 
 SPEC_FORMAT = 1
@@ -208,6 +208,11 @@ class DiscoverSpec(Section):
     count: Annotated[int, Field(ge=1, le=limits.DISCOVERED)] = 4
     names: dict[Text, Text] = {}
     veto: Texts = []
+    phrases: Texts = []
+    """Captions that may describe a shortcut in images, beside the built-in ones."""
+    namer: Literal[False] | Annotated[str, Field(pattern="^hf:.")] = (
+        "hf:google/siglip-base-patch16-224"
+    )
 
     @model_validator(mode="after")
     def _candidates_exist(self) -> Self:
@@ -411,7 +416,9 @@ class Spec(Section):
         space = {name: entry for name, entry in given.items() if entry is not None}
         for name, entry in space.items():
             try:
-                if name in PARAMETERS:
+                if name == "source":
+                    space[name] = Parameter(name, str).parse(entry)
+                elif name in PARAMETERS:
                     space[name] = PARAMETERS[name].parse(entry)
                 # The cutoff is above difflib's 0.6, so that a method's key is not taken for a typo.
                 elif get_close_matches(name, PARAMETERS, cutoff=0.75):

@@ -5,7 +5,7 @@ that predict the target in training, and stop doing so on validation.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,8 +93,8 @@ def _from_the_shift(
         yield _refined(pool, start(pool))
 
 
-def _clusters(pool: Matrix, classes: int, seed: int) -> Iterator[Discriminant]:
-    for count in sorted({2, 4, min(classes, MOST_VALUES)}):
+def cluster_rules(pool: Matrix, counts: Iterable[int], seed: int) -> Iterator[Discriminant]:
+    for count in sorted(counts):
         with warnings.catch_warnings(
             action="ignore"
         ):  # Empty clusters warn, and are dropped later.
@@ -153,7 +153,7 @@ def propose(
     for layer, rows in pool.layers.items():
         families = {
             "shift": _from_the_shift(layer, making, held_out, rows, classes),
-            "clusters": _clusters(rows, classes, seed),
+            "clusters": cluster_rules(rows, {2, 4, min(classes, MOST_VALUES)}, seed),
             "direction": _directions(rows),
         }
         for kind, rules in families.items():

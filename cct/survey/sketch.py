@@ -75,11 +75,11 @@ class Discriminant:
     offsets: Matrix
 
     @classmethod
-    def fit(cls, rows: Matrix, codes: Codes, values: int) -> "Discriminant":
+    def fit(cls, rows: Matrix, codes: Codes, values: int, ridge: float = RIDGE) -> "Discriminant":
         rows, codes = rows[codes != MISSING], codes[codes != MISSING]
         means, counts = means_by_value(rows, codes, values)
         within = rows - means[codes]
-        return cls.of(means, with_ridge(within.T @ within / max(1, len(rows))), counts > 0)
+        return cls.of(means, with_ridge(within.T @ within / max(1, len(rows)), ridge), counts > 0)
 
     @classmethod
     def of(cls, means: Matrix, covariance: Matrix, occurs: NDArray[np.bool_]) -> "Discriminant":

@@ -52,6 +52,8 @@ def _effect_on(name: str, concept: dict[str, Any], before: Figures, after: Figur
 def _cost(output: str, before: Figures, after: Figures) -> str:
     agreement = _AGREEMENT.get(output, _AGREEMENT["probabilities"])
     text = f"On ordinary inputs {agreement.format(after['agreement'])}"
+    if "listed_agreement" in after:
+        text += f" (on those with a listed word, {after['listed_agreement']:.1%})"
     for name, form in (("accuracy", ".1%"), ("perplexity", ".1f")):
         if name in after:
             text += f", and {name} goes from {before[name]:{form}} to {after[name]:{form}}"

@@ -20,6 +20,7 @@ from cct.metrics.bootstrap import Draws
 from cct.metrics.breakdowns import below_chance, by_value, group_accuracy, probe_scores
 from cct.metrics.predictions import Predictions
 from cct.metrics.probes.suite import FINAL_PROBES
+from cct.metrics.row_values import RowValues
 from cct.metrics.variant_groups import Reaction
 from cct.model.exported import Model
 from cct.model.files import Files, model_files
@@ -161,6 +162,8 @@ class HeadEvaluator(Evaluator):
                 "positive": None if schema.positive is None else schema.classes[schema.positive],
             },
             "constant": None,
+            "shortcut": None,
+            "sources": self.problem.source_scores,
             "groups": {
                 name: thin_groups(dataset.splits[name].labels, schema)
                 for name in ("validation", "test")
@@ -170,8 +173,25 @@ class HeadEvaluator(Evaluator):
             prediction, figures = constant[0], constant[1].intervals()
             test = {n: each for n, each in figures.items() if not metric_of(n).needs_variants}
             sections["constant"] = {"prediction": prediction, "test": test}
+        if self.survey.shortcut:
+            sections["shortcut"] = self.survey.shortcut | {
+                "breaking": self._on_breaking_rows(audit)
+            }
         warnings += survey_warnings(self.survey, schema)
         return Findings(concepts=concepts, warnings=warnings, sections=sections)
+
+    def _on_breaking_rows(self, audit: Audit) -> dict[str, Any] | None:
+        """Score the winner and the plain model on the test rows that break a shared shortcut."""
+        labels, name = self.problem.dataset.splits["test"].labels, self.survey.shared_concept
+        if name is None or not (breaks := labels.concepts[name] != labels.target).any():
+            return None
+        found: dict[str, Any] = {"rows": int(breaks.sum())}
+        for key, model in (("winner", audit.winner), ("no_edit", audit.baselines.get("no_edit"))):
+            if model and isinstance(observed := model.assessment.observed, Predictions):
+                right = np.where(breaks, observed.right, np.nan)
+                share = RowValues(right, labels.units, observed.resampler).as_share()
+                found[key] = share.bounds().around(float(np.nanmean(right)))
+        return found
 
     def _concepts(self, selection: HeadSelection) -> dict[str, dict[str, Any]]:
         centre, metric = selection.best_plain().value, selection.rule.objectives[0]
@@ -188,6 +208,7 @@ class HeadEvaluator(Evaluator):
                     codebook.concepts[name].columns
                 ),
                 "model_labelled": name in self.survey.discovered,
+                "description": self.survey.discovered.get(name, {}).get("description"),
                 **suppression_rates(name, selection.board.tuned(None), metric),
                 "readable_at": readable_at,
                 "association": ties[name],

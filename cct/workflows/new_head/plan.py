@@ -38,6 +38,7 @@ from cct.workflows.new_head.planning.preview import show_problem
 from cct.workflows.new_head.planning.problem import Problem, plan_problem
 from cct.workflows.new_head.planning.survey_result import Survey, survey, survey_warnings, surveyed
 from cct.workflows.new_head.report.discovered_files import write_discoveries
+from cct.workflows.new_head.report.shortcut import shortcut_sentences
 from cct.workflows.new_head.search.selection import HeadSelection
 from cct.workflows.new_head.search.space import HeadSpace
 
@@ -55,9 +56,7 @@ SURVEY_KEYS = {
         "searched",
         "entangled_with",
     ),
-    "discovered": (
-        *("layer", "kind", "in_training", "on_validation", "stops_predicting", "typical", "codes"),
-    ),
+    "discovered": ("layer", "kind", "stops_predicting", "codes"),
 }
 
 
@@ -139,7 +138,7 @@ class HeadPlan(Plan):
         """Return the planned sweep with its raw inputs, reading them again if they were freed."""
         if self._whole is None:
             again, digests = (
-                plan_problem(self._request, self._read),
+                plan_problem(self._request, self._read, self._planned.source_scores),
                 self._planned.dataset.digests(),
             )
             dataset = hashed_as_started(again.dataset, digests)
@@ -161,13 +160,16 @@ class HeadPlan(Plan):
             if method.code:
                 hashes[f"the method {method.name}"] = Key.of("code", 1, method.code).digest
         codebook = (self.problem if self._survey else self._planned).dataset.codebook
-        return {"hashes": hashes, "source": self._source.digest, "codebook": codebook.to_json()}
+        found = {"hashes": hashes, "source": self._source.digest, "codebook": codebook.to_json()}
+        return found | {"sources": self._planned.source_scores}
 
     def columns(self) -> TrialColumns:
         problem = self.problem if self._survey else self._planned
         schema, target = problem.dataset.schema, target_of(problem.dataset.schema)
         leakages = [f"leakage/{name}" for name in problem.space.concepts]
-        main = dict.fromkeys([*self.spec.judged_on, target.headline, target.objective, *leakages])
+        main = dict.fromkeys(
+            [*problem.spec.judged_on, target.headline, target.objective, *leakages]
+        )
         parameters = list(problem.space.parameters.values())
         return TrialColumns(parameters, all_metrics(schema), list(main), schema.names("search"))
 
@@ -178,6 +180,8 @@ class HeadPlan(Plan):
         if (stored := journal.survey()) is None:
             return
         names, place = self._planned.dataset.schema.names(), journal.place_of(SURVEY)
+        if stored.get("shortcut"):  # It may have kept fewer concepts than were asked for.
+            names = (*self.spec.concepts, *stored["discovered"])
         require_keys(stored["concepts"], names, place)
         require_keys(stored["discovered"], set(names) - set(self.spec.concepts), place)
         for part, keys in SURVEY_KEYS.items():
@@ -195,7 +199,7 @@ class HeadPlan(Plan):
             rows = len(np.unique(dataset.splits["validation"].labels.units))
             assumed = EARLIER_DEVIATION / rows**0.5 if self.spec.data.rules == 1 else None
             race = Race(space.unit, assumed)
-        return head_selection(self.spec, space, race, is_large=bool(large_splits(dataset)))
+        return head_selection(self.problem.spec, space, race, is_large=bool(large_splits(dataset)))
 
     def prepare(self, store: Store, context: Context, executor: Executor) -> HeadEvaluator:
         source = self._planned.source
@@ -208,7 +212,8 @@ class HeadPlan(Plan):
                 )
 
             if self._survey is None:
-                self._survey = survey(self._planned, stored(self._planned), store)
+                planned = self._planned if self.spec.discover is None else self.with_inputs()
+                self._survey = survey(planned, stored(self._planned), store, context.device)
                 self._is_survey_new = True
             inputs = stored(self.problem)
         scoring = replace(inputs.task.scoring, is_brief=self._is_brief)
@@ -230,11 +235,16 @@ class HeadPlan(Plan):
             self._announce(self._survey)
         if self.lacks_files(outputs):
             dataset = surveyed(self.with_inputs(), self._survey).dataset
-            write_discoveries(self._survey.discovered, dataset, self._encoded_rows(), outputs)
+            encoder = self._planned.source.encoder
+            write_discoveries(
+                self._survey.discovered, dataset, self._encoded_rows(), outputs, encoder
+            )
 
     def _announce(self, found: Survey) -> None:
         space = self.problem.space
-        if space.screened_out:
+        if found.shortcut:
+            console.print(*shortcut_sentences(found.shortcut, found.discovered), sep="\n")
+        elif space.screened_out:
             console.print(
                 f"Of {len(space.searched) + len(space.screened_out)} concepts, screening suspects "
                 f"{listing(space.searched) or 'none'}. The others are tried at the end."

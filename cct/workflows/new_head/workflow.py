@@ -47,7 +47,7 @@ class NewHead(Workflow):
         return IN_PLACE not in space.get("transfer", ())
 
     def plan(self, spec: Spec, manifest: Manifest | None = None) -> HeadPlan:
-        problem = plan_problem(spec, self._read)
+        problem = plan_problem(spec, self._read, (manifest or {}).get("sources"))
         if manifest is None:
             key = source_key(problem)
         else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -92,18 +92,11 @@ class VariantBuilder:
         """Marks the texts that hold a word to suppress, on which the outputs are meant to change.
 
         If nearly all texts do, none is marked, or too few would be left to hold the model in place.
-        A classifier's training marks only held-out words. It holds the other texts as they are, or
-        the edit could shift the answer for every text that has a listed word.
         """
-        lists = [each for each in self.concepts.word_lists if each.unkept and each.is_natural]
-        holds_fitted_words = self.part == "train" and not self.per_token
+        lists = [each.whole for each in self.concepts.word_lists if each.unkept and each.is_natural]
         marked = np.zeros(len(self.split), bool)
-        for listed in lists:
-            fitted = set(listed.splits["train"].entries) if holds_fitted_words else set()
-            entries = [each for each in listed.whole.entries if each not in fitted]
-            words = replace(listed.whole, entries=entries)
-            if words.sets:
-                marked |= [words.is_in(row) for row in self.split.inputs]
+        for words in lists:
+            marked |= list(map(words.is_in, self.split.inputs))
         return marked & (marked.mean() <= MOST_EXEMPT)
 
     @property

@@ -15,6 +15,7 @@ from cct.metrics import metric_of, task_metric
 from cct.search.space import parse_domain
 from cct.sources.load import OpenedSource
 from cct.spec.schema import Spec
+from cct.workflows.new_head.planning import without_labels
 from cct.workflows.new_head.planning.training import (
     check_training,
     representative_warnings,
@@ -126,6 +127,8 @@ def build_space(
     train, is_grid = dataset.splits["train"].labels, spec.search.sampler == "grid"
     defaults |= HEADS["mlp"].default_domains(train, task_metric(objectives), as_lists=is_grid)
     defaults |= training_defaults(spec, dataset, objectives)
+    if without_labels.shares_one_bias(spec, dataset):
+        defaults |= without_labels.SPACE
     widest = max(widths.values())
     if not is_grid and widest >= WIDE_LAYER and len(train) < FEW_ROWS_A_FEATURE * widest:
         defaults["weight_decay"] = WIDE_DECAYS

@@ -1,5 +1,6 @@
 """`cct init`: looking at a file, and writing a commented spec that runs."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from cct.data.splits import TRAIN
 from cct.data.tables.class_names import CLASS_NAMES
 from cct.data.tables.dialect import Dialect
 from cct.data.tables.shards import SPLIT_COLUMN
+from cct.nn.devices import usable_cards
+from cct.sources.load import smaller_side
 from cct.spec.draft_lines import check_only_data, line, one_line
 from cct.spec.loader import load_spec
 from cct.workflows.new_head.planning.goals import GOALS, Goal
@@ -40,6 +43,12 @@ from cct.workflows.new_head.target_kinds import target_kind
 
 MOST_VALUES_UNBINNED = 12
 """A numeric concept with more values is cut into bins, or its groups would be tiny."""
+DINO, DINO_SIDE, MOST_IMAGES_ON_A_CPU = "hf:facebook/dinov2-small", 224, 10_000
+"""DINOv2 holds up far better on other sources than ResNet-18, and takes three times as long.
+
+Two cores run it on this many images in about 20 minutes.
+"""
+
 BINS = 4
 """Quartiles follow a numeric concept roughly, and still leave each group many rows."""
 
@@ -128,16 +137,32 @@ def _data_lines(
     return lines
 
 
-def _concept_lines(roles: dict[str, Any], dataset: Dataset, *, are_guesses: bool) -> list[str]:
+def _concept_lines(
+    roles: dict[str, Any], dataset: Dataset, *, are_guesses: bool, discovers: bool
+) -> list[str]:
+    discover = line("discover", True, "looks for a shortcut that nobody labelled", "")
     if not roles:
-        return [line("discover", True, "no column looks like a concept", "")]
+        return [discover]
     return [
         "# Roles: suppress (must go), search (the sweep decides) or keep (must pass through).",
         *(["# No --concept was given, so these are guesses."] if are_guesses else []),
         "concepts:",
         *(line(c.name, roles[c.name], listing(c.values, 6)) for c in dataset.schema.concepts),
         "# Or `concepts: auto` for every column, and `discover: true` for unlabelled ones.",
+        *([discover] if discovers else []),
     ]
+
+
+def _best_source(dataset: Dataset) -> str | dict[str, Any]:
+    """Choose DINOv2 for images if it can be had in reasonable time, and else the usual source."""
+    modality, train = dataset.codebook.modality, dataset.splits["train"].inputs
+    rows = sum(len(split.labels) for split in dataset.splits.values())
+    is_affordable = rows <= MOST_IMAGES_ON_A_CPU or bool(usable_cards())
+    if modality.name != "images" or not (is_affordable and find_spec("transformers")):
+        return modality.source_for(train)
+    encoder = modality.encoder(train, dataset.codebook.layout, {}, None)
+    side = smaller_side(encoder, train, DINO_SIDE)
+    return {"name": DINO, "image_size": side} if side else DINO
 
 
 def _goal_lines(name: str, schema: Schema) -> list[str]:
@@ -173,7 +198,7 @@ def draft_spec(
     ]
     names = names or guess_concepts(frame, taken)
     roles = _roles(frame, names, GOALS[goal])
-    if not names and (data["kind"] == "table" or goal != "robustness"):
+    if not names and goal != "robustness":
         raise InputError(
             f"No column of {path} looks like a concept. Name one with --concept, from: "
             f"{listing(frame.columns)}."
@@ -189,6 +214,7 @@ def draft_spec(
         for name, why in suspects.items()
         if name not in identifiers
     ]
+    discovers = not concepts and goal == "robustness" and dataset.schema.task == "classification"
     sources = "or timm:NAME, torchvision:NAME, hf:NAME, python:FILE:FUNCTION"
     lines = [
         "# Save this as spec.yaml, and run `cct sweep spec.yaml`. Add --dry-run for a preview.",
@@ -196,11 +222,11 @@ def draft_spec(
         *(f"# Warning: {one_line(note)}" for note in dict.fromkeys(notes)),
         *_data_lines(data, dataset, len(frame), identifiers),
         "",
-        *_concept_lines(roles, dataset, are_guesses=not concepts),
+        *_concept_lines(roles, dataset, are_guesses=not concepts, discovers=discovers),
         "",
         *_goal_lines(goal, dataset.schema),
         "",
-        line("source", dataset.codebook.modality.source_for(train), sources, ""),
+        line("source", _best_source(dataset), sources, ""),
         "",
         "search:",
         line("seed", 0),

@@ -192,7 +192,7 @@ def store_inputs(
                 for name in large_splits(dataset)
             },
             is_one_pool=is_one_pool(spec, dataset),
-            cross_fits=cross_fits(dataset),
+            cross_fits=cross_fits(spec, dataset),
         ),
         edits=EditSettings(
             methods=problem.methods,

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from cct.core.errors import InputError, not_one_of
-from cct.core.labels import Schema
 from cct.core.parameters import values_of
 from cct.data.dataset import Dataset
 from cct.methods import (
@@ -22,6 +21,7 @@ from cct.metrics import METRICS, family, metric_of
 from cct.metrics.readability import ProbedMetric
 from cct.spec.schema import Spec
 from cct.storage.user_code import errors_as_input
+from cct.workflows.new_head.planning import without_labels
 from cct.workflows.new_head.planning.defaults import protects_target
 from cct.workflows.new_head.target_kinds import target_kind
 from cct.workflows.new_head.trial.task import Scoring
@@ -43,7 +43,10 @@ def resolve_methods(spec: Spec) -> dict[str, Method]:
     }
 
 
-def _default_names(spec: Spec, schema: Schema) -> list[str]:
+def _default_names(spec: Spec, dataset: Dataset) -> list[str]:
+    schema = dataset.schema
+    if without_labels.shares_one_bias(spec, dataset):
+        return without_labels.METHODS
     if any(concept.has_variants for concept in schema.concepts):
         return VARIANT_METHODS
     if not target_kind(schema).is_predicted:
@@ -71,7 +74,7 @@ def suited_methods(spec: Spec, methods: dict[str, Method], dataset: Dataset) -> 
             if traits_of(name).needs_target and not target_kind(schema).is_predicted:
                 raise InputError(f"space.method: {name} changes predictions. Name a `data.target`.")
         return methods
-    methods = {name: methods[name] for name in _default_names(spec, schema)}
+    methods = {name: methods[name] for name in _default_names(spec, dataset)}
     # Some methods also learn the task. If only accuracy is judged they are left out, because their
     # gain would be mistaken for a gain from suppressing a concept.
     removal_counts = any(concept.role == "suppress" for concept in schema.concepts) or any(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cct.core.errors import InputError
+from cct.core.errors import InputError, listing
 from cct.core.extras import require
 from cct.core.labels import Schema
 from cct.data.assemble import load_dataset
@@ -18,6 +18,7 @@ from cct.methods.method import Method
 from cct.sources.load import open_source
 from cct.sources.source import Source
 from cct.spec.schema import Spec
+from cct.workflows.new_head.planning import without_labels
 from cct.workflows.new_head.planning.baseline_choice import (
     representative_is_enough,
     resolve_baselines,
@@ -26,6 +27,8 @@ from cct.workflows.new_head.planning.defaults import build_space
 from cct.workflows.new_head.planning.idle_keys import idle_keys
 from cct.workflows.new_head.planning.method_options import resolve_methods, suited_methods
 from cct.workflows.new_head.planning.objectives import resolve_objectives, shared_bias_warnings
+from cct.workflows.new_head.planning.source_choice import source_scores
+from cct.workflows.new_head.planning.without_labels import shares_one_bias, with_large_validation
 from cct.workflows.new_head.search.space import HeadSpace
 from cct.workflows.new_head.trial.baselines import BASELINES
 
@@ -54,6 +57,8 @@ class Problem:
     space: HeadSpace
     warnings: list[str]
     idle_keys: dict[str, str]
+    source_scores: dict[str, float]
+    """The score of each source in `space.source` on a sample. The best one is the sweep's."""
 
 
 def _with_gate_split(dataset: Dataset, seed: int) -> Dataset:
@@ -115,8 +120,27 @@ def _most_searched(spec: Spec, schema: Schema) -> tuple[bool, tuple[str, ...]]:
     return screening, candidates[:MOST_SCREENED_IN] if screening else candidates
 
 
-def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
+def _with_best_source(request: Spec, scores: dict[str, float]) -> Spec:
+    """Move the best of `space.source` to `source`."""
+    names = request.space["source"]
+    source = request.source.model_copy(update={"name": max(names, key=lambda n: scores.get(n, 0))})
+    space = {key: each for key, each in request.space.items() if key != "source"}
+    return request.model_copy(update={"source": source, "space": space})
+
+
+def plan_problem(
+    request: Spec, read: Reader = load_dataset, known_scores: dict[str, float] | None = None
+) -> Problem:
+    """Plan a sweep. `known_scores` has the sources' scores, if an earlier run compared them."""
+    request = with_large_validation(request)
     methods, dataset = resolve_methods(request), read(request)
+    listed = {"source": request.space["source"]} if "source" in request.space else {}
+    scores = known_scores or {}
+    if listed:
+        if len(listed["source"]) > 1 and not scores:
+            scores = source_scores(request, dataset)
+        request = _with_best_source(request, scores)
+    is_one_bias = shares_one_bias(request, dataset)
     labelled = dataset.schema
     to_discover = _to_discover(request, labelled)
     dataset = with_placeholders(dataset, to_discover)
@@ -131,17 +155,18 @@ def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
     warnings += _unfamiliar_columns(opened.source, dataset)
 
     methods = suited_methods(request, methods, dataset)
-    baselines = resolve_baselines(request.search.baselines, dataset)
+    usual = without_labels.BASELINE_NAMES if is_one_bias else None
+    baselines = resolve_baselines(request.search.baselines or usual, dataset)
     screening, searched = _most_searched(request, dataset.schema)
     space, left_out = build_space(request, dataset, objectives, searched, opened, methods)
-    if to_discover or _learns_on_validation(space, baselines, dataset):
+    if (to_discover and not is_one_bias) or _learns_on_validation(space, baselines, dataset):
         dataset = _with_gate_split(dataset, request.data.seed)
         resolve_objectives(request, dataset.schema, dataset.splits["validation"].labels)
 
     filled = {
         **dataset.settled,
         "source": opened.settled,
-        "space": space.domains,
+        "space": space.domains | listed,
         "methods": {name: method.options for name, method in methods.items()},
         "objectives": objectives,
         "search": dict(request.search)
@@ -152,6 +177,11 @@ def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
     notes = [
         f"Each class has one value of '{n}', so it counts as part of the class." for n in inherent
     ]
+    if scores:
+        ranked = listing(
+            f"{name} {scores[name]:.3f}" for name in sorted(scores, key=lambda n: -scores[n])
+        )
+        notes.append(f"On a sample, the sources score {ranked}. The first is used.")
     dataset = replace(dataset, account=[*dataset.account, *notes])
     free = labelled.only([name for name in labelled.names() if name not in inherent])
     warnings += [
@@ -167,6 +197,7 @@ def plan_problem(request: Spec, read: Reader = load_dataset) -> Problem:
         methods=methods,
         space=space,
         warnings=warnings,
+        source_scores=scores,
         idle_keys=idle_keys(request, spec, space, methods, opened.input_shape),
     )
 

@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 import torch
 
+from cct.core.errors import InputError
 from cct.core.labels import Labels, Schema, contingency
 from cct.core.parameters import INPUT_LAYER
 from cct.data.association import cramers_v
+from cct.data.dataset import Dataset
 from cct.data.discovered import with_discovered
 from cct.metrics import concept_of, metric_of, task_metric
 from cct.metrics.accuracy import Accuracy, GroupBalancedAccuracy
 from cct.nn.context import Context, threads
+from cct.sources.source import Source
 from cct.spec.schema import Spec
+from cct.storage.storable import unpack
 from cct.storage.store import Store
-from cct.survey.discovery import Proposal, propose
+from cct.survey.discovery import MOST_VALUES, Proposal, propose
 from cct.survey.screen import Sample, screen
 from cct.survey.sketch import Sketch, sampled
+from cct.workflows.new_head.planning.descriptions import described
 from cct.workflows.new_head.planning.inputs import StoredInputs
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, MOST_SCREENED_IN, Problem
+from cct.workflows.new_head.planning.shared_shortcut import Pool, shared_shortcut
+from cct.workflows.new_head.planning.without_labels import without_groups
 from cct.workflows.new_head.trial.training_rows import untied_rows
 
 ENTANGLED = 0.8
@@ -39,6 +46,13 @@ class Survey:
     """Each concept's screening scores, whether it is searched, and its near-duplicate concepts."""
     discovered: dict[str, dict[str, Any]]
     """Each discovered concept, with its label for every row and example rows for each value."""
+    shortcut: dict[str, Any] | None = None
+    """The result of looking for a shortcut that validation shares, if that was done."""
+
+    @property
+    def shared_concept(self) -> str | None:
+        """The name of the shortcut that every split shares, if one was shown."""
+        return self.shortcut["concept"] if self.shortcut else None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -61,6 +75,10 @@ class _Layers:
             names.append(INPUT_LAYER)
         with Context().for_stage("survey", problem.spec.data.seed).seeded():
             self._sketches = {n: Sketch.fit(train[n], representative[n]) for n in names}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._sketches)
 
     def whole(self, split: str, layer: str) -> np.ndarray:
         return self._sketches[layer](self._store.get(self._keys[split]).tensors[layer])
@@ -99,9 +117,10 @@ def _described(proposal: Proposal, problem: Problem, layers: _Layers) -> dict[st
 def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
     if (wanted := problem.spec.discover) is None:
         return {}
+    spare = GATE_SPLIT if GATE_SPLIT in problem.dataset.splits else "representative"
     train, held_out, validation, pool = (
         layers.sample(name, problem.dataset.splits[name].labels)
-        for name in ("train", GATE_SPLIT, "validation", "representative")
+        for name in ("train", spare, "validation", "representative")
     )
     classes, seed = len(problem.dataset.schema.classes), problem.spec.data.seed
     proposals = propose(train, held_out, validation, pool, classes, wanted.count, seed)
@@ -109,6 +128,38 @@ def _discover(problem: Problem, layers: _Layers) -> dict[str, dict[str, Any]]:
         name: _described(proposals[place], problem, layers)
         for name, place in wanted.places().items()
     }
+
+
+def _discovered(
+    problem: Problem, layers: _Layers, source: Source, device: torch.device
+) -> tuple[dict[str, dict[str, Any]], dict[str, Any] | None]:
+    """Return the discovered concepts, and what was found of a shortcut that validation shares.
+
+    That is looked for only if no candidate stops predicting the target on validation.
+    """
+    with threads(1):
+        candidates = _discover(problem, layers)
+    spec, schema = problem.spec, problem.dataset.schema
+    if spec.discover is None or spec.data.rules == 1 or schema.task != "classification":
+        return candidates, None
+    pool, shortcut = Pool(problem.dataset), None
+    shown = next((name for name, each in candidates.items() if each["stops_predicting"]), None)
+    if shown is None and len(schema.classes) <= MOST_VALUES:
+        shortcut, tie = shared_shortcut(pool, source, layers.names, layers.whole, spec.data.seed)
+        shown = next((name for name, place in spec.discover.places().items() if not place), None)
+        if tie and shown:
+            candidates = {shown: tie | {"stops_predicting": False, "is_shared": True}}
+        else:
+            # Without a shortcut, unlabelled groups would only dilute the labelled ones.
+            candidates, shown = {} if spec.concepts else candidates, None
+            shortcut["why_none"] = shortcut["why_none"] or "The one that was found is vetoed."
+        shortcut["concept"] = shown
+    if shown is not None:
+        try:
+            candidates[shown] |= described(candidates[shown], pool, source, spec.discover, device)
+        except InputError as error:
+            candidates[shown]["why_unnamed"] = str(error)
+    return candidates, shortcut
 
 
 def _entangled(labels: Labels, schema: Schema) -> dict[str, list[str]]:
@@ -122,6 +173,17 @@ def _entangled(labels: Labels, schema: Schema) -> dict[str, list[str]]:
             partners[first.name].append(second.name)
             partners[second.name].append(first.name)
     return partners
+
+
+def _with_discovered(problem: Problem, discovered: dict[str, dict[str, Any]]) -> Dataset:
+    """Replace the placeholders by the discovered concepts, of which there may be fewer."""
+    dataset = problem.dataset
+    looks = [f"like {name}" for name in dataset.schema.classes]
+    return with_discovered(
+        dataset.only([*problem.spec.concepts, *discovered]),
+        {name: each["codes"] for name, each in discovered.items()},
+        {name: looks for name, each in discovered.items() if each.get("is_shared")},
+    )
 
 
 def _searched(found: dict[str, dict[str, Any]], spec: Spec, schema: Schema) -> list[str]:
@@ -144,12 +206,16 @@ def _untied(samples: list[Sample], schema: Schema) -> Sample:
     return Sample(layers, donated)
 
 
-def survey(problem: Problem, staged: StoredInputs, store: Store) -> Survey:
+def survey(problem: Problem, staged: StoredInputs, store: Store, device: torch.device) -> Survey:
     """Discover and screen the concepts. No test label is read."""
     with threads(1):
         layers = _Layers(problem, staged, store)
-        discovered = _discover(problem, layers)
-        dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in discovered.items()})
+    discovered, shortcut = dict[str, dict[str, Any]](), None
+    if problem.spec.discover is not None:
+        source = unpack(store.get(staged.source), Source).to(device)
+        discovered, shortcut = _discovered(problem, layers, source, device)
+    dataset = _with_discovered(problem, discovered)
+    with threads(1):
         train, representative, validation = (
             layers.sample(name, dataset.splits[name].labels, list(problem.widths))
             for name in ("train", "representative", "validation")
@@ -160,13 +226,15 @@ def survey(problem: Problem, staged: StoredInputs, store: Store) -> Survey:
     is_tied = problem.space.choices("edit_rows")[0] == "within_class"
     taught = _untied([train, representative], dataset.schema) if is_tied else representative
     found = screen(train, taught, validation, dataset.schema, metric)
+    for name in discovered if shortcut else ():
+        found[name]["suspect"] = bool(discovered[name].get("is_shared"))
     searched = _searched(found, problem.spec, dataset.schema)
     partners = _entangled(representative.labels, dataset.schema)
     concepts = {
         name: {**each, "searched": name in searched, "entangled_with": partners[name]}
         for name, each in found.items()
     }
-    return Survey(concepts, discovered)
+    return Survey(concepts, discovered, shortcut)
 
 
 def survey_warnings(found: Survey, schema: Schema) -> list[str]:
@@ -177,7 +245,9 @@ def survey_warnings(found: Survey, schema: Schema) -> list[str]:
         for other in each["entangled_with"]
         if name < other
     ]
-    if found.discovered and not any(d["stops_predicting"] for d in found.discovered.values()):
+    warnings += [each["why_unnamed"] for each in found.discovered.values() if "why_unnamed" in each]
+    is_exposed = any(each["stops_predicting"] for each in found.discovered.values())
+    if found.discovered and not (is_exposed or found.shortcut):
         warnings.append(
             "No discovered concept predicts the target in training and stops doing so on "
             "validation. That does not show that there is no shortcut: where both splits share one "
@@ -198,7 +268,7 @@ def survey_warnings(found: Survey, schema: Schema) -> list[str]:
 
 def surveyed(problem: Problem, found: Survey) -> Problem:
     """Add the discovered concepts' labels, and search only the concepts that passed screening."""
-    dataset = with_discovered(problem.dataset, {n: d["codes"] for n, d in found.discovered.items()})
+    dataset = _with_discovered(problem, found.discovered)
     schema = dataset.schema
     candidates = schema.names("search")
     searched = tuple(name for name in candidates if found.concepts[name]["searched"])
@@ -209,4 +279,8 @@ def surveyed(problem: Problem, found: Survey) -> Problem:
         screened_out=tuple(name for name in candidates if name not in searched),
         suspects=tuple(name for name in searched if found.concepts[name]["suspect"]),
     )
-    return replace(problem, dataset=dataset, space=space)
+    problem = replace(problem, dataset=dataset, space=space)
+    is_nothing_shown = (
+        found.shortcut and not found.shortcut["concept"] and not problem.spec.concepts
+    )
+    return without_groups(problem) if is_nothing_shown else problem

@@ -10,6 +10,7 @@ from cct.data.checks import group_sizes
 from cct.data.dataset import Dataset
 from cct.metrics import metric_of, task_metric
 from cct.spec.schema import Spec
+from cct.workflows.new_head.planning.without_labels import shares_one_bias
 from cct.workflows.new_head.target_kinds import target_kind
 
 STRONG = 0.5
@@ -27,13 +28,14 @@ FIXED: dict[str, Domain] = {
 """The published methods' settings. A grid search uses them, unless the spec says otherwise."""
 
 
-def cross_fits(dataset: Dataset) -> bool:
+def cross_fits(spec: Spec, dataset: Dataset) -> bool:
     """Whether heads that train on the validation split are scored on it by cross-validation.
 
     A small validation split that the user supplies may hold the only rows where a shortcut fails.
     """
     rows = len(dataset.splits["validation"].labels)
-    return "validation" not in dataset.carved and rows <= MOST_ROWS_TO_CROSS_FIT
+    is_needed = "validation" not in dataset.carved or shares_one_bias(spec, dataset)
+    return is_needed and rows <= MOST_ROWS_TO_CROSS_FIT
 
 
 def is_one_pool(spec: Spec, dataset: Dataset) -> bool:

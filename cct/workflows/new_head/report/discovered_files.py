@@ -1,26 +1,35 @@
 """Writing each discovered concept's examples and model-made labels into `discovered/`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from cct.data.dataset import Dataset, Split
-from cct.data.modalities.modality import Modality
+from cct.data.modalities.modality import Encoder, Modality
+from cct.data.modalities.text import LONGEST_TEXT
+from cct.data.variants.places import texts_of
 from cct.nn.standardiser import as_float
 from cct.records.folder import DISCOVERED
 from cct.records.journal import read_versioned
 from cct.records.outputs import Outputs
 from cct.records.results import DISCOVERED_FORMAT, DISCOVERED_INDEX
 from cct.records.trial_table import parquet_bytes
-from cct.report.pictures import encoded_png
+from cct.report.pictures import EXAMPLE_SIDE, encoded_png
 from cct.storage.atomic import json_bytes
 from cct.workflows.new_head.planning.problem import GATE_SPLIT
+from cct.workflows.new_head.planning.shared_shortcut import Pool
 from cct.workflows.new_head.report.edit_pictures import png_bytes, sheet
 
 LABELS_FILE = "labels.parquet"
 MODEL_LABELLED = "model_labelled/"
+
+SHOWN_ROWS = 6
+"""Each side of a shortcut is shown by this many rows of each class, drawn at random."""
 
 
 def _values(
@@ -36,6 +45,42 @@ def _values(
         }
         for value, rows in enumerate(typical)
     ]
+
+
+def _contact_sheet(images: list[Image.Image]) -> bytes:
+    across = SHOWN_ROWS // 2
+    page = Image.new(
+        "RGB", (across * EXAMPLE_SIDE, -(-len(images) // across) * EXAMPLE_SIDE), "white"
+    )
+    for number, image in enumerate(images):
+        corner = (number % across * EXAMPLE_SIDE, number // across * EXAMPLE_SIDE)
+        page.paste(ImageOps.pad(image, (EXAMPLE_SIDE - 4,) * 2, color="white"), corner)
+    return png_bytes(page)
+
+
+def _by_class(
+    name: str, found: dict[str, Any], dataset: Dataset, encoder: Encoder, outputs: Outputs
+) -> Iterator[dict[str, Any]]:
+    """Show each class's rows that follow a shared shortcut, and those that break it."""
+    pool, modality = Pool(dataset), dataset.codebook.modality.name
+    target, said = pool.labels.target, found.get("by_class")
+    is_usual = pool.labels.concepts[name] == target
+    for code, value in enumerate(dataset.schema.classes):
+        sides = []
+        for side, chosen in enumerate((is_usual, ~is_usual)):
+            own = pool.rows[chosen & (target == code)]
+            rows = np.random.default_rng(0).permutation(own)[:SHOWN_ROWS]
+            places = [dataset.splits[part].places[n] for part, n in map(pool.place, rows.tolist())]
+            shown = {"count": len(own), "rows": [[file, int(n)] for file, n in places]}
+            shown |= {"picture": None, "texts": []}
+            items = (encoder.read(each)[0] for each in pool.inputs(rows))
+            if modality == "images" and len(rows):
+                shown["picture"] = f"class-{code + 1}-{side + 1}.png"
+                outputs.write(f"{DISCOVERED}/{shown['picture']}", _contact_sheet(list(items)))
+            elif modality == "text":
+                shown["texts"] = [" / ".join(texts_of(each))[:LONGEST_TEXT] for each in items]
+            sides.append(shown)
+        yield {"class": value, "description": said and said[code], "sides": sides}
 
 
 def _image_column(dataset: Dataset, split: Split) -> dict[str, pa.Array]:
@@ -65,7 +110,11 @@ def _labels(dataset: Dataset, names: list[str]) -> pa.Table:
 
 
 def write_discoveries(
-    discovered: dict[str, dict[str, Any]], dataset: Dataset, inputs: Tensor, outputs: Outputs
+    discovered: dict[str, dict[str, Any]],
+    dataset: Dataset,
+    inputs: Tensor,
+    outputs: Outputs,
+    encoder: Encoder,
 ) -> None:
     """Write each discovered concept's examples and labels.
 
@@ -74,6 +123,11 @@ def write_discoveries(
     modality = dataset.codebook.modality
     described = {}
     for number, (name, found) in enumerate(discovered.items(), 1):
+        if found.get("is_shared"):
+            classes = list(_by_class(name, found, dataset, encoder, outputs))
+            evidence = {key: each for key, each in found.items() if key != "codes"}
+            described[name] = evidence | {"picture": None, "classes": classes}
+            continue
         picture = f"{number}.png" if modality.has_pictures else None
         if picture:
             rows = {f"value {v}": as_float(inputs[r]) for v, r in enumerate(found["typical"])}
@@ -92,8 +146,8 @@ def read_discoveries(folder: Path) -> dict[str, Any]:
     if not (folder / DISCOVERED_INDEX).exists():
         return {}
     index = read_versioned(folder / DISCOVERED_INDEX, DISCOVERED_FORMAT, "concepts")
-    return {
-        name: each
-        | {"encoded": each["picture"] and encoded_png(folder / Path(each["picture"]).name)}
-        for name, each in index["concepts"].items()
-    }
+    for concept in index["concepts"].values():
+        sides = (side for each in concept.get("classes", ()) for side in each["sides"])
+        for each in (concept, *sides):
+            each["encoded"] = each["picture"] and encoded_png(folder / Path(each["picture"]).name)
+    return dict(index["concepts"])

@@ -141,6 +141,9 @@ def sentences(summary: Summary) -> list[str]:
             concepts[n]["verdict"] != "suppress",
         ),
     )
+    if summary.get("shortcut") and all(each["model_labelled"] for each in concepts.values()):
+        # Groups that have no names say nothing that the sentences on the shortcut do not.
+        return [*_head(winner["params"]), *_against_no_edit(summary), *_constant(summary)]
     lines = [*_use_of_concepts(summary), *_head(winner["params"])]
     if winner.get("by_lot"):
         lines.append(

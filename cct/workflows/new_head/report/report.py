@@ -14,6 +14,7 @@ from cct.workflows.new_head.report import figures, findings, outcome
 from cct.workflows.new_head.report.discovered_files import read_discoveries
 from cct.workflows.new_head.report.effects import Effects, effects
 from cct.workflows.new_head.report.groups import Groups
+from cct.workflows.new_head.report.shortcut import shortcut_heading, shortcut_outcome
 from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
 from cct.workflows.new_head.trial.baselines import BASELINES
 
@@ -69,9 +70,24 @@ class NewHeadReport(SweepReport):
     def heading(self) -> str:
         assert self.winner is not None
         edit, cure = self.describe_edit(self.suppressed, self.winner["params"]), self.other_cure()
-        return f"{cure}, and suppress {edit}" if cure else f"Suppress {edit}"
+        advice = f"{cure}, and suppress {edit}" if cure else f"Suppress {edit}"
+        return self.shortcut_heading() or advice
+
+    def shortcut_heading(self) -> str | None:
+        summary = self.summary or {}
+        return summary.get("shortcut") and shortcut_heading(
+            summary["shortcut"], summary["concepts"]
+        )
+
+    def shortcut_outcome(self) -> list[str]:
+        return (
+            shortcut_outcome(self.summary) if self.summary and self.summary.get("shortcut") else []
+        )
 
     def sentences(self) -> list[str]:
+        return [*self.shortcut_outcome(), *self.model_sentences()]
+
+    def model_sentences(self) -> list[str]:
         return outcome.sentences(self.summary) if self.summary else []
 
     def subject(self) -> list[str]:

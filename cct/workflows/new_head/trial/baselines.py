@@ -14,6 +14,8 @@ class Baseline:
     is_default = True
     uses_held_out = False
     """Whether the baseline needs labelled rows outside the training split."""
+    uses_groups = False
+    """Whether the baseline weights or shifts the groups that concepts form."""
     drawback = ""
     """The sentence that warns of this baseline's cost, if it beats the winner."""
 
@@ -60,6 +62,7 @@ class LearningNotToLearn(Baseline):
 
 
 class _UsingGroups(Baseline):
+    uses_groups = True
     training: Training
 
     def recipe(self, draw: Draw) -> HeadRecipe:

@@ -1,0 +1,1 @@
+"""Says in a few words what the rows with each value of a discovered concept have in common."""
