@@ -80,7 +80,7 @@ def blind_text_model(rng):
 def pacs(rng):
     """Return images and labels of two classes, and other images of them to scan."""
     rows = pd.concat(map(pd.read_parquet, sorted(DATA.glob("pacs/*.parquet"))))
-    rows = rows[rows["domain"] != "sketch"]
+    rows = rows[rows["style"] != "sketch"]
     pair = rng.choice(rows["label"].unique(), 2, replace=False)
     rows = rows[rows["label"].isin(pair)].sample(IMAGES + 200, random_state=rng)
     images = [Image.open(io.BytesIO(each["bytes"])).convert("RGB") for each in rows["image"]]

@@ -21,7 +21,7 @@ def text_properties(texts: Sequence[str]) -> pd.DataFrame:
         for word, _ in counts.most_common(COMMONEST_WORDS)
     }
     lengths = np.array([len(text.split()) for text in texts])
-    middle = round(float(np.median(lengths)))
+    middle = int(lengths.mean())  # The median would not divide texts that have two lengths.
     properties[f"have over {middle} words"] = (lengths > middle).tolist()
     properties[f"have at most {middle} words"] = (lengths <= middle).tolist()
     return pd.DataFrame(properties)

@@ -27,7 +27,7 @@ from cct.workflows.new_head.planning.descriptions import described
 from cct.workflows.new_head.planning.inputs import StoredInputs
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, MOST_SCREENED_IN, Problem
 from cct.workflows.new_head.planning.shared_shortcut import Pool, shared_shortcut
-from cct.workflows.new_head.planning.without_labels import without_groups
+from cct.workflows.new_head.planning.without_labels import shares_one_bias, without_groups
 from cct.workflows.new_head.trial.training_rows import untied_rows
 
 ENTANGLED = 0.8
@@ -143,6 +143,9 @@ def _discovered(
     if spec.discover is None or spec.data.rules == 1 or schema.task != "classification":
         return candidates, None
     pool, shortcut = Pool(problem.dataset), None
+    if shares_one_bias(spec, problem.dataset):
+        # Both splits are draws of the same rows, so a fall between them is only overfitting.
+        candidates = {name: each | {"stops_predicting": False} for name, each in candidates.items()}
     shown = next((name for name, each in candidates.items() if each["stops_predicting"]), None)
     if shown is None and len(schema.classes) <= MOST_VALUES:
         shortcut, tie = shared_shortcut(pool, source, layers.names, layers.whole, spec.data.seed)
