@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cct.core.errors import InputError, InputWarning, SweepError
     from cct.estimators.eraser import ConceptEraser
     from cct.estimators.predictors import ConceptClassifier, ConceptRegressor
+    from cct.estimators.supervised import Evaluation
     from cct.methods.iin.flow import IIN
     from cct.methods.suppressor import Factorisation, Suppressor
     from cct.model.edited import EditedModel
@@ -28,6 +29,7 @@ __all__ = [
     "ConceptRegressor",
     "Context",
     "EditedModel",
+    "Evaluation",
     "Factorisation",
     "InputError",
     "InputWarning",
@@ -48,6 +50,7 @@ _HOMES = {
     "api": ("export", "scan", "sweep"),
     "estimators.eraser": ("ConceptEraser",),
     "estimators.predictors": ("ConceptClassifier", "ConceptRegressor"),
+    "estimators.supervised": ("Evaluation",),
     "nn.context": ("Context",),
     "core.errors": ("InputError", "InputWarning", "SweepError"),
     "model.edited": ("EditedModel",),

@@ -15,6 +15,9 @@ Role = Literal["suppress", "search", "keep"]
 TaskKind = Literal["classification", "regression", "none"]
 TARGET = "(target)"
 """The name that stands for the target wherever it is listed among the concepts."""
+WEIGHT = "(weight)"
+"""The name under which `Labels.measurements` holds the rows' sample weights."""
+
 Value = str | int | float | bool
 Codes = NDArray[np.int64]
 Measurements = NDArray[np.float32]
@@ -81,6 +84,20 @@ class Labels:
     @property
     def numbers(self) -> NDArray[np.float64]:
         return self.measurements[TARGET][:, 0].astype(np.float64)
+
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """The rows' sample weights, scaled to a mean of 1, or None if the data has none."""
+        if WEIGHT not in self.measurements:
+            return None
+        given = self.measurements[WEIGHT][:, 0].astype(np.float64)
+        return given / given.mean()
+
+    def drawn_by_weight(self) -> Codes:
+        """Pick rows in proportion to their weights, for a fit that cannot take weights."""
+        if (weights := self.weights) is None:
+            return np.arange(len(self))
+        return np.searchsorted(weights.cumsum(), np.arange(len(self)) + 0.5)
 
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Labels":
         concepts = {name: codes[rows] for name, codes in self.concepts.items()}

@@ -110,7 +110,7 @@ PARAMETERS = {
         Parameter("edit_rows", str, words=("representative", "all", "within_class")),
         Parameter("head_rows", str, words=("train", "held_out", "all")),
         Parameter("weighting", str, words=("none", "groups")),
-        Parameter("head", str, words=("mlp", "trees", "none")),
+        Parameter("head", str, words=("mlp", "trees", "scores", "none")),
         Parameter("trees", int, [200, 80], least=1),
         Parameter("leaves", int, [8, 24], least=2),
         Parameter("hidden", int),

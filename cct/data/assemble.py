@@ -39,6 +39,11 @@ def load_dataset(spec: Spec) -> Dataset:
     columns = {name: str(concept.pairs) for name, concept in varied.items() if concept.pairs}
     # Rows linked by an id in a `pairs` column must share a split, and the id is no model input.
     data = spec.data
+    if varied and data.weight:
+        raise InputError(
+            f"data.weight: the variants of '{next(iter(varied))}' cannot be weighted. Remove the "
+            "weights, or define the concept by a column."
+        )
     if columns:
         drop = list(dict.fromkeys([*data.drop, *columns.values()]))
         data = data.model_copy(

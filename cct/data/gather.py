@@ -53,7 +53,7 @@ class RawRows:
 
     def special_columns(self) -> set[str | None]:
         layout = self.layout
-        return {layout.target, *layout.inputs, layout.group, self.data.split or None}
+        return {layout.target, *layout.inputs, layout.group, layout.weight, self.data.split or None}
 
 
 def layout_of(data: DataSpec) -> Layout:
@@ -71,6 +71,8 @@ def layout_of(data: DataSpec) -> Layout:
         pair=next(iter(second), None),
         class_names={} if data.class_names else None,
         group=data.group or presets.get("group"),
+        weight=data.weight,
+        scores=data.score_columns() or None,
         root=os.path.relpath(data.root, file.parent) if data.root and file else None,
         dialect=Dialect(
             missing=tuple(data.missing),
@@ -109,9 +111,11 @@ def named_columns(spec: Spec, layout: Layout) -> dict[str, str]:
         "target": layout.target or None,
         "split": spec.data.split or None,
         "group": layout.group,
+        "weight": layout.weight,
     }
     named = {name: f"data.{key}" for key, name in special.items() if name is not None}
     named |= dict.fromkeys(layout.inputs, "data.input")
+    named |= dict.fromkeys(layout.scores or (), "data.scores")
     for name, concept in spec.concepts.items():
         named = dict.fromkeys(concept.columns or [name], f"concepts.{name}") | named
     for key in ("drop", "categorical"):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cct.core import limits
 from cct.core.errors import InputError, listing, not_one_of
-from cct.core.labels import MISSING, TARGET, Codes, Concept, Labels, Schema
+from cct.core.labels import MISSING, TARGET, WEIGHT, Codes, Concept, Labels, Schema
 from cct.data.ambiguous_codes import check_codes_stay_apart, check_na_is_a_gap
 from cct.data.codes import (
     CodedColumn,
@@ -26,6 +26,7 @@ from cct.data.precision import origin_of
 from cct.data.splits import REPRESENTATIVE, TEST, TRAIN, fill_splits, mixed, within_limits
 from cct.data.tables.dialect import Dialect, place
 from cct.data.target_column import read_target, target_columns, task_of
+from cct.data.weights import read_weights
 from cct.spec.schema import SPLITS, Bins, ConceptSpec, DataSpec
 from cct.targets import TARGETS
 
@@ -95,9 +96,11 @@ class _Labeller:
             joined = joined_units([units, *self.ties])
             units = pd.Series(units).groupby(joined).transform("min").to_numpy()
         strata = [reading.codes for reading in readings.values()]
-        split = fill_splits(
-            self.rows.given_split, units, target.codes, strata, data.seed, data.shares
-        )
+        given, weights = self.rows.given_split, {}
+        if data.weight:
+            weights = {WEIGHT: read_weights(frame[data.weight], self.dialect)}
+            given = np.where(weights[WEIGHT][:, 0] > 0, given, MISSING)
+        split = fill_splits(given, units, target.codes, strata, data.seed, data.shares)
         split = self._mixed(self._without_unlabelled(split, target), target, readings)
         split = within_limits(split, units, data.rows, data.seed)
 
@@ -128,7 +131,7 @@ class _Labeller:
             seen = measurements[TARGET][_outside_test(split)].astype(np.float64)
             mean, spread = float(np.nanmean(seen)), float(np.nanstd(seen)) or 1.0
             schema = replace(schema, origin=origin, mean=mean, spread=spread)
-        labels = Labels(target_codes, codes, units, measurements)
+        labels = Labels(target_codes, codes, units, measurements | weights)
         return Labelled(schema, target_coding, codings, labels, split, self.warnings)
 
     def _mixed(self, split: Codes, target: CodedColumn, concepts: dict[str, CodedColumn]) -> Codes:
@@ -234,7 +237,7 @@ class _Labeller:
                 f"{moved.sum():,} rows have no target value. They serve in the representative "
                 "split only."
             )
-        dropped = unlabelled & (split != REPRESENTATIVE)
+        dropped = unlabelled & ~np.isin(split, (REPRESENTATIVE, MISSING))
         if dropped.any():
             first = place(self.rows.frame[self.rows.layout.target], int(dropped.argmax()))
             self.warnings.append(

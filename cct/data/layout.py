@@ -20,6 +20,9 @@ class Layout:
     pair: str | None = None
     """Names the column of the second text, if each input is a pair of texts."""
     group: str | None = None
+    weight: str | None = None
+    scores: list[str] | None = None
+    """Names the columns that hold another model's outputs."""
     folders: list[str] | None = None
     """Names the label that each level of an image folder gives, such as `[domain, class]`."""
     class_names: dict[str, list[str]] | None = None

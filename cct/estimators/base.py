@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,10 @@ from cct.data.tables.memory import holding_tables
 from cct.estimators.budget import budgets
 from cct.estimators.inputs import (
     Concepts,
+    Weights,
     as_frame,
     columns_of,
-    is_input,
+    input_columns,
     unused_name,
     with_concepts,
 )
@@ -36,11 +37,14 @@ from cct.model.files import write_files
 from cct.model.formats import converted
 from cct.model.load import load_files
 from cct.records.results import Results
-from cct.report.no_winner import breaches, only_by_collapsing
+from cct.report.no_winner import breaches, equal_odds_ways, only_by_collapsing
 from cct.run.export import check_export, trial_model
 from cct.run.sweep import run_sweep
 from cct.spec.loader import load_matrix
 from cct.workflows.new_head.workflow import NewHead
+
+Data = dict[str, Any]
+"""The `data` section of a spec."""
 
 
 class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
@@ -71,6 +75,18 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         self.address = address
         self.random_state = random_state
 
+    def set_params(self, **params: Any) -> Self:
+        bounds = params.get("constraints")
+        if isinstance(bounds, Mapping) and self.constraints != bounds:
+            warnings.warn(
+                "A looser bound always scores higher, so a search over `constraints` picks the "
+                "loosest. Choose the bound yourself, or score by `evaluate`.",
+                InputWarning,
+                stacklevel=2,
+            )
+        super().set_params(**params)
+        return self
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -89,7 +105,9 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
         if "_files" in state:
             self.model_ = load_files(self._files)
 
-    def _fit(self, frame: pd.DataFrame, target: pd.Series | None, given: Any) -> bool:
+    def _fit(
+        self, frame: pd.DataFrame, target: pd.Series | None, given: Any, weights: Weights = None
+    ) -> bool:
         """Run the sweep if a concept is named or is to be discovered, and return whether it ran."""
         for stale in ("results_", "_files", "_about"):
             self.__dict__.pop(stale, None)
@@ -103,13 +121,18 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             self.model_ = self.results_ = None
             return False
         labels = columns_of(concepts)
-        kept = columns_of({n: each for n, each in concepts.items() if is_input(each)})
-        inputs = [name for name in frame if name not in labels or name in kept]
+        inputs = input_columns(frame, concepts)
         if not self._are_vectors(frame[inputs]):
             # Drop non-numeric concept columns, so that a wide numeric table is read as vectors.
             inputs = [n for n in inputs if n not in labels or frame[n].dtype.kind in "fiub"]
         data: dict[str, Any] = {"task": self._task, "split": False}
         self._vector = inputs if self._are_vectors(frame[inputs]) else None
+        seed = self.random_state
+        seed = int(seed if isinstance(seed, int) else check_random_state(seed).randint(2**31))
+        if weights is not None:
+            data["weight"] = unused_name(None, "sample_weight", table)
+            table = table.assign(**{data["weight"]: weights})
+        table, data = self._with_own_scores(table, frame, concepts, target, data | {"seed": seed})
         if self._vector:
             data |= {"kind": "features", "input": unused_name(None, "vector", table)}
             vectors = list(self._batch_of(frame))
@@ -119,10 +142,17 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             data["target"] = name = unused_name(target.name, "target", table)
             table = table.assign(**{name: target})
             table.attrs = {CLASS_NAMES: {name: target.attrs[CLASS_NAMES]} if target.attrs else {}}
-        self._sweep({"path": table, **data}, concepts)
+        self._sweep({"path": table, **data}, concepts, seed)
+        self._concepts = concepts
         read = self._vector or [*self.model_.codebook.input_columns, *self.model_.layout.inputs]
         self._optional = [name for name in frame if name not in read]
         return True
+
+    def _with_own_scores(
+        self, table: pd.DataFrame, frame: pd.DataFrame, concepts: Concepts, target: Any, data: Data
+    ) -> tuple[pd.DataFrame, Data]:
+        """Add the scores of the user's own model, if there is one."""
+        return table, data
 
     def _check_needs_no_concept(self) -> None:
         given = [key for key in self.overrides or () if key.startswith("constraints")]
@@ -144,11 +174,12 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             and not inputs.isna().any(axis=None)
         )
 
-    def _sweep(self, data: dict[str, Any], concepts: Concepts) -> None:
-        seed = self.random_state
-        seed = int(seed if isinstance(seed, int) else check_random_state(seed).randint(2**31))
+    def _request(self, data: Data, concepts: Concepts) -> dict[str, Any]:
         spec: dict[str, Any] = {"name": type(self).__name__, "data": data, "concepts": concepts}
-        spec |= {"constraints": self.constraints, "objectives": self.objectives}
+        return spec | {"constraints": self.constraints, "objectives": self.objectives}
+
+    def _sweep(self, data: dict[str, Any], concepts: Concepts, seed: int) -> None:
+        spec = self._request(data, concepts)
         given = {"data.seed": seed, "search.seed": seed}
         given |= {} if self.address else {"resources.cpu": torch.get_num_threads()}
         given |= {} if self.trials is None else {"search.trials": int(self.trials)}
@@ -160,13 +191,14 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
             stack.enter_context(quiet())
             out = os.fspath(self.folder or stack.enter_context(TemporaryDirectory(prefix="cct-")))
             said = stack.enter_context(collecting_warnings())
-            for settings in budgets(load_matrix(spec, given), given, len(data["path"])):
+            for settings in budgets(load_matrix(spec, given), given, data["path"]):
                 matrix = load_matrix(spec, settings | given)
                 workflow = NewHead(is_brief=not self.folder)
                 results = run_sweep(matrix, workflow, out, self._executor())
                 summary = results.summary
                 if summary and summary["winner"]:
                     self._files, self._about = trial_model(out, "winner", workflow)
+                if summary and (summary["winner"] or summary.get("uncertified")):
                     break
         assert summary is not None
         as_python_warnings([*said, *summary["warnings"]], stacklevel=4)
@@ -208,6 +240,8 @@ class ConceptEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 def _no_winner(summary: dict[str, Any]) -> SweepError:
+    if summary.get("uncertified"):
+        return SweepError(summary["uncertified"]["reason"])
     if summary["collapsed"]:
         return SweepError(only_by_collapsing(summary))
     if not summary["nearest"]:
@@ -218,5 +252,5 @@ def _no_winner(summary: dict[str, Any]) -> SweepError:
     return SweepError(
         f"No model met the constraints. For the nearest, "
         f"{breaches(summary, summary['nearest'][0])}. Loosen them, give more rows, merge a "
-        "concept's rare values, or raise `trials`."
+        f"concept's rare values, or raise `trials`. {equal_odds_ways(summary)}".strip()
     )

@@ -1,13 +1,18 @@
 """The scikit-learn estimators' default sweep settings, which are small so that `fit` is quick."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
+
+import pandas as pd
 
 from cct.core.errors import InputError
 from cct.data.kinds import kind_of
 from cct.metrics import METRICS, family, metric_of
+from cct.metrics.certificate import confidence_of
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
 from cct.spec.matrix import Matrix
+from cct.spec.schema import Bound
+from cct.workflows.new_head.planning import certifying
 from cct.workflows.new_head.target_kinds import TARGET_KINDS
 from cct.workflows.new_head.trial.adjusting import MOST_LEAVES, leaves_for
 from cct.workflows.new_head.workflow import NewHead
@@ -31,15 +36,15 @@ FEW_TREES = [60, 30, 120]
 """A small table gets fewer trees than a sweep's default, which would memorise its rows."""
 
 
-def budgets(matrix: Matrix, given: Container[str], rows: int) -> Iterator[dict[str, Any]]:
+def budgets(matrix: Matrix, given: Container[str], table: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Yield the sweep's settings, then settings with more trials in case no model is feasible."""
-    settings = _usual_settings(matrix, rows)
+    settings = _usual_settings(matrix, table)
     yield settings
-    if "search.trials" not in given and matrix.shared.constraints:
+    if "search.trials" not in given and matrix.shared.constraints and not matrix.shared.data.scores:
         yield settings | {"search.trials": TRIALS_BEFORE_GIVING_UP}
 
 
-def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
+def _usual_settings(matrix: Matrix, table: pd.DataFrame) -> dict[str, Any]:
     """Return the estimators' default spec settings, under keys such as `search.trials`."""
     spec = matrix.shared
     if not (matrix.is_single and NewHead.takes(spec.space)):
@@ -67,8 +72,20 @@ def _usual_settings(matrix: Matrix, rows: int) -> dict[str, Any]:
         settings["objectives"] = kind.target.headline
     if kind_of(spec.data.kind).modality.reads_every_column:
         settings |= {"search.trials": GAP_TRIALS, "search.baseline_trials": 1}
-        settings |= {"data.shares": SHARES, "space.head": "trees"}
-        leaves = leaves_for(rows)
-        if leaves < MOST_LEAVES:
-            settings |= {"space.trees": FEW_TREES, "space.leaves": [leaves, 2 * leaves]}
+        settings["data.shares"] = shares_for(spec.constraints)
+        settings |= {"search.trials": 1} if spec.data.scores else _trees(len(table))
+    has_two_classes = kind.target.has_classes and table[spec.data.target].nunique() == 2
+    if has_two_classes and {"tpr_gap", "tnr_gap"} & set(map(family, spec.constraints)):
+        # It shows what equal odds would cost if the model could read the concept.
+        settings["search.baselines"] = ["no_edit", "group_thresholds"]
     return settings
+
+
+def _trees(rows: int) -> dict[str, Any]:
+    leaves = leaves_for(rows)
+    small = {"space.trees": FEW_TREES, "space.leaves": [leaves, 2 * leaves]}
+    return {"space.head": "trees"} | (small if leaves < MOST_LEAVES else {})
+
+
+def shares_for(constraints: Mapping[str, Bound]) -> dict[str, float]:
+    return certifying.SHARES if confidence_of(constraints) else SHARES

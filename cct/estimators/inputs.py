@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
 from cct.core.errors import InputError, not_one_of
+from cct.data.tables.dialect import Dialect
+from cct.data.weights import read_weights
 
 Concepts = dict[str, dict[str, Any]]
 """Maps each concept's name to its settings, as the `concepts` section of a spec does."""
+
+
+Weights = NDArray[np.float64] | None
 
 
 def unused_name(wanted: Any, otherwise: str, taken: Container[str]) -> str:
@@ -110,6 +116,19 @@ def columns_of(concepts: Concepts) -> list[str]:
     return [column for name, each in concepts.items() for column in each.get("columns") or [name]]
 
 
-def is_input(concept: dict[str, Any]) -> bool:
-    """Whether a concept's own columns are among the model's inputs."""
-    return concept["role"] != "suppress" and concept.get("input") is not False
+def input_columns(frame: pd.DataFrame, concepts: Concepts) -> list[str]:
+    """Name the columns that a model may read: all but those of concepts that are no inputs."""
+    kept = {
+        n: c for n, c in concepts.items() if c["role"] != "suppress" and c.get("input") is not False
+    }
+    left_out = set(columns_of(concepts)) - set(columns_of(kept))
+    return [name for name in frame if name not in left_out]
+
+
+def as_weights(given: Any, frame: pd.DataFrame) -> Weights:
+    if given is None:
+        return None
+    weights = column_or_1d(given, dtype=np.float64)
+    check_consistent_length(frame, weights)
+    read_weights(pd.Series(weights, name="sample_weight"), Dialect())
+    return np.asarray(weights)

@@ -7,6 +7,7 @@ arXiv:2405.04025). Here the shifts are added to the logits, so the outputs stay 
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,13 @@ from cct.core.labels import MISSING, Labels
 from cct.targets.kinds import Target
 
 Gaps = Mapping[str, Mapping[str, float]]
-"""Maps each concept to the upper bound on each of its fairness gaps."""
+"""Maps each concept to the bound on each of its fairness gaps. That on `dp_ratio` is a minimum."""
 FEWEST_ROWS = 20
 """Smaller groups are left out of the bounds, since their rates are mostly noise."""
+
 MARGIN = 1.28
 """The solver aims this many standard errors below a fairness bound, to meet it 90% of the time."""
+
 NEAR_THE_BOUND = 0.8
 """If aiming a safety margin below a fairness bound fails, the solver aims at this share of it.
 
@@ -63,13 +66,24 @@ class _Bound(NamedTuple):
     error: Tensor
     """The standard error of each difference between groups, of shape (groups, groups, columns)."""
 
+    margin: float
+    """The solver aims this many standard errors inside the bound."""
+    least_ratio: float = 1.0
+    """If below 1, each mean must reach this share of every other.
+
+    `width` is then the difference that this allows at the rate of all rows.
+    """
+
     def gaps(self, outcomes: Tensor) -> Tensor:
         means = self.weights @ outcomes[:, self.columns]
-        return means[:, None] - means[None]
+        if self.least_ratio == 1:
+            return means[:, None] - means[None]
+        shortfalls = self.least_ratio * means[:, None] - means[None]
+        return (shortfalls + self.width) * (1 - torch.eye(len(means)))[:, :, None]
 
     @property
     def safe_aim(self) -> Tensor:
-        return (self.width - MARGIN * self.error).clamp_min(0)
+        return (self.width - self.margin * self.error).clamp_min(0)
 
     @property
     def near_aim(self) -> Tensor:
@@ -81,37 +95,48 @@ class _Bound(NamedTuple):
         return torch.full_like(self.error, self.width) if self.width else self.error
 
 
+def _shares(labels: Labels) -> Tensor:
+    weights = np.ones(len(labels)) if labels.weights is None else labels.weights
+    return torch.from_numpy(weights / len(labels))
+
+
 def _bounds(
-    readings: Readings, labels: Labels, gaps: Gaps, target: Target, positive: int | None
+    readings: Readings,
+    labels: Labels,
+    gaps: Gaps,
+    target: Target,
+    positive: int | None,
+    margin: float,
 ) -> Iterator[_Bound]:
-    outcomes = target.outcomes(readings.outputs, HARDEST)
+    outcomes, shares = target.outcomes(readings.outputs, HARDEST), _shares(labels)
     classes = range(outcomes.shape[1]) if positive is None else [positive]
     for concept, widths in gaps.items():
         codes = labels.concepts[concept]
         members = codes == np.unique(codes[codes != MISSING])[:, None]
-        for gap, width in widths.items():
-            if gap == "dp_gap":
-                parts = [(members, slice(classes[0], classes[-1] + 1))]
-            else:
-                parts = [
-                    (
-                        members & ((labels.target == code) == (gap == "tpr_gap")),
-                        slice(code, code + 1),
-                    )
-                    for code in classes
-                ]
-            for groups, columns in parts:
-                rows = torch.from_numpy(groups[groups.sum(1) >= FEWEST_ROWS]).to(outcomes)
-                weights, chosen = rows / rows.sum(1, keepdim=True), outcomes[:, columns]
-                variance = (weights @ chosen**2 - (weights @ chosen) ** 2) / rows.sum(
-                    1, keepdim=True
-                )
-                error = (variance[:, None] + variance[None]).clamp_min(0).sqrt()
-                yield _Bound(readings, weights, columns, width, error)
+        for (gap, width), code in product(widths.items(), classes):
+            groups = members
+            if gap in ("tpr_gap", "tnr_gap"):
+                groups = members & ((labels.target == code) == (gap == "tpr_gap"))
+            rows = torch.from_numpy(groups[groups.sum(1) >= FEWEST_ROWS]) * shares
+            weights, chosen = rows / rows.sum(1, keepdim=True), outcomes[:, code, None]
+            # A fair model gives every group about the rate of all, and the variance of that rate.
+            rate = (rows @ chosen).sum() / rows.sum()
+            scatter = (
+                rate * (1 - rate)
+                if target.has_classes
+                else weights @ chosen**2 - (weights @ chosen) ** 2
+            )
+            variance = scatter * weights.square().sum(1, keepdim=True)
+            error = (variance[:, None] + variance[None]).clamp_min(0).sqrt()
+            bound = _Bound(readings, weights, slice(code, code + 1), width, error, margin)
+            if gap == "dp_ratio":
+                bound = bound._replace(width=(1 - width) * float(rate), least_ratio=width)
+            yield bound
 
 
 class _Problem(NamedTuple):
     held_out: Readings
+    weights: Tensor
     bounds: list[_Bound]
     target: Target
 
@@ -138,7 +163,9 @@ class _Problem(NamedTuple):
 
         def cost(softness: float, stiffness: float) -> Tensor:
             shifts.grad = None
-            regret = self.target.regret(self.held_out.shifted(shifts), outputs, softness)
+            regret = self.weights @ self.target.regret(
+                self.held_out.shifted(shifts), outputs, softness
+            )
             pressure = (multipliers + stiffness * self.excess(shifts, softness, aims)).relu()
             penalty = pressure.square().sum() / (2 * stiffness)
             total = regret + RIDGE * shifts.square().sum() + penalty
@@ -168,21 +195,24 @@ def fit_shifts(
     target: Target,
     positive: int | None,
     fitted: Readings | None = None,
+    margin: float = MARGIN,
 ) -> Tensor:
     """Return logit shifts, of shape (groups, outputs), that meet the fairness bounds or come near.
 
     `outputs` (the head's) and `chances` (the group probabilities) must be out-of-fold predictions,
     which stand for new rows. `fitted` holds the same predictions by the models trained on these
-    rows, and must meet the bounds too.
+    rows, and must meet the bounds too. The aim is `margin` standard errors inside each bound.
     """
 
     def in_double(readings: Readings) -> Readings:
         return Readings(*(each.cpu().double() for each in readings))
 
     held_out = in_double(Readings(outputs, chances))
-    on_new = list(_bounds(held_out, labels, gaps, target, positive))
-    on_training = list(_bounds(in_double(fitted), labels, gaps, target, positive)) if fitted else []
-    problem = _Problem(held_out, on_new + on_training, target)
+    on_new = list(_bounds(held_out, labels, gaps, target, positive, margin))
+    on_training = (
+        list(_bounds(in_double(fitted), labels, gaps, target, positive, margin)) if fitted else []
+    )
+    problem = _Problem(held_out, _shares(labels), on_new + on_training, target)
     safe = [*(bound.safe_aim for bound in on_new), *(bound.near_aim for bound in on_training)]
     near = [bound.near_aim for bound in problem.bounds]
     limits = [bound.limit for bound in problem.bounds]

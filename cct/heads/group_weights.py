@@ -13,13 +13,16 @@ LARGEST_SHARE = 0.05
 """No row gets more than this share of the total weight, so that a tiny group cannot dominate."""
 
 
-def group_weights(target: Codes, concepts: Sequence[Codes]) -> NDArray[np.float64]:
+def group_weights(
+    target: Codes, concepts: Sequence[Codes], given: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]:
     """Return row weights that sum to 1, by iterative proportional fitting.
 
+    Rows of one group keep the proportions of their `given` weights.
     Concepts are balanced one at a time, because most combinations of their values have no rows.
     """
     _, classes = np.unique(target, return_inverse=True)
-    weights = np.ones(len(target))
+    weights = np.ones(len(target)) if given is None else given.copy()
     for _ in range(ROUNDS):
         for codes in concepts:
             known = codes != MISSING

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cct.core.labels import Labels
 from cct.core.parameters import Domain
+from cct.heads.given import GivenScores, passing_on
 from cct.heads.input_networks import InputNetwork, NetworkSettings
 from cct.heads.predictor import HeadModel, Rows
 from cct.nn.context import Context
@@ -28,6 +29,7 @@ class HeadSetup:
     """True if concepts are removed from the raw input, which a trainable network then reads."""
     pretrained: InputNetwork | None = None
     """A frozen, already trained network on the raw input. `Rows.own_features` caches its output."""
+    given_scores: GivenScores = ()
     epoch_rows: int | None = None
     """The number of rows drawn in each epoch, so that a small weighted set gets enough steps."""
 
@@ -88,13 +90,11 @@ class Head:
         raise NotImplementedError
 
 
-class NoHead(Head):
-    """A placeholder head for sweeps without a target. Its one output is always zero."""
+class UntrainedHead(Head):
+    """Outputs the scores that the data gives. Without any, as for no target, it outputs zero."""
 
     def fit(
         self, train: Examples, watched: Examples, setup: HeadSetup, context: Context
     ) -> HeadModel:
         assert train.rows.features is not None
-        model = HeadModel(train.rows.features.shape[1], None, 0, 1).freeze()
-        model.rescale(0, 0)
-        return model
+        return passing_on(setup.given_scores, train.rows.features.shape[1], setup.classes)

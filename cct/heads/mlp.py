@@ -67,6 +67,14 @@ def _sample_of(features: Tensor | LazyFeatures) -> Tensor:
     return features[:: math.ceil(len(features) / LAZY_SAMPLE)]
 
 
+def _class_sizes(train: Examples, classes: int) -> Tensor:
+    """Count each class's rows, as they are drawn in an epoch."""
+    if train.weights is None:
+        return train.target.bincount(minlength=classes)
+    weights = (train.weights / train.weights.mean()).to(train.target.device)
+    return train.target.bincount(weights, classes).float()
+
+
 class HeadTrainer:
     """Creates a head and its optimiser, and trains it one epoch at a time."""
 
@@ -93,7 +101,7 @@ class HeadTrainer:
         self._class_weights = None
         self._target = setup.target
         if values["class_weight"] == "balanced" and not train.target.is_floating_point():
-            self._class_weights = 1 / train.target.bincount(minlength=classes).clamp_min(1)
+            self._class_weights = 1 / _class_sizes(train, classes).clamp_min(1)
         self._batch_size = values["batch_size"]
         self._epoch_rows = setup.epoch_rows or len(train)
         # Batch norm cannot learn from one row.

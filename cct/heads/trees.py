@@ -142,8 +142,9 @@ class TreeHead(Head):
         assert train.rows.features is not None
         features, truth = train.rows.features[:].cpu(), train.target.cpu()
         is_number, weights = truth.is_floating_point(), train.weights
-        if not is_number and weights is None and setup.values["class_weight"] == "balanced":
-            weights = 1 / truth.bincount()[truth]
+        if not is_number and setup.values["class_weight"] == "balanced":
+            by_class = 1 / truth.bincount(weights)[truth]
+            weights = by_class if weights is None else weights * by_class
         kind = (
             ensemble.HistGradientBoostingRegressor
             if is_number

@@ -16,11 +16,13 @@ from cct.metrics.bootstrap import Draws
 from cct.metrics.drift import Agreement, Drift, ListedAgreement, Perplexity, VariantDrift
 from cct.metrics.fairness import (
     PARITY_GAP,
+    PARITY_RATIO,
     TRUE_NEGATIVE_GAP,
     TRUE_POSITIVE_GAP,
     MaximalCorrelation,
 )
 from cct.metrics.metric import AnySchema, Metric, Observations, Scope
+from cct.metrics.probabilities import CalibrationError, RocAuc
 from cct.metrics.readability import INFORMATION, LEAKAGE, LEAKAGE_WITHIN_CLASS, TARGET_INFORMATION
 from cct.metrics.regression import (
     ExplainedVariance,
@@ -37,6 +39,8 @@ METRICS: dict[str, Metric[Any]] = {
     "balanced_accuracy": BalancedAccuracy(),
     "group_balanced_accuracy": GroupBalancedAccuracy(),
     "worst_group_accuracy": WorstGroupAccuracy(),
+    "roc_auc": RocAuc(),
+    "calibration_error": CalibrationError(),
     "r2": ExplainedVariance(),
     "group_balanced_r2": GroupBalancedExplainedVariance(),
     "rmse": RootMeanSquaredError(),
@@ -46,6 +50,7 @@ METRICS: dict[str, Metric[Any]] = {
     "movement": MOVEMENT,
     "target_mi": TARGET_INFORMATION,
     "dp_gap": PARITY_GAP,
+    "dp_ratio": PARITY_RATIO,
     "tpr_gap": TRUE_POSITIVE_GAP,
     "tnr_gap": TRUE_NEGATIVE_GAP,
     "hgr": MaximalCorrelation(),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from cct.core.labels import MISSING, SMALLEST_SCORED_GROUP, Codes, Labels
@@ -50,7 +51,8 @@ class _MeanOverGroups(Accuracy):
 
     def estimate(self, observed: Any, concepts: list[str], draws: Draws) -> Estimate:
         labels = observed.labels
-        return MeanAccuracy(observed.right, self.groupings(labels, concepts), labels.units)
+        groupings = self.groupings(labels, concepts)
+        return MeanAccuracy(observed.right, groupings, labels.units, labels.weights)
 
 
 class BalancedAccuracy(_MeanOverGroups):
@@ -83,6 +85,10 @@ class GroupBalancedAccuracy(_MeanOverGroups):
         return [cells_of(labels.target, codes, int(codes.max()) + 1) for codes in columns]
 
 
+def _is_scored(predictions: Any, concept: str) -> NDArray[np.bool_]:
+    return np.asarray(predictions.sizes(concept) >= SMALLEST_SCORED_GROUP)
+
+
 class WorstGroupAccuracy(GroupBalancedAccuracy):
     title = "Worst-group accuracy"
     meaning = "Accuracy in the group that fares worst, among those of ten rows or more."
@@ -90,8 +96,13 @@ class WorstGroupAccuracy(GroupBalancedAccuracy):
 
     def score(self, predictions: Any, concept: str) -> Draws:
         rows, right, _ = predictions.counts(concept)
-        scored = np.where(rows[0] >= SMALLEST_SCORED_GROUP, ratio(right, rows), np.nan)
+        scored = np.where(_is_scored(predictions, concept), ratio(right, rows), np.nan)
         return np.fmin.reduce(scored, axis=(1, 2))
 
     def estimate(self, predictions: Any, concepts: list[str], draws: Draws) -> Estimate:
-        return WorstGroup([negated_groups(predictions.rates(c)["tpr_gap"]) for c in concepts])
+        return WorstGroup(
+            [
+                negated_groups(predictions.rates(c)["tpr_gap"], _is_scored(predictions, c))
+                for c in concepts
+            ]
+        )

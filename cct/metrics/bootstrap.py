@@ -18,7 +18,10 @@ DRAWS_AT_ONCE = 64
 class Resampler:
     """Draws bootstrap resamples from a fixed seed, so that two models' scores can be paired."""
 
-    def __init__(self, units: Codes, resamples: int, seed: int = 0) -> None:
+    def __init__(
+        self, units: Codes, resamples: int, seed: int = 0, sample_weights: Draws | None = None
+    ) -> None:
+        self.sample_weights = np.ones(len(units)) if sample_weights is None else sample_weights
         distinct, self._unit_of_row = np.unique(units, return_inverse=True)
         count = len(distinct)
         generator = np.random.default_rng(seed)
@@ -31,12 +34,13 @@ class Resampler:
 
     def weights(self) -> Draws:
         """Count how often each resample holds each row. The shape is (resamples, rows)."""
-        return self._copies[:, self._unit_of_row].astype(np.float64)
+        return self._copies[:, self._unit_of_row] * self.sample_weights
 
     def of_rows(self, rows: NDArray[np.bool_]) -> "Resampler":
         """Return the same resamples, restricted to some of the rows."""
         narrowed = copy.copy(self)
         narrowed._unit_of_row = self._unit_of_row[rows]
+        narrowed.sample_weights = self.sample_weights[rows]
         return narrowed
 
     def counts(self, cells: Codes, shape: tuple[int, ...], weights: Draws | None = None) -> Draws:
@@ -45,7 +49,7 @@ class Resampler:
         `cells` has each row's flat index in the table, or `MISSING` to skip the row.
         """
         known = cells != MISSING
-        amounts = np.ones(known.sum()) if weights is None else weights[known]
+        amounts = self.sample_weights[known] * (1 if weights is None else weights[known])
         by_unit = csr_array(
             (amounts, (cells[known], self._unit_of_row[known])),
             shape=(int(np.prod(shape)), self._copies.shape[1]),

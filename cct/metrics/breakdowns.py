@@ -6,10 +6,14 @@ import numpy as np
 
 from cct.core.labels import MISSING, Concept
 from cct.metrics.intervals.bounds import TAIL, Bounds
+from cct.metrics.intervals.extremes import Terms
 from cct.metrics.intervals.resampled import probe_bounds
 from cct.metrics.predictions import Predictions
 from cct.metrics.readability import by_probe, unit_step
 from cct.metrics.regression import squared_errors
+
+RATES = {"positive": "dp_gap", "true_positive": "tpr_gap", "false_positive": "tnr_gap"}
+"""Maps each rate that is given for a concept's values to the gap that compares it."""
 
 CLEARLY_BELOW_CHANCE = -0.1
 """A probe's leakage score must be at most this to count as below chance, which is 0.
@@ -26,17 +30,35 @@ def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
     groups = {}
     for concept in predictions.schema.concepts:
         rates = predictions.rates(concept.name)["tpr_gap"]
-        low, high = rates.limits(TAIL)
+        (low, high), sizes = rates.limits(TAIL), predictions.sizes(concept.name)
         groups[concept.name] = [
             {
                 "class": classes[c],
                 "value": concept.values[v],
-                "rows": int(rates.rows[c, v]),
+                "rows": int(sizes[c, v]),
                 "accuracy": Bounds(low[c, v], high[c, v]).around(rates.rate[c, v]),
             }
             for c, v in np.argwhere(rates.rows[: len(classes)])
         ]
     return groups
+
+
+def _rates(predictions: Predictions, concept: str, code: int) -> dict[str, dict[str, float]]:
+    """Return one value's rates, and its rate of positives over the highest value's, with limits."""
+    positive, all_rates, found = predictions.schema.positive, predictions.rates(concept), {}
+    assert positive is not None
+    for name, gap in RATES.items():
+        rate, low, high = (
+            each[positive, code] for each in (all_rates[gap].rate, *all_rates[gap].limits(TAIL))
+        )
+        if not np.isnan(rate):
+            found[name] = Bounds(low, high).around(rate)
+    chosen = all_rates["dp_gap"].rate[positive]
+    if (top := int(np.nanargmax(chosen))) != code and chosen[top] > 0:
+        pair = Terms(all_rates["dp_gap"], *(positive * len(chosen) + np.array([[code], [top]])))
+        low, high = pair.ratio_limits(TAIL)
+        found["ratio"] = Bounds(low[0], high[0]).around(chosen[code] / chosen[top])
+    return found
 
 
 def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
@@ -56,10 +78,14 @@ def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
 
     def described(concept: Concept, code: int) -> dict[str, Any]:
         rows = predictions.labels.concepts[concept.name] == code
-        means = {name: float(values[rows].mean()) for name, values in figures.items()}
+        weights = predictions.resampler.sample_weights[rows]
+        means = {n: float(np.average(each[rows], weights=weights)) for n, each in figures.items()}
         if "rmse" in means:
             means["rmse"] **= 0.5
-        return {"value": concept.values[code], "rows": int(rows.sum()), **means}
+        rates = (
+            {} if schema.positive is None else {"rates": _rates(predictions, concept.name, code)}
+        )
+        return {"value": concept.values[code], "rows": int(rows.sum()), **means, **rates}
 
     return {
         concept.name: [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cct.core.labels import MISSING, Codes, Labels, Schema, pair_key
+from cct.core.labels import MISSING, Codes, Labels, Schema, contingency, pair_key
 from cct.metrics.bootstrap import Draws, Resampler, cells_of, ratio
 from cct.metrics.intervals.rates import Rates, rates_by_value
 from cct.metrics.row_values import RowValues
@@ -40,6 +40,7 @@ class Predictions:
         resamples: int,
         judged_on: Sequence[str] = (),
         reaction: Reaction | None = None,
+        probabilities: Draws | None = None,
     ) -> None:
         """Hold a model's predictions, with the labels to score them against.
 
@@ -54,7 +55,8 @@ class Predictions:
             )
             probed = {name: draws[: 1 + resamples] for name, draws in probed.items()}
         self.predicted, self.probed, self.labels, self.schema = predicted, probed, labels, schema
-        self.resampler = Resampler(labels.units, resamples)
+        self.probabilities = probabilities
+        self.resampler = Resampler(labels.units, resamples, sample_weights=labels.weights)
         # New rows may have a class that the model does not know.
         self.classes = max(len(schema.classes), int(labels.target.max()) + 1)
         self.right = predicted == labels.target
@@ -86,6 +88,10 @@ class Predictions:
     def _shape(self, concept: str) -> tuple[int, int]:
         return self.classes, len(self.schema.concept(concept).values)
 
+    def sizes(self, concept: str) -> Codes:
+        """Count the rows of each class and concept value, whatever their weights."""
+        return contingency(self.labels.target, self.labels.concepts[concept], *self._shape(concept))
+
     def groups(self, classes: Codes, concept: str) -> Codes:
         """Return each row's group, as a flat index over classes and the concept's values."""
         return cells_of(classes, self.labels.concepts[concept], self._shape(concept)[1])
@@ -106,5 +112,10 @@ class Predictions:
     def _rates(self, concept: str) -> dict[str, Rates]:
         labels, shape = self.labels, self._shape(concept)
         return rates_by_value(
-            self.predicted, labels.target, labels.concepts[concept], labels.units, shape
+            self.predicted,
+            labels.target,
+            labels.concepts[concept],
+            labels.units,
+            shape,
+            self.resampler.sample_weights,
         )

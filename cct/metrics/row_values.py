@@ -24,4 +24,5 @@ class RowValues:
         """Estimate a proportion without the bootstrap, whose interval collapses if rows agree."""
         known = ~np.isnan(self.values)
         everyone = np.zeros(known.sum(), np.int64)
-        return MeanAccuracy(self.values[known] > 0, [everyone], self.units[known])
+        weights = self.resampler.sample_weights[known]
+        return MeanAccuracy(self.values[known] > 0, [everyone], self.units[known], weights)

@@ -7,12 +7,14 @@ import pandas as pd
 
 from cct.core.console import progress_bar, warn
 from cct.core.errors import InputError, listing
-from cct.core.labels import MISSING, TARGET, Codes, Labels
+from cct.core.labels import MISSING, TARGET, WEIGHT, Codes, Labels
 from cct.data.codes import UNSEEN, code_target, read_columns, read_measurements, read_units
 from cct.data.dataset import Codebook
 from cct.data.layout import find_column, require_column
 from cct.data.modalities.modality import take
 from cct.data.tables.sheets import check_calculated
+from cct.data.weights import read_weights
+from cct.heads.predictor import Rows
 from cct.metrics.assessment import Assessment, Intervals
 from cct.metrics.predictions import Predictions
 from cct.metrics.probes.suite import FINAL_PROBES, score_leakage
@@ -24,7 +26,7 @@ from cct.nn.devices import device_named, full_precision
 from cct.targets import target_of
 
 
-def _target(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Codes:
+def _target(codebook: Codebook, frame: pd.DataFrame, path: object) -> Codes:
     layout = codebook.layout
     if not layout.target:
         return np.zeros(len(frame), np.int64)
@@ -47,7 +49,7 @@ def _target(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Codes:
     return target
 
 
-def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
+def read_labels(codebook: Codebook, frame: pd.DataFrame, path: object) -> Labels:
     layout = codebook.layout
     wanted = [
         n for coding in (codebook.target, *codebook.concepts.values()) for n in coding.columns
@@ -58,6 +60,11 @@ def _labels(codebook: Codebook, frame: pd.DataFrame, path: Path) -> Labels:
     if target_of(codebook.schema).is_numeric:
         numbers = layout.dialect.numbers(frame[layout.target]) - codebook.schema.origin
         measurements[TARGET] = numbers.astype(np.float32)[:, None]
+    if layout.weight and (column := find_column(frame.columns, layout.weight)) is not None:
+        measurements[WEIGHT] = read_weights(frame[column], layout.dialect)
+        target = np.where(measurements[WEIGHT][:, 0] > 0, target, MISSING)
+    elif layout.weight:
+        warn(f"{path} has no weights in '{layout.weight}', so its rows count equally.")
     for name, coding in codebook.concepts.items():
         codes = codebook.read_concept(name, frame)
         if codes is not None:
@@ -94,20 +101,30 @@ def evaluate_model(
     context = Context(device=device_named(device)).for_stage("audit", 0)
     new = read_new_rows(model, path, root, labels_file, with_target=True)
     model.needed_concepts(new.frame)
-    labels = _labels(codebook, new.frame, path)
+    labels = read_labels(codebook, new.frame, path)
     scored = np.flatnonzero(labels.target != MISSING)
     with progress_bar("Running the model", len(scored)) as advance:
         rows = model_rows(model.to(context.device), take(new.inputs, scored), advance)
-    labels, schema, predictor = labels.take(scored), codebook.schema, model.predictor
-    probed = score_leakage(
-        lambda at: predictor.head_input(rows[at]),
-        labels,
-        schema,
-        FINAL_PROBES,
-        context,
-        rows.features,
-    )
-    with full_precision(context.device):
-        predicted = predictor.predicted(rows, labels.concepts, target_of(schema))
-    predictions = Predictions(predicted, probed, labels, schema, FINAL_PROBES.resamples)
+    predictions = predictions_on(model, rows, labels.take(scored), context, with_probes=True)
     return len(scored), Assessment(predictions).intervals()
+
+
+def predictions_on(
+    model: Model, rows: Rows, labels: Labels, context: Context, *, with_probes: bool
+) -> Predictions:
+    schema, predictor, probed = model.codebook.schema, model.predictor, {}
+    if with_probes:
+        probed = score_leakage(
+            lambda at: predictor.head_input(rows[at]),
+            labels,
+            schema,
+            FINAL_PROBES,
+            context,
+            rows.features,
+        )
+    with full_precision(context.device):
+        outputs = predictor.decide(predictor.logits(rows), labels.concepts)
+    predicted, probabilities = model.target.decide(outputs), model.target.probabilities(outputs)
+    return Predictions(
+        predicted, probed, labels, schema, FINAL_PROBES.resamples, probabilities=probabilities
+    )

@@ -114,7 +114,7 @@ class Model(Storable, kind="model"):
             return self.encoder.from_table(pd.DataFrame(inputs), str(self.layout.input))
         return inputs
 
-    def _rows_of(self, inputs: Any) -> Rows:
+    def rows_of(self, inputs: Any) -> Rows:
         batch = self._batch(inputs)
         rows = self.rows(self.source(batch, self.needed_layers))
         for warning in self.encoder.unfamiliar(batch).values():
@@ -131,12 +131,12 @@ class Model(Storable, kind="model"):
             return self.features(inputs)
         is_table = bool(self.codebook.input_columns) or isinstance(inputs, pd.DataFrame)
         concepts = self.needed_concepts(inputs if labels is None and is_table else labels)
-        outputs = self.predictor.decide(self.predictor(self._rows_of(inputs)), concepts)
+        outputs = self.predictor.decide(self.predictor(self.rows_of(inputs)), concepts)
         return from_origin(outputs, self.codebook.schema.origin)
 
     def features(self, inputs: Any) -> Tensor:
         """Returns the features after the concepts are suppressed, with shape (rows, width)."""
-        return self.predictor.representation(self._rows_of(inputs))
+        return self.predictor.representation(self.rows_of(inputs))
 
     @torch.no_grad()
     def predict(self, inputs: Any, labels: Any = None) -> list[Value]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cct.core.errors import InputError, check_format
+from cct.core.errors import InputError, check_format, listing
 from cct.records.damage import damaged, require_keys
 from cct.records.folder import JOURNAL, SPEC, SUMMARY, TRIALS, Folder
 from cct.records.journal import MATRIX, Journal, read_versioned
@@ -28,7 +28,7 @@ DISCOVERED_FORMAT = 1
 DISCOVERED_INDEX = "concepts.json"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
     """What a sweep has recorded so far. `cct.sweep` and `cct.load_results` return it.
 
@@ -45,6 +45,26 @@ class Results:
     trials: pd.DataFrame
     summary: dict[str, Any] | None
     spec: dict[str, Any]
+
+    def __repr__(self) -> str:
+        summary, title = self.summary or {}, f"Results of {len(self.trials):,} trials"
+        if "sweeps" in summary:
+            return f"{title} in {len(summary['sweeps'])} sweeps."
+        if not summary.get("winner"):
+            return f"{title}, with no {'winner' if summary else 'answer yet'}."
+        winner = summary["winner"]
+        lines = [f"{title}. The winner suppresses {listing(winner['suppress']) or 'nothing'}."]
+        for name in dict.fromkeys([*summary["objectives"], *summary["constraints"]]):
+            if figure := winner["test"].get(name):
+                lines.append(
+                    "  {} on test: {mean:.3f} [{low:.3f}, {high:.3f}]".format(name, **figure)
+                )
+        if found := winner.get("certificate"):
+            verdict = "holds" if found["holds"] else "does not hold"
+            lines.append(
+                f"  The certificate {verdict} at {100 * found['confidence']:g}% confidence."
+            )
+        return "\n".join(lines)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         from cct.workflows import notebook_answer

@@ -10,7 +10,7 @@ from cct.core.console import TextConsole
 from cct.core.errors import listing
 from cct.records.results import Results
 from cct.report.comparison import SETTING, compared_metrics, over_seeds, setting_columns
-from cct.report.no_winner import breaches, only_by_collapsing
+from cct.report.no_winner import breaches, equal_odds_ways, only_by_collapsing
 from cct.report.sweep_report import SweepReport
 
 NOTEBOOK_WIDTH = 160
@@ -54,7 +54,12 @@ def _verdict_table(summary: dict[str, Any]) -> Table:
 
 
 def _show_no_winner(summary: dict[str, Any], console: Console) -> None:
-    if summary.get("collapsed"):
+    if refused := summary.get("uncertified"):
+        console.print(
+            f"\nThe best model, {refused['trial_id']}, could not be certified.", style="bold"
+        )
+        console.print(refused["reason"])
+    elif summary.get("collapsed"):
         console.print("\nThis search found no useful model within the constraints.", style="bold")
         console.print(only_by_collapsing(summary))
     elif summary["nearest"]:
@@ -85,6 +90,8 @@ def _show_nearest(sweep: SweepReport, summary: dict[str, Any], console: Console)
         console.print(f"  {near['trial_id']}: {figures}; {why}")
         if near.get("own_rows"):
             console.print(f"    {breaches(summary, near)}")
+    if ways := equal_odds_ways(summary):
+        console.print(ways)
     console.print("Loosen a constraint, run more trials, or take one of these with `cct export`.")
 
 

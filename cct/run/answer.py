@@ -1,6 +1,7 @@
 """Scoring the selected models on the test split, and writing the summary, model and pictures."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from cct.records.record import STATUSES, Record
 from cct.records.results import SUMMARY_FORMAT
 from cct.run.state import SweepState
 from cct.run.troubles import trial_warnings
+from cct.run.workflow import Certification
 from cct.search.audit import Audit, TestedModel
 from cct.search.selection import Chosen
 from cct.search.tradeoffs import collapsed_within_bounds, conflicts, front, nearest
@@ -45,7 +47,18 @@ def _write_new_answer(sweep: SweepState) -> None:
     folder.remove(REPORT)  # The report must not outlast the model that it describes.
     test_reads = Journal(folder).count_test_read(len(sweep.queue.records))
     audit = _audit(sweep)
-    summary = _summary(sweep, audit) | {"test_reads": test_reads}
+    certificate, refusal = (
+        sweep.evaluator.certify(audit.winner, test_reads) if audit.winner else Certification()
+    )
+    uncertified = None
+    if audit.winner and refusal:
+        described = _describe(audit.winner, None, sweep.queue.records)
+        uncertified = described | {"certificate": certificate, "reason": refusal}
+        audit = replace(audit, winner=None, is_uncertified=True)
+    summary = _summary(sweep, audit)
+    summary |= {"test_reads": test_reads, "uncertified": uncertified}
+    if audit.winner:
+        summary["winner"]["certificate"] = certificate
     # Remove the summary first and write it last, so that it never describes another model.
     folder.remove(SUMMARY)
     sweep.outputs.clear(MODEL)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from PIL import Image
 from rich.console import Console
@@ -19,7 +19,7 @@ from cct.records.recipe import Recipe
 from cct.records.record import Job, Record
 from cct.records.trial_table import TrialColumns
 from cct.report.sweep_report import SweepReport
-from cct.search.audit import Audit
+from cct.search.audit import Audit, TestedModel
 from cct.search.selection import Selection
 from cct.sources.load import model_revision
 from cct.spec.schema import Spec
@@ -43,6 +43,12 @@ class Findings:
     """Further top-level entries of `summary.json`."""
 
 
+class Certification(NamedTuple):
+    certificate: dict[str, Any] | None = None
+    refusal: str | None = None
+    """Why the model cannot win, if the test rows do not prove a bound that has a confidence."""
+
+
 class Evaluator:
     """Scores the chosen models on the test rows, and exports them, in the driver process."""
 
@@ -58,6 +64,10 @@ class Evaluator:
 
     def assess(self, run: Record) -> Assessment:
         raise NotImplementedError
+
+    def certify(self, winner: TestedModel, attempt: int) -> Certification:
+        """Test the fairness bounds, on test rows that are read for the `attempt`-th time."""
+        return Certification()
 
     def findings(self, audit: Audit, selection: Selection, records: list[Record]) -> Findings:
         raise NotImplementedError

@@ -8,11 +8,12 @@ from typing import Any
 from cct.core.errors import listing
 from cct.metrics import concept_of, family, sign
 from cct.metrics.assessment import Assessment, Intervals
+from cct.metrics.certificate import SAFE
 from cct.metrics.intervals.bounds import Z
 from cct.records.baseline_kind import BaselineKind
 from cct.records.record import Record
 from cct.search.candidates import Candidate, paired_difference
-from cct.search.winner import SAFE, WinnerRule
+from cct.search.winner import WinnerRule
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Audit:
     winner: TestedModel | None
     baselines: dict[str, TestedModel]
     kinds: Mapping[str, BaselineKind]
+    is_uncertified: bool = False
+    """Whether the best model was refused because the test rows do not prove its bounds."""
 
     @cached_property
     def differences(self) -> dict[str, Intervals]:
@@ -64,6 +67,8 @@ class Audit:
 
     def _lead(self, name: str) -> str | None:
         winner, baseline, first = self.winner, self.baselines[name], self.rule.objectives[0]
+        if self.is_uncertified:
+            return None
         if winner is None:
             return f"The baseline {name} meets the constraints on validation, and no edit did."
         if self.kinds[name].is_untouched and self.rule.missed_aims(baseline.candidate):

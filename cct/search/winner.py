@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from cct.metrics.certificate import SAFE, fairness_bounds
 from cct.records.record import Record
 from cct.search.candidates import Candidate, paired_difference
 from cct.spec.schema import Bound
 
-SAFE = 1.28
-"""A metric that meets its limit by this many standard errors meets it on new data 9 times in 10."""
+INSIDE = 0.84
+"""A gap this many standard errors inside its bound stays inside on new rows 4 times in 5."""
 
 
 def pareto_front(candidates: Sequence[Candidate], metrics: Sequence[str]) -> list[Candidate]:
@@ -137,6 +138,16 @@ class WinnerRule:
             distinct.setdefault(trial.recipe.model(), trial)
         return list(distinct.values())[:most]
 
+    def _likeliest_to_hold(self, finalists: list[Candidate]) -> list[Candidate]:
+        """Keep the models that lie well inside the fairness bounds, or else the nearest to that."""
+        for name, _, _ in fairness_bounds(self.constraints):
+            excess = self.constraints[name].excess
+            reach = {c: excess(c.value(name)) + INSIDE * c.error(name) for c in finalists}
+            safest = min(finalists, key=reach.__getitem__)
+            most = reach[safest] + safest.error(name) / 2 if reach[safest] > 0 else 0
+            finalists = [each for each in finalists if reach[each] <= most]
+        return finalists
+
     def choose(
         self, finalists: Sequence[Candidate], trials: Sequence[Candidate] = ()
     ) -> Candidate | None:
@@ -152,6 +163,7 @@ class WinnerRule:
             return max(
                 feasible, key=self._knee_score([*filter(self.is_feasible, trials), *feasible])
             )
+        clean = self._likeliest_to_hold(clean)
         first, *others = self.objectives
         best = max(clean, key=lambda candidate: candidate.score(first))
         gaps = {candidate: paired_difference(best, candidate, first) for candidate in clean}

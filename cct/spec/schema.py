@@ -103,6 +103,9 @@ class DataSpec(Section):
     input: Text | Annotated[list[Text], Field(min_length=1, max_length=2)] | None = None
     drop: Texts = []
     group: Text | None = None
+    weight: Text | None = None
+    scores: Text | Annotated[dict[Text, Text], Field(min_length=1)] | None = None
+    """The column of a finished model's outputs, or a column of logits for each class."""
     root: Path | None = None
     labels: Path | None = None
     folders: Texts | None = None
@@ -127,6 +130,10 @@ class DataSpec(Section):
         """Return the data files by their split's index. `path` counts as the training file."""
         paths = (self.path or self.train, self.representative, self.validation, self.test)
         return {part: path for part, path in enumerate(paths) if path is not None}
+
+    def score_columns(self) -> list[str]:
+        given = self.scores
+        return list(given.values()) if isinstance(given, dict) else _as_list(given) or []
 
     def input_names(self) -> list[str]:
         return _as_list(self.input) or []
@@ -296,6 +303,8 @@ class GateSpec(Section):
 class Bound(Section):
     min: float | None = None
     max: float | None = None
+    confidence: Annotated[float, Field(gt=0.5, lt=1)] | None = None
+    """If set, a model wins only if the test rows show that it meets the bound this surely."""
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -450,6 +459,10 @@ class Spec(Section):
                 "beside new heads. Run two sweeps."
             )
         return self
+
+    @property
+    def certifies(self) -> bool:
+        return any(bound.confidence for bound in self.constraints.values())
 
     @property
     def judged_on(self) -> tuple[str, ...]:

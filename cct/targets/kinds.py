@@ -69,6 +69,9 @@ class Target:
     def decide(self, outputs: Tensor) -> Predicted:
         return outputs.argmax(1).cpu().numpy()
 
+    def probabilities(self, outputs: Tensor) -> NDArray[np.float64] | None:
+        return outputs.detach().cpu().double().softmax(1).numpy() if self.has_classes else None
+
     def served(self, outputs: Tensor) -> Tensor:
         """Turns raw outputs into the probabilities, numbers or features that users get."""
         return outputs
@@ -93,7 +96,7 @@ class Target:
         raise NotImplementedError
 
     def regret(self, shifted: Tensor, outputs: Tensor, softness: float) -> Tensor:
-        """Returns the expected loss of predicting from `shifted` if `outputs` are calibrated."""
+        """Returns each row's expected loss under `shifted`, if `outputs` are calibrated."""
         raise NotImplementedError
 
 
@@ -135,7 +138,7 @@ class Classes(Target):
 
     def regret(self, shifted: Tensor, outputs: Tensor, softness: float) -> Tensor:
         chances = outputs.T.contiguous().softmax(0).T
-        return -(self.outcomes(shifted, softness) * chances).sum() / len(outputs)
+        return -(self.outcomes(shifted, softness) * chances).sum(1)
 
 
 class Number(Target):
@@ -174,7 +177,7 @@ class Number(Target):
         return outputs
 
     def regret(self, shifted: Tensor, outputs: Tensor, softness: float) -> Tensor:
-        return mse_loss(shifted, outputs)
+        return (shifted - outputs)[:, 0].square()
 
 
 class NoTarget(Target):

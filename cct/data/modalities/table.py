@@ -24,6 +24,9 @@ Rarer categories, those seen once and unseen ones all encode as zeros.
 """
 FARTHEST = 20.0
 """Numbers are clipped at this many standard deviations, so that one outlier cannot dominate."""
+UNCLIPPED = 2**6
+"""Another model's scores must not be clipped, so they are scaled down this much further."""
+
 DAYS_IN_CYCLES = (7, 365.2425)
 """A date is also encoded by its phase in the week and in the year."""
 MOSTLY_UNSEEN, NEARLY_ALL_UNSEEN = 0.4, 0.95
@@ -161,6 +164,9 @@ class TableEncoder(Encoder, kind="table_view"):
             start += sizes.get(column["type"]) or len(column["categories"])
             start += column["flags_missing"]
 
+    def place_of(self, name: str) -> int:
+        return next(start for own, _, start in self._spans() if own == name)
+
     def category_blocks(self) -> tuple[tuple[int, int], ...]:
         """Returns each one-hot block's start and stop, including its missing-value flag."""
         blocks = (
@@ -245,4 +251,13 @@ class Tabular(Modality):
     def encoder(
         self, train: Inputs, layout: Layout, types: ColumnTypes, side: int | None
     ) -> Encoder:
-        return TableEncoder.fit(train, types, layout.dialect)
+        encoder = TableEncoder.fit(train, types, layout.dialect)
+        for name in layout.scores or ():
+            column = encoder.columns.get(name, {})
+            if column.get("type") != "number" or column["flags_missing"]:
+                raise InputError(
+                    f"data.scores: '{name}' must be an input with a number in every row. Correct "
+                    "it, and leave it out of `data.drop`."
+                )
+            column["spread"] *= UNCLIPPED
+        return encoder

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cct.core.labels import SMALLEST_SCORED_GROUP, Codes
+from cct.core.labels import Codes
 from cct.metrics.intervals.bounds import TAIL, Bounds, Numbers, Z
 from cct.metrics.intervals.rates import Rates
 
@@ -47,6 +48,19 @@ class Terms:
         down, up = np.hypot(first_down, second_up), np.hypot(first_up, second_down)
         return self.values - down, self.values + up
 
+    def ratio_limits(self, tail: float) -> tuple[Numbers, Numbers]:
+        """Return limits for the first rate over the second, by Newcombe's method on logarithms."""
+        ends = (self.ends(each) for each in (self.rates.rate, *self.rates.limits(tail)))
+        (first, second), (first_low, second_low), (first_high, second_high) = ends
+        with np.errstate(divide="ignore", invalid="ignore"):
+            down = np.hypot(np.log(first / first_low), np.log(second_high / second))
+            up = np.hypot(np.log(first_high / first), np.log(second / second_low))
+            has_rates = first * second > 0
+            return (
+                np.where(has_rates, first / second * np.exp(-down), first_low / second_high),
+                np.where(has_rates, first / second * np.exp(up), first_high / second_low),
+            )
+
     def most_excess(self, other: "Terms") -> Numbers:
         """Compare two models on each group's rate, or on each gap between two groups' rates.
 
@@ -66,8 +80,8 @@ def pairs_of_values(rates: Rates, positive: int | None) -> Terms:
     return Terms(rates, of_class * values + first, of_class * values + second)
 
 
-def negated_groups(accuracies: Rates) -> Terms:
-    cells = np.flatnonzero(accuracies.rows >= SMALLEST_SCORED_GROUP)
+def negated_groups(accuracies: Rates, is_scored: NDArray[np.bool_]) -> Terms:
+    cells = np.flatnonzero(is_scored)
     return Terms(accuracies, np.full_like(cells, _NOTHING), cells)
 
 

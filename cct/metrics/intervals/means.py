@@ -34,13 +34,22 @@ def lower_limit(share: float, variance: float, fall: float, tail: float) -> floa
 class MeanAccuracy:
     """Estimates group-balanced accuracy, averaged over several ways of grouping the rows."""
 
-    def __init__(self, right: NDArray[np.bool_], groupings: Sequence[Codes], units: Codes) -> None:
+    def __init__(
+        self,
+        right: NDArray[np.bool_],
+        groupings: Sequence[Codes],
+        units: Codes,
+        weights: Numbers | None = None,
+    ) -> None:
+        weights = np.ones(len(right)) if weights is None else weights
         self._unit_of_row = np.unique(units, return_inverse=True)[1]
         groupings = [groups for groups in groupings if (groups != MISSING).any()]
         by_row = np.zeros((4, len(right)))
         for groups in groupings:
             known = groups != MISSING
-            by_row[:, known] += _shares(right[known], groups[known], self._unit_of_row[known])
+            by_row[:, known] += _shares(
+                right[known], groups[known], self._unit_of_row[known], weights[known]
+            )
         self._weights, self._residuals, falls, rises = by_row / len(groupings)
         self._mean, self._fall, self._rise = self._weights @ right, falls.max(), rises.max()
 
@@ -73,19 +82,22 @@ class MeanAccuracy:
         return Bounds(max(-1.0, change - margin), min(1.0, change + margin))
 
 
-def _shares(right: NDArray[np.bool_], groups: Codes, units: Codes) -> Numbers:
+def _shares(right: NDArray[np.bool_], groups: Codes, units: Codes, weights: Numbers) -> Numbers:
     """Return each row's weight and residual in the group-balanced accuracy.
 
     Also return how far one more wrong row in its group would lower that accuracy, and how far one
     more right row would raise it.
     """
-    _, group, rows = np.unique(groups, return_inverse=True, return_counts=True)
-    parts, sizes = np.unique(units * len(rows) + group, return_counts=True)
+    group = np.unique(groups, return_inverse=True)[1]
+    rows = np.bincount(group, weights)
+    parts, part = np.unique(units * len(rows) + group, return_inverse=True)
+    sizes = np.bincount(part, weights)
     # Residuals from a group's own mean are too small, so correct them for leverage (HC2).
     leverage = (np.bincount(parts % len(rows), sizes**2) / rows**2)[group]
-    accuracy, alone = (np.bincount(group, right) / rows)[group], leverage == 1
+    accuracy, alone = (np.bincount(group, right * weights) / rows)[group], np.isclose(leverage, 1)
     hits = right.astype(np.float64)
     residuals = hits - np.where(alone, hits.mean(), accuracy)
     residuals /= np.sqrt(np.where(alone, 1, 1 - leverage))
-    weight, step = 1 / (rows[group] * len(rows)), 1 / ((rows[group] + 1) * len(rows))
+    effective = rows**2 / np.bincount(group, weights**2)
+    weight, step = weights / (rows[group] * len(rows)), 1 / ((effective[group] + 1) * len(rows))
     return np.stack([weight, weight * residuals, step * accuracy, step * (1 - accuracy)])

@@ -11,6 +11,9 @@ from cct.core.labels import MISSING, Codes
 from cct.metrics.bootstrap import ratio
 from cct.metrics.intervals.bounds import PSEUDO_DISCORDANT, Numbers, few_units_penalty
 
+ROUNDING = 1e-9
+"""Sums of weights that should cancel may leave this much."""
+
 
 @dataclass(frozen=True)
 class Rates:
@@ -35,11 +38,12 @@ class Rates:
 
     @cached_property
     def rows(self) -> Numbers:
-        return self._by_value(self.class_rows) + self.shared_rows @ self.value_of_part
+        rows = self._by_value(self.class_rows) + self.shared_rows @ self.value_of_part
+        return np.where(rows > ROUNDING, rows, 0)
 
     @cached_property
     def rate(self) -> Numbers:
-        return ratio(self._by_value(self.hits), self.rows)
+        return ratio(self._by_value(self.hits), self.rows).clip(0, 1)
 
     @cached_property
     def _unit_size(self) -> Numbers:
@@ -64,7 +68,8 @@ class Rates:
         inflation = few_units_penalty(units) * units / np.maximum(units - 1, 1e-9)
         cautious = np.minimum((inflation * scatter + size) / (if_unrelated + 1), size)
         observed = (scatter + size) / (if_unrelated + 1)
-        return np.where(units < 2, size, np.maximum(cautious, observed).clip(min=1))
+        least = np.minimum(size, 1)  # A row of small weight is still a whole observation.
+        return np.where(units < 2, size, np.maximum(cautious, observed).clip(min=least))
 
     @cached_property
     def _effective_rows(self) -> Numbers:
@@ -89,7 +94,12 @@ class Rates:
 
 
 def rates_by_value(
-    predicted: Codes, target: Codes, concept: Codes, units: Codes, shape: tuple[int, int]
+    predicted: Codes,
+    target: Codes,
+    concept: Codes,
+    units: Codes,
+    shape: tuple[int, int],
+    weights: Numbers,
 ) -> dict[str, Rates]:
     """Return the per-group rates that each fairness gap compares, by the gap's name."""
     classes, values = shape
@@ -101,10 +111,10 @@ def rates_by_value(
     def by_class(codes: Codes, amounts: Numbers) -> csr_array:
         return csr_array((amounts, (codes, part_of_row)), shape=(classes, count))
 
-    ones, zeros = np.ones(len(target)), np.zeros(count)
-    rows, chosen = by_class(target, ones), by_class(predicted, ones)
-    right = by_class(target, ones * (predicted == target))
-    total = np.bincount(part_of_row, minlength=count).astype(np.float64)
+    weights, zeros = weights[known], np.zeros(count)
+    rows, chosen = by_class(target, weights), by_class(predicted, weights)
+    right = by_class(target, weights * (predicted == target))
+    total = np.bincount(part_of_row, weights, minlength=count).astype(np.float64)
     value = csr_array((np.ones(count), (np.arange(count), parts % values)), shape=(count, values))
     return {
         "dp_gap": Rates(chosen, csr_array((classes, count)), total, value),

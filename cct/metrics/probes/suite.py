@@ -67,7 +67,7 @@ def score_leakage(
         most = min(most, max(FEWEST_ROWS, effort.most_numbers // width))
     rows = probed_rows(labels, most)
     labels = labels.take(rows)
-    resampler = Resampler(labels.units, effort.resamples)
+    resampler = Resampler(labels.units, effort.resamples, sample_weights=labels.weights)
     with torch.no_grad():
         seen = head_input(torch.from_numpy(rows)).to(context.device).detach()
         inputs = conditioned_by_fold(seen, unit_folds(labels.units, FOLDS, context.seed))

@@ -29,7 +29,9 @@ from cct.workflows.in_place.selection import BASELINE_KINDS, WeightSelection
 from cct.workflows.in_place.space import WeightSpace
 from cct.workflows.in_place.trial.recipe import WeightRecipe
 
-_DATA_KEYS_OF_NEW_HEADS = {"mixing", "positive", "categorical", "representative_targets"}
+_DATA_KEYS_OF_NEW_HEADS = {
+    *("mixing", "positive", "categorical", "representative_targets", "weight", "scores"),
+}
 
 
 class InPlacePlan(Plan):

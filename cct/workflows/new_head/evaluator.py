@@ -18,6 +18,7 @@ from cct.metrics import metric_of
 from cct.metrics.assessment import Assessment
 from cct.metrics.bootstrap import Draws
 from cct.metrics.breakdowns import below_chance, by_value, group_accuracy, probe_scores
+from cct.metrics.certificate import certificate, certificate_sentence, rows_needed
 from cct.metrics.predictions import Predictions
 from cct.metrics.probes.suite import FINAL_PROBES
 from cct.metrics.row_values import RowValues
@@ -29,8 +30,8 @@ from cct.nn.context import Context, threads
 from cct.records.folder import FIGURES
 from cct.records.outputs import Outputs
 from cct.records.record import Job, Record
-from cct.run.workflow import Evaluator, Findings, ShowPictures
-from cct.search.audit import Audit
+from cct.run.workflow import Certification, Evaluator, Findings, ShowPictures
+from cct.search.audit import Audit, TestedModel
 from cct.search.selection import Selection
 from cct.sources.cutting import cut_after
 from cct.sources.source import Source
@@ -98,12 +99,16 @@ class HeadEvaluator(Evaluator):
             return on_own_rows(trial)
 
     def _on_test(
-        self, predicted: Predicted, probed: dict[str, Draws], reaction: Reaction | None = None
+        self,
+        predicted: Predicted,
+        probed: dict[str, Draws],
+        reaction: Reaction | None = None,
+        probabilities: Draws | None = None,
     ) -> Predictions:
         dataset, resamples = self.problem.dataset, FINAL_PROBES.resamples
         labels, judged_on = dataset.splits["test"].labels, self.runner.judged_on
         return Predictions(
-            predicted, probed, labels, dataset.schema, resamples, judged_on, reaction
+            predicted, probed, labels, dataset.schema, resamples, judged_on, reaction, probabilities
         )
 
     def assess(self, run: Record) -> Assessment:
@@ -121,7 +126,7 @@ class HeadEvaluator(Evaluator):
                 for lottery in lotteries * REDRAWN_LOTS:
                     lottery.redraw()
                     by_lot |= predictor.predicted(rows, labels.concepts, target) != predicted
-        predictions = self._on_test(predicted, probed, reaction)
+        predictions = self._on_test(predicted, probed, reaction, target.probabilities(outputs))
         details = {
             "calibration": run.calibration and run.calibration.steps,
             "group_accuracy": group_accuracy(predictions),
@@ -130,6 +135,18 @@ class HeadEvaluator(Evaluator):
             "probes": probe_scores(predictions),
         }
         return Assessment(predictions, details)
+
+    def certify(self, winner: TestedModel, attempt: int) -> Certification:
+        observed, constraints = winner.assessment.observed, self.problem.spec.constraints
+        assert isinstance(observed, Predictions)
+        found = certificate(observed, constraints, attempt)
+        if not (found and any(constraints[name].confidence for name in found["unproven"])):
+            return Certification(found)
+        all_rows = sum(len(split.labels) for split in self.problem.dataset.splits.values())
+        needs = rows_needed(observed, constraints, len(observed.labels))
+        lacks = [each.sentence(all_rows) for each in needs if each.name in found["unproven"]]
+        advice = "Give more rows, merge a concept's rare values, or loosen the bound."
+        return Certification(found, " ".join([certificate_sentence(found), *lacks, advice]))
 
     def _constant(self) -> tuple[Value, Assessment] | None:
         """Return what a model that ignores its input would predict, and its scores on test."""
@@ -161,6 +178,7 @@ class HeadEvaluator(Evaluator):
                 "task": schema.task,
                 "positive": None if schema.positive is None else schema.classes[schema.positive],
             },
+            "inputs": list(dataset.codebook.input_columns or dataset.codebook.layout.inputs),
             "constant": None,
             "shortcut": None,
             "sources": self.problem.source_scores,
@@ -189,8 +207,8 @@ class HeadEvaluator(Evaluator):
         for key, model in (("winner", audit.winner), ("no_edit", audit.baselines.get("no_edit"))):
             if model and isinstance(observed := model.assessment.observed, Predictions):
                 right = np.where(breaks, observed.right, np.nan)
-                share = RowValues(right, labels.units, observed.resampler).as_share()
-                found[key] = share.bounds().around(float(np.nanmean(right)))
+                share = RowValues(right, labels.units, observed.resampler)
+                found[key] = share.as_share().bounds().around(share.mean()[0])
         return found
 
     def _concepts(self, selection: HeadSelection) -> dict[str, dict[str, Any]]:

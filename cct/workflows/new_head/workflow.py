@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from cct.core.console import console
+from cct.core.errors import SweepError
 from cct.core.parameters import IN_PLACE
 from cct.data.dataset import Codebook
 from cct.model.files import Files
@@ -21,6 +22,7 @@ from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
 from cct.workflows.new_head.evaluator import trial_files
 from cct.workflows.new_head.plan import HeadPlan, LastRead
+from cct.workflows.new_head.planning.certifying import lacking_rows
 from cct.workflows.new_head.planning.inputs import source_key
 from cct.workflows.new_head.planning.problem import Problem, plan_problem
 from cct.workflows.new_head.report.report import NewHeadReport
@@ -48,6 +50,10 @@ class NewHead(Workflow):
 
     def plan(self, spec: Spec, manifest: Manifest | None = None) -> HeadPlan:
         problem = plan_problem(spec, self._read, (manifest or {}).get("sources"))
+        if self.is_brief:  # A brief sweep keeps no losing model, so it would be of no use.
+            for sentence, is_hopeless in lacking_rows(problem.spec, problem.dataset).items():
+                if is_hopeless:
+                    raise SweepError(sentence)
         if manifest is None:
             key = source_key(problem)
         else:

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from cct.core.errors import InputError, listing, not_one_of
 from cct.core.parameters import IN_PLACE, Domain, Range
 from cct.metrics import all_metrics
+from cct.metrics.certificate import check_can_be_certified
 from cct.metrics.comparison import ComparisonSchema
 from cct.outputs.output import Defaults
 from cct.search.space import parse_domain
@@ -116,6 +117,7 @@ def _options(request: Spec, defaults: Defaults) -> dict[str, Any]:
 
 
 def _constraints(request: Spec, schema: ComparisonSchema, defaults: Defaults) -> dict[str, Any]:
+    check_can_be_certified(request.constraints)
     if "drift" in request.constraints and not (request.constraints["drift"].max or 0) > 0:
         raise InputError("constraints.drift: every edit drifts a little. Give a `max` above 0.")
     usual: dict[str, Any] = {"drift": {"max": defaults.drift}}

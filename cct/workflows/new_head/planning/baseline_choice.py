@@ -76,7 +76,7 @@ def threshold_goal(spec: Spec, dataset: Dataset) -> ThresholdGoal:
     for metric, concept in zip(named, concepts, strict=True):
         if concept == concepts[0]:
             bound = spec.constraints.get(metric)
-            gap = "dp_gap" if family(metric) == "hgr" else family(metric)
+            gap = "dp_gap" if family(metric) in ("hgr", "dp_ratio") else family(metric)
             gaps.setdefault(gap, SHARE_OF_A_BOUND * ((bound and bound.max) or 0.0))
     return ThresholdGoal(
         concept=next(iter(concepts), likeliest),

@@ -26,6 +26,7 @@ from cct.sources.source import Extract, Source
 from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Batches, Key, Store, tensor_bytes
 from cct.workflows.new_head.planning.baseline_choice import threshold_goal
+from cct.workflows.new_head.planning.certifying import aimed_errors
 from cct.workflows.new_head.planning.defaults import protects_target
 from cct.workflows.new_head.planning.problem import GATE_SPLIT, Problem
 from cct.workflows.new_head.planning.training import cross_fits, is_one_pool
@@ -204,9 +205,10 @@ def store_inputs(
         heads=HeadSettings(
             network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
             threshold_goal=threshold_goal(spec, dataset),
+            given_scores=problem.given_scores,
             is_table=dataset.codebook.modality.reads_every_column,
         ),
-        scoring=Scoring.of(spec),
+        scoring=replace(Scoring.of(spec), aimed_errors=aimed_errors(spec, dataset)),
         seed=spec.search.seed,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )

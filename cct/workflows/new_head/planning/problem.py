@@ -13,6 +13,7 @@ from cct.data.dataset import Dataset
 from cct.data.discovered import with_placeholders
 from cct.data.modalities.modality import take
 from cct.data.splits import carve
+from cct.heads.given import GivenScores
 from cct.heads.input_networks import FOR_PICTURES
 from cct.methods.method import Method
 from cct.sources.load import open_source
@@ -23,7 +24,9 @@ from cct.workflows.new_head.planning.baseline_choice import (
     representative_is_enough,
     resolve_baselines,
 )
+from cct.workflows.new_head.planning.certifying import lacking_rows, with_large_test
 from cct.workflows.new_head.planning.defaults import build_space
+from cct.workflows.new_head.planning.given_scores import given_scores, with_fixed_head
 from cct.workflows.new_head.planning.idle_keys import idle_keys
 from cct.workflows.new_head.planning.method_options import resolve_methods, suited_methods
 from cct.workflows.new_head.planning.objectives import resolve_objectives, shared_bias_warnings
@@ -57,6 +60,7 @@ class Problem:
     space: HeadSpace
     warnings: list[str]
     idle_keys: dict[str, str]
+    given_scores: GivenScores
     source_scores: dict[str, float]
     """The score of each source in `space.source` on a sample. The best one is the sweep's."""
 
@@ -132,7 +136,7 @@ def plan_problem(
     request: Spec, read: Reader = load_dataset, known_scores: dict[str, float] | None = None
 ) -> Problem:
     """Plan a sweep. `known_scores` has the sources' scores, if an earlier run compared them."""
-    request = with_large_validation(request)
+    request = with_fixed_head(with_large_validation(with_large_test(request)))
     methods, dataset = resolve_methods(request), read(request)
     listed = {"source": request.space["source"]} if "source" in request.space else {}
     scores = known_scores or {}
@@ -152,6 +156,7 @@ def plan_problem(
     layers, is_grid = request.space.get("layer"), request.search.sampler == "grid"
     opened = open_source(request.source, layers, dataset, side, may_join=not is_grid)
     _check_target_network(request, opened.input_shape)
+    scores_at = given_scores(request, dataset.schema, opened.source.encoder)
     warnings += _unfamiliar_columns(opened.source, dataset)
 
     methods = suited_methods(request, methods, dataset)
@@ -188,6 +193,7 @@ def plan_problem(
         *check_groups(dataset.splits["validation"].labels, free),
         *shared_bias_warnings(dataset, objectives),
         *left_out,
+        *lacking_rows(spec, dataset),
     ]
     return Problem(
         spec=spec,
@@ -198,6 +204,7 @@ def plan_problem(
         space=space,
         warnings=warnings,
         source_scores=scores,
+        given_scores=scores_at,
         idle_keys=idle_keys(request, spec, space, methods, opened.input_shape),
     )
 

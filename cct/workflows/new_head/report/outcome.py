@@ -8,6 +8,7 @@ from cct.core.labels import SMALLEST_SCORED_GROUP
 from cct.core.parameters import INPUT_LAYER
 from cct.methods import traits_of
 from cct.metrics import concept_of, family, metric_of, task_metric
+from cct.metrics.certificate import certificate_sentence
 from cct.metrics.fairness import GapMetric
 from cct.report.vocabulary import metric_name
 from cct.workflows.new_head.target_kinds import TARGET_KINDS, TargetKind
@@ -41,6 +42,8 @@ def _head(params: dict[str, Any]) -> Iterator[str]:
         is_linear = params["hidden"] == 0 and params["transfer"] == "source"
         kind = "linear" if is_linear else _HEADS[params["head"]]
         yield f"The head is {kind}, trained on {_ROWS[params['head_rows']]}."
+    elif params.get("head") == "scores":
+        yield "The scores are those of your own model."
 
 
 def _use_of_concepts(summary: Summary) -> Iterator[str]:
@@ -150,7 +153,10 @@ def sentences(summary: Summary) -> list[str]:
             f"It decides {winner['by_lot']:.0%} of the rows by lot, from a hash of the row."
         )
     lines += [line for name in first[:MOST_CONCEPTS] for line in _treatment(summary, name)]
-    return [*lines, *_worst_group(winner), *_against_no_edit(summary), *_constant(summary)]
+    lines += [*_worst_group(winner), *_against_no_edit(summary), *_constant(summary)]
+    return lines + (
+        [certificate_sentence(winner["certificate"])] if winner.get("certificate") else []
+    )
 
 
 def describe_edit(suppress: list[str], params: Mapping[str, Any]) -> str:

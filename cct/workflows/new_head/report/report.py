@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from cct.core.errors import listing
 from cct.metrics import family, metric_of
+from cct.metrics.certificate import certificate_sentence
 from cct.metrics.fairness import GapMetric
 from cct.records.baseline_kind import BaselineKind
 from cct.records.folder import DISCOVERED
@@ -52,6 +53,7 @@ class NewHeadReport(SweepReport):
     edits_predictions = staticmethod(outcome.edits_predictions)
     model_input = staticmethod(outcome.model_input)
     headline_of = staticmethod(outcome.headline)
+    certificate_sentence = staticmethod(certificate_sentence)
     charts = staticmethod(figures.charts)
     captions = staticmethod(figures.captions)
 
@@ -126,6 +128,7 @@ class NewHeadReport(SweepReport):
         has_model = self.winner or self.untouched
         return [
             PageSection("discovered", "Concepts that nobody labelled", self.discovered),
+            PageSection("review", "For a reviewer", (self.winner or {}).get("certificate")),
             PageSection("verdicts", "Each concept", self.summary),
             PageSection(
                 "leakage",

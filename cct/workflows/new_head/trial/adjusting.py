@@ -60,8 +60,12 @@ def _reader_key(trial: Trial) -> Key:
 
 def stage_key(trial: Trial, head: Key) -> Key:
     schema = trial.task.schema
-    arguments = {"gaps": trial.task.scoring.gap_limits(schema), "positive": schema.positive}
-    return Key.of(STAGE, 2, arguments, [head, _reader_key(trial)])
+    arguments: dict[str, object] = {
+        "gaps": trial.task.scoring.gap_limits(schema),
+        "positive": schema.positive,
+    }
+    arguments["margin"] = trial.task.scoring.aimed_errors
+    return Key.of(STAGE, 3, arguments, [head, _reader_key(trial)])
 
 
 def assemble(parts: Parts) -> Adjustment:
@@ -100,7 +104,10 @@ def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context)
     setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
 
     def fit(rows: Codes) -> HeadModel:
-        own = train[torch.from_numpy(rows[is_known[rows]])]
+        rows = rows[is_known[rows]]
+        own = train[torch.from_numpy(rows)]
+        if (weights := labels.weights) is not None:
+            own = replace(own, weights=torch.from_numpy(weights[rows]))
         return head.fit(own, own[:UNWATCHED_ROWS], setup, context)
 
     reader = pack(fit(np.arange(len(labels))))
@@ -134,7 +141,7 @@ def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context)
     outputs = _out_of_fold(fit, train.as_read(setup), labels)
     limits = task.scoring.gap_limits(schema)
     gaps = {name: limits.get(name, {"dp_gap": 0.0}) for name in trial.recipe.suppress}
-    by_class = any(gap != "dp_gap" for each in gaps.values() for gap in each)
+    by_class = any(gap in ("tpr_gap", "tnr_gap") for each in gaps.values() for gap in each)
     chances = group_chances(stored.tensors[OUT_OF_FOLD], outputs, by_class=by_class)
     # For regression, shifts are fitted in standard deviations of the target. For classification,
     # `schema.spread` is 1, so nothing is rescaled.
@@ -147,7 +154,16 @@ def fit_stage(trial: Trial, head: HeadModel, setup: HeadSetup, context: Context)
     fitted = Readings(
         (own - schema.mean) / schema.spread, group_chances(read, own, by_class=by_class)
     )
-    shifts = fit_shifts(standardised, chances, labels, gaps, task.target, schema.positive, fitted)
+    shifts = fit_shifts(
+        standardised,
+        chances,
+        labels,
+        gaps,
+        task.target,
+        schema.positive,
+        fitted,
+        task.scoring.aimed_errors,
+    )
     adjustment = Adjustment(reader, len(shifts), shifts.shape[1], by_class)
     adjustment.shifts = schema.spread * shifts
     packed = pack(adjustment)

@@ -90,6 +90,8 @@ def head_key(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) 
     if recipe.transfer == "network" and recipe.edit is None and recipe.training == Training():
         recipe = HeadRecipe(head=recipe.head)  # It equals a network trained from scratch.
     arguments = _head_arguments(task, recipe, "target", replicate)
+    if task.heads.given_scores:
+        arguments["scores"] = task.heads.given_scores
     if recipe.training.balanced:
         arguments["groups"] = task.balanced_concepts
     of_folds, validation = validation_rows(task, folds)

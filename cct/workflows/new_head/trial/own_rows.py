@@ -6,6 +6,7 @@ import torch
 from cct.core.labels import MISSING, Labels
 from cct.metrics import all_scores, concept_of, concepts_behind, family, metric_of
 from cct.metrics.bootstrap import Draws
+from cct.metrics.certificate import fairness_bounds
 from cct.metrics.fairness import GapMetric
 from cct.metrics.predictions import Predictions
 from cct.metrics.readability import ProbedMetric
@@ -23,7 +24,16 @@ def _scores(
     task = trial.task
     predicted = task.target.decide(outputs)
     scores = all_scores(
-        Predictions(predicted, {}, labels, task.schema, resamples, task.scoring.judged_on, reaction)
+        Predictions(
+            predicted,
+            {},
+            labels,
+            task.schema,
+            resamples,
+            task.scoring.judged_on,
+            reaction,
+            task.target.probabilities(outputs),
+        )
     )
     return {name: draws for name, draws in scores.items() if not np.isnan(draws[0])}
 
@@ -64,9 +74,8 @@ def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
     task, recipe = trial.task, trial.recipe
     bounded = {
         (family(name), concept)
-        for name, bound in task.scoring.constraints.items()
+        for name, _, _ in fairness_bounds(task.scoring.constraints)
         for concept in concepts_behind(name, task.schema)
-        if isinstance(metric_of(name), GapMetric) and bound.max is not None
     }
     if not (
         bounded and recipe.edits_predictions and recipe.training.on_all and task.splits.is_one_pool

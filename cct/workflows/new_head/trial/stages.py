@@ -139,6 +139,7 @@ def head_setup(trial: Trial) -> HeadSetup:
         edits_input=recipe.transfer == "network",
         pretrained=pretrained,
         epoch_rows=len(inputs),
+        given_scores=task.heads.given_scores,
     )
 
 
@@ -165,7 +166,8 @@ def _fit_thresholds(trial: Trial, parts: Parts, context: Context) -> Artifact:
     logits = torch.cat(
         [predictor.logits(trial.rows(split)).cpu() for split in task.splits.held_out]
     )
-    known, values = labels.target != MISSING, task.schema.concept(goal.concept).values
+    drawn, values = labels.drawn_by_weight(), task.schema.concept(goal.concept).values
+    known = drawn[labels.target[drawn] != MISSING]
     thresholds = GroupThresholds(goal.concept, len(values), positive)
     thresholds.fit(logits[known], labels.target[known], labels.concepts[goal.concept][known], goal)
     return pack(thresholds)

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 
 from cct.core.labels import Labels, Role, Schema
+from cct.heads.adjustment import MARGIN
 from cct.heads.gates import GateSettings
+from cct.heads.given import GivenScores
 from cct.heads.input_networks import NetworkSettings
 from cct.heads.thresholds import ThresholdGoal
 from cct.methods.method import Method
-from cct.metrics import concepts_behind, family, metric_of
+from cct.metrics import concepts_behind, family, metric_of, sign
 from cct.metrics.fairness import GapMetric, MaximalCorrelation
 from cct.spec.schema import Bound, Spec
 from cct.storage.store import Artifact, Key, Store
@@ -74,6 +76,7 @@ class HeadSettings:
     network: NetworkSettings = field(default_factory=NetworkSettings)
     threshold_goal: ThresholdGoal | None = None
     is_table: bool = False
+    given_scores: GivenScores = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +90,8 @@ class Scoring:
     also_scored: tuple[str, ...] = ()
     """Costly metrics that the spec asks trials to score, besides those that decide the winner."""
     races: bool = False
+    aimed_errors: float = MARGIN
+    """`adjust` aims this many standard errors inside each fairness bound."""
     is_brief: bool = False
     """Whether probes run only where the winner depends on them. A report needs them all."""
 
@@ -116,18 +121,21 @@ class Scoring:
     def gap_limits(self, schema: Schema) -> dict[str, dict[str, float]]:
         """Map each concept to its fairness gaps and their limits. A gap to minimise has limit 0."""
         gaps: dict[str, dict[str, float]] = {}
-        bounds = dict.fromkeys(self.objectives, 0.0)
-        bounds |= {n: each.max for n, each in self.constraints.items() if each.max is not None}
-        for name, bound in bounds.items():
+        bounds = {name: float(sign(name) > 0) for name in self.objectives}
+        for name, bound in self.constraints.items():
+            if (wanted := bound.min if sign(name) > 0 else bound.max) is not None:
+                bounds[name] = wanted
+        for name, wanted in bounds.items():
             if not isinstance(metric_of(name), GapMetric | MaximalCorrelation):
                 continue
             # A limit on maximal correlation (`hgr`) becomes a limit on the demographic parity gap.
             # The two are equal for two equal groups at a positive rate of one half.
             # Halving the limit leaves room for other rates.
-            gap, most = ("dp_gap", bound / 2) if family(name) == "hgr" else (family(name), bound)
+            gap, most = ("dp_gap", wanted / 2) if family(name) == "hgr" else (family(name), wanted)
+            tighter = max if sign(name) > 0 else min
             for concept in concepts_behind(name, schema):
                 limits = gaps.setdefault(concept, {})
-                limits[gap] = min(most, limits.get(gap, most))
+                limits[gap] = tighter(most, limits.get(gap, most))
         return gaps
 
 

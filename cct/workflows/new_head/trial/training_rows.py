@@ -47,6 +47,14 @@ def untied_rows(features: Tensor, labels: Labels, names: tuple[str, ...]) -> tup
 
 def rows_for_the_edit(trial: Trial) -> tuple[Tensor, Labels]:
     """Return the unedited features that an edit is fitted on, on the CPU, with their labels."""
+    features, labels = _unweighted_rows_for_the_edit(trial)
+    if labels.weights is None:
+        return features, labels
+    drawn = labels.drawn_by_weight()
+    return features[drawn], labels.take(drawn)
+
+
+def _unweighted_rows_for_the_edit(trial: Trial) -> tuple[Tensor, Labels]:
     task, recipe = trial.task, trial.recipe
     splits = edit_splits(task, recipe)
     parts = [trial.store.get(split.features).tensors[recipe.layer] for split in splits]
@@ -141,10 +149,12 @@ def fit_head(
     setup: HeadSetup,
     context: Context,
 ) -> HeadModel:
-    schema, training = trial.task.schema, trial.recipe.training
+    schema, training, weights = trial.task.schema, trial.recipe.training, labels.weights
     if training.balanced:
         concepts = [labels.concepts[name] for name in trial.task.balanced_concepts]
-        train = replace(train, weights=torch.from_numpy(group_weights(labels.target, concepts)))
+        weights = group_weights(labels.target, concepts, weights)
+    if weights is not None:
+        train = replace(train, weights=torch.from_numpy(weights))
     if not training.balanced or training.on_all:
         setup = replace(setup, epoch_rows=len(train))
     head = HEADS[trial.recipe.head.name].fit(train, watched, setup, context)

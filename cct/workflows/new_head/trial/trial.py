@@ -73,6 +73,7 @@ def run_trial(trial: Trial) -> Outcome:
             settings.resamples,
             task.scoring.judged_on,
             reaction,
+            task.target.probabilities(outputs),
         )
     )
     scores |= cross_fitted_gaps(trial, settings.resamples)
