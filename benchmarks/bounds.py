@@ -69,7 +69,7 @@ def one_draw(table, count, seed, model):
     started = time.process_time()
     try:
         predict = predictor(model, rows, y[fitted], concept, seed)
-    except cct.SweepError:
+    except (cct.SweepError, cct.InputError):  # A rare group may be too small to score.
         return {"has_model": False}
     seconds, new = time.process_time() - started, rows.loc[left_out]
     predicted = pd.Series(predict(new), left_out).astype(float)

@@ -41,7 +41,8 @@ def as_frame(estimator: Any, rows: Any, *, reset: bool) -> pd.DataFrame:
     is_mixed = isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.dtype.kind in "OU"
     if isinstance(rows, pd.DataFrame) or (is_mixed and any(isinstance(c, str) for c in rows.flat)):
         validate_data(estimator, rows, reset=reset, skip_check_array=True)
-        frame = pd.DataFrame(rows).infer_objects().reset_index(drop=True)
+        # The copy joins a wide table's columns, so that pandas does not warn when more are added.
+        frame = pd.DataFrame(rows).infer_objects().reset_index(drop=True).copy()
         if isinstance(rows, np.ndarray) and rows.dtype.kind == "U":
             frame = frame.apply(_as_numbers)
     else:

@@ -5,6 +5,7 @@ P(s | x) (Menon and Williamson 2018). For equal odds it takes P(s, y | x) (Xian 
 arXiv:2405.04025). Here the shifts are added to the logits, so the outputs stay probabilities.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -41,6 +42,9 @@ the decision boundary.
 """
 STIFFNESS = np.geomspace(3, 30, ROUNDS).tolist()
 """The penalty weight rises in each round, since a high one from the start is hard to optimise."""
+KEPT = 0.1
+"""Shifts must keep this share of the rarer predictions. A constant meets any bound, to no use."""
+
 RIDGE = 1e-5
 """A tiny L2 penalty keeps shifts finite in the directions that change no decision."""
 
@@ -153,6 +157,15 @@ class _Problem(NamedTuple):
         """Return the most by which a gap in the hard decisions exceeds its limit."""
         return max([0.0, *self.excess(shifts, 1e-9, limits).tolist()])
 
+    def collapses(self, shifts: Tensor) -> bool:
+        """Whether the shifts close the gaps by giving nearly all rows one prediction."""
+
+        def others(outputs: Tensor) -> int:
+            counts = np.unique(self.target.decide(outputs), return_counts=True)[1]
+            return int(counts.sum() - counts.max())
+
+        return others(self.held_out.shifted(shifts)) < KEPT * others(self.held_out.outputs)
+
     def solve(self, softest: float, aims: Sequence[Tensor]) -> Tensor:
         """Find the logit shifts that cost the least accuracy and keep each gap within `aims`.
 
@@ -219,6 +232,8 @@ def fit_shifts(
     halfway = [(aim + limit) / 2 for aim, limit in zip(safe, limits, strict=True)]
 
     def miss(shifts: Tensor) -> tuple[float, float]:
+        if problem.collapses(shifts):
+            return math.inf, math.inf
         return problem.overshoot(shifts, limits), problem.overshoot(shifts, halfway)
 
     attempts = []

@@ -128,6 +128,7 @@ class WinnerRule:
             for trial in pareto_front(order, self.objectives):
                 points.setdefault(tuple(map(trial.score, self.objectives)), trial)
             order = list(dict.fromkeys([*points.values(), *order]))
+            order = list(dict.fromkeys([*self._likeliest_to_hold(order), *order]))
         else:
             order = sorted(feasible, key=self._knee_score(feasible), reverse=True)
         best_of_approach: dict[object, Candidate] = {}
@@ -140,7 +141,7 @@ class WinnerRule:
 
     def _likeliest_to_hold(self, finalists: list[Candidate]) -> list[Candidate]:
         """Keep the models that lie well inside the fairness bounds, or else the nearest to that."""
-        for name, _, _ in fairness_bounds(self.constraints):
+        for name, _, _ in fairness_bounds(self.constraints if finalists else {}):
             excess = self.constraints[name].excess
             reach = {c: excess(c.value(name)) + INSIDE * c.error(name) for c in finalists}
             safest = min(finalists, key=reach.__getitem__)

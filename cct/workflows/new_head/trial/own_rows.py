@@ -65,21 +65,24 @@ def on_own_rows(trial: Trial) -> dict[str, float]:
     return {name: float(scores[name][0]) for name in names if name in scores}
 
 
+def is_scored_out_of_fold(trial: Trial) -> bool:
+    recipe = trial.recipe
+    return recipe.edits_predictions and recipe.training.on_all and trial.task.splits.is_one_pool
+
+
 def cross_fitted_gaps(trial: Trial, resamples: int) -> dict[str, Draws]:
     """Score the constrained fairness gaps of a model with shifted outputs on all non-test rows.
 
     Each row is scored by a head and a concept classifier that did not learn from it. Validation
     alone has a small share of these rows, and would pass or fail a model near its limit by chance.
     """
-    task, recipe = trial.task, trial.recipe
+    task = trial.task
     bounded = {
         (family(name), concept)
         for name, _, _ in fairness_bounds(task.scoring.constraints)
         for concept in concepts_behind(name, task.schema)
     }
-    if not (
-        bounded and recipe.edits_predictions and recipe.training.on_all and task.splits.is_one_pool
-    ):
+    if not (bounded and is_scored_out_of_fold(trial)):
         return {}
     outputs = out_of_fold_outputs(train_parts(trial.final()))
     scores = _scores(trial, outputs, labels_for_the_head(trial.final()), None, resamples)

@@ -28,14 +28,20 @@ from cct.metrics.readability import LeakageMetric, ProbedMetric
 from cct.nn.context import Context
 from cct.records.record import Calibration
 from cct.storage.store import Artifact
+from cct.workflows.new_head.trial.adjusting import out_of_fold_outputs
 from cct.workflows.new_head.trial.base import EVERY_FOLD, Trial
 from cct.workflows.new_head.trial.keys import gate_split, gates_key, probes_key
-from cct.workflows.new_head.trial.own_rows import cross_fitted_gaps, on_own_rows
+from cct.workflows.new_head.trial.own_rows import (
+    cross_fitted_gaps,
+    is_scored_out_of_fold,
+    on_own_rows,
+)
 from cct.workflows.new_head.trial.reactions import reaction_of
 from cct.workflows.new_head.trial.stages import (
     head_setup,
     model_keys,
     train_model,
+    train_parts,
     trained_suppressor,
 )
 from cct.workflows.new_head.trial.task import StoredSplit, Task
@@ -102,6 +108,10 @@ def run_trial(trial: Trial) -> Outcome:
 def _outputs_on_validation(trial: Trial, labels: Labels) -> tuple[Predictor, Tensor]:
     """Return a model to probe, and each row's outputs from a model not trained on that row."""
     task, rows = trial.task, trial.rows(trial.task.splits.validation)
+    if is_scored_out_of_fold(trial):
+        # The final model learns from validation last, and is cross-fitted anyway.
+        outputs = out_of_fold_outputs(train_parts(trial.final()))[-len(labels) :]
+        return train_model(trial.final()), outputs.to(trial.context.device)
     if (
         not (task.splits.cross_fits and trial.recipe.training.on_all)
         or trial.recipe.has_own_network
