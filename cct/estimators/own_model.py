@@ -106,7 +106,7 @@ class OwnModel:
             )
             logits = np.log(np.asarray(chances, np.float64).clip(min=LEAST_PROBABILITY))
         # A fold may lack a rare class.
-        by_class = pd.DataFrame(logits, columns=estimator.classes_)
+        by_class = pd.DataFrame(logits[:, : len(estimator.classes_)], columns=estimator.classes_)
         return by_class.reindex(
             columns=self.classes, fill_value=np.log(LEAST_PROBABILITY)
         ).to_numpy()

@@ -73,6 +73,14 @@ class Evaluation:
         rows: The number of rows that were scored.
         metrics: Each metric's `mean`, and the `low` and `high` ends of its 95% interval.
         certificate: Whether these rows prove the fairness bounds, as in `certificate_`.
+
+    >>> import cct
+    >>> rows = pd.read_csv(rows_file)
+    >>> approved = rows.pop("approved")
+    >>> model = cct.ConceptClassifier("branch", constraints={"dp_gap": {"max": 0.3}})
+    >>> found = model.fit(rows[60:], approved[60:]).evaluate(rows[:60], approved[:60])
+    >>> found.rows, list(found.certificate["upper"])
+    (60, ['dp_gap'])
     """
 
     rows: int

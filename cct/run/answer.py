@@ -112,6 +112,7 @@ def _describe(model: TestedModel, baseline: str | None, records: list[Record]) -
         "tuning_trials": len(tuning),
         "own_rows": model.run.own_rows,
         "test": model.test,
+        "certificate": None,
         **model.assessment.details,
     }
 

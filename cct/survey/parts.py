@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from cct.data.modalities.images import ENCODED_SIDE, square_pixels
 from cct.data.modalities.text import TextEncoder, words_of
+from cct.data.variants.english import stop_words
 from cct.data.variants.places import texts_of
 from cct.survey.sketch import Matrix
 
@@ -32,7 +32,6 @@ SIDE_BUCKETS = 512
 
 _MARKS = ".,!?:;\"'()-*@#/&%\n"
 _NEGATIONS = {"no", "not", "never", "nothing", "none", "nobody", "nor", "neither", "cannot", "but"}
-_FUNCTION_WORDS = sorted(ENGLISH_STOP_WORDS - _NEGATIONS)
 
 Items = Sequence[Any]
 
@@ -87,7 +86,8 @@ def _punctuation(rows: Items) -> Matrix:
 
 def _function_words(rows: Items) -> Matrix:
     used = (set(words_of(" ".join(texts_of(row)))) for row in rows)
-    return np.array([[word in own for word in _FUNCTION_WORDS] for own in used], float)
+    listed = sorted(stop_words() - _NEGATIONS)
+    return np.array([[word in own for word in listed] for own in used], float)
 
 
 def _side(side: int, rows: Items) -> Matrix:

@@ -9,8 +9,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
 LEAST_FUNCTION_WORDS = 0.15
 """In English, about a third of all words are function words that no neighbouring language has."""
 
@@ -24,7 +22,7 @@ _OTHER_SEX = {"he": "she", "she": "he", "him": "her", "hers": "his"}
 _OTHER_SEX |= {"himself": "herself", "herself": "himself"}
 _ONLY_ENGLISH = _words("the of and is to with it that this she they you we are from have my his at")
 """Words that mark a text as English. "a" and "an" are left out, as other languages have them."""
-_FUNCTION_WORDS = ENGLISH_STOP_WORDS - _words("a an con de do in is me no of on so un was we")
+_ALSO_FOREIGN = _words("a an con de do in is me no of on so un was we")
 
 _NEVER_AFTER_A_POSSESSIVE = _words(
     """a an the this that these those some any no my your his her its our their i you he she it we
@@ -143,7 +141,7 @@ def is_english(text: str) -> bool:
 def are_english(texts: Iterable[str]) -> bool:
     """Tell whether a collection of texts is English, by its share of English function words."""
     words = re.findall(r"[^\W\d]+", " ".join(texts).casefold())
-    return sum(word in _FUNCTION_WORDS for word in words) >= LEAST_FUNCTION_WORDS * len(words)
+    return sum(word in _function_words() for word in words) >= LEAST_FUNCTION_WORDS * len(words)
 
 
 @cache
@@ -167,3 +165,16 @@ def with_article_for(before: str, word: str) -> str:
     else:
         article = _article_for(word).capitalize() if is_capital else _article_for(word)
     return start + article + found[2]
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    # scikit-learn takes most of a second to import, so only those who need the list pay for it.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return frozenset(ENGLISH_STOP_WORDS)
+
+
+@cache
+def _function_words() -> frozenset[str]:
+    return stop_words() - _ALSO_FOREIGN

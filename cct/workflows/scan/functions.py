@@ -16,7 +16,7 @@ LEAST_PROBABILITY = 1e-6
 """Probabilities are raised to this before their logarithm is taken, as some are exactly zero."""
 
 
-class FunctionNetwork(Network, kind="function_network"):
+class FunctionNetwork(Network):
     """A user's function. It has no weights that cct could store or edit."""
 
     library = "python"

@@ -3,11 +3,9 @@
 from functools import cache
 from importlib import import_module
 
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
 from cct.data.catalogue.countries import larger_countries
 from cct.data.catalogue.entry import WordEntry, in_fixed_order
-from cct.data.variants.english import ALSO_ORDINARY_WORDS
+from cct.data.variants.english import ALSO_ORDINARY_WORDS, stop_words
 from cct.data.variants.grammar import FOR_A_NAME, Grammar
 
 _ORIGINS = {
@@ -57,7 +55,7 @@ def _other_words() -> set[str]:
     common = import_module("faker.providers.lorem.en_US").Provider
     words = {*common.word_list, *(w for each in common.parts_of_speech.values() for w in each)}
     places = {name for each in larger_countries() for name in (each.name(), each.demonym())}
-    others = {*words, *places, *ENGLISH_STOP_WORDS, *ALSO_ORDINARY_WORDS, *_ALSO_WORDS}
+    others = {*words, *places, *stop_words(), *ALSO_ORDINARY_WORDS, *_ALSO_WORDS}
     return set(map(str.casefold, others))
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.metrics import balanced_accuracy_score
 
 from cct.core.labels import MISSING, Codes, Labels
 from cct.core.parameters import INPUT_LAYER
@@ -104,10 +103,12 @@ def _tested(parts: dict[str, Part], pool: Pool, source: Source) -> list[dict[str
     count = TESTED_ROWS[pool.dataset.codebook.modality.name]
     chosen = np.sort(np.random.default_rng(0).permutation(len(pool.rows))[:count])
     labels, classes, tested = pool.labels.take(chosen), len(pool.dataset.schema.classes), []
-    chance = 1 / max(2, len(np.unique(labels.target)))
+    present = np.unique(labels.target)
+    chance = 1 / max(2, len(present))
     for name, rows in _features(parts, pool, pool.rows[chosen], source).items():
         guesses = held_out_scores(rows, labels.target, labels.units, classes).argmax(1)
-        accuracy = float(balanced_accuracy_score(labels.target, guesses))
+        is_right = guesses == labels.target
+        accuracy = float(np.mean([is_right[labels.target == each].mean() for each in present]))
         tested.append(
             {
                 "part": name,
