@@ -88,7 +88,7 @@ def _sections(sweep: SweepReport, *, has_plots: bool) -> list[PageSection]:
         PageSection("reproduce", "How to reproduce it"),
         PageSection("glossary", "Glossary"),
     ]
-    return [section for section in sections if section.is_shown]
+    return sorted((each for each in sections if each.is_shown), key=lambda each: not each.leads)
 
 
 def sweep_page(sweep: SweepReport) -> str:

@@ -29,6 +29,8 @@ class PageSection(NamedTuple):
     is_shown: object = True
     template: str = ""
     """The template's file. By default it is named after `id`."""
+    leads: bool = False
+    """Whether it comes straight after the answer, before the charts and the baselines."""
 
 
 @dataclass(frozen=True)

@@ -127,8 +127,15 @@ class NewHeadReport(SweepReport):
     def sections(self) -> list[PageSection]:
         has_model = self.winner or self.untouched
         return [
-            PageSection("discovered", "Concepts that nobody labelled", self.discovered),
-            PageSection("review", "For a reviewer", (self.winner or {}).get("certificate")),
+            PageSection(
+                "discovered",
+                "Concepts that nobody labelled",
+                self.discovered,
+                leads=bool(self.shortcut_heading()),
+            ),
+            PageSection(
+                "review", "For a reviewer", (self.winner or {}).get("certificate"), leads=True
+            ),
             PageSection("verdicts", "Each concept", self.summary),
             PageSection(
                 "leakage",
@@ -205,6 +212,8 @@ class NewHeadReport(SweepReport):
             for each in self.spec["concepts"].values()
         )
         kinds = ["dp_gap", "worst_group_accuracy"]
+        if self.shortcut_heading():  # Parity between the classes that rows look like means nothing.
+            kinds.reverse()
         if bounds_leakage:
             kinds.insert(0, "leakage")
         others = [f"{kind}/{name}" for name in self.concepts for kind in kinds]
