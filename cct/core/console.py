@@ -1,6 +1,7 @@
 """Prints messages and progress bars to standard error, leaving standard output for results."""
 
 import re
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,9 @@ from rich.text import Text
 
 from cct.core.errors import InputWarning
 from cct.core.notebook_bars import NotebookBars
+
+LOG_SECONDS = 30.0
+"""Without a terminal, progress is a line this often, which keeps a log readable."""
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -112,4 +116,15 @@ def progress_bar(description: str, total: int) -> Iterator[Callable[[int], None]
     else:
         with new_progress(TimeRemainingColumn()) as progress:
             task = progress.add_task(description, total=total)
-            yield lambda done: progress.advance(task, done)
+            started = logged = time.monotonic()
+
+            def advance_and_log(done: int) -> None:
+                nonlocal logged
+                progress.advance(task, done)
+                now, count = time.monotonic(), progress.tasks[0].completed
+                # A log gets no live bar, and would stay silent until the end.
+                if not console.is_terminal and now - logged >= LOG_SECONDS and 0 < count < total:
+                    logged, left = now, duration((now - started) * (total / count - 1))
+                    console.print(f"{description.strip()}: {count:.0f}/{total}, about {left} left")
+
+            yield advance_and_log

@@ -20,6 +20,7 @@ from sentence_transformers.sentence_transformer import modules
 from tiny_models import COUNTRIES, FILLERS, TEMPLATES, biased_classifier, reviews, save, tokenizer
 
 import cct
+from cct.core.console import progress_bar
 
 QUICK = {"scan.rows": 200}
 TEXTS = list(reviews(200)["text"])
@@ -276,3 +277,10 @@ def test_wrong_data_is_explained(work, pictures, tmp_path):
 
 def test_a_sweep_s_folder_is_not_written_over(work, loans_sweep):
     assert "holds a sweep" in refusal(*command(work, out=loans_sweep[0] / "out"))
+
+
+def test_progress_reaches_a_log_before_the_end(monkeypatch, capsys):
+    monkeypatch.setattr("cct.core.console.LOG_SECONDS", 0)
+    with progress_bar("Scanning", 4) as advance:
+        advance(1)
+    assert "Scanning: 1/4, about 5 s left" in capsys.readouterr().err
