@@ -161,6 +161,8 @@ def test_a_folder_model_needs_no_concept_labels(tmp_path):
     assert list(json.loads(result.stdout)["metrics"]) == [
         "accuracy",
         "balanced_accuracy",
+        "roc_auc",
+        "calibration_error",
         "target_mi",
     ]
     assert "no labels for 'subfolder'" in result.stderr

@@ -293,6 +293,7 @@ def test_two_objectives_show_the_summarys_front(browser, out):
     with editing(out / "spec.yaml") as spec:
         spec["objectives"] = [GOAL, "dp_gap/channel"]
     with editing(out / "summary.json") as summary:
+        summary["objectives"] = spec["objectives"]
         summary["front"] = [{"trial_id": "t00002"}, {"trial_id": "t00003"}]
     page = browser.open(report(out))
     assert sorted(row[0] for row in page.rows("#front")) == ["t00002", "t00003"]

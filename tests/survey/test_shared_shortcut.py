@@ -142,8 +142,8 @@ def test_with_nothing_shown_the_plain_model_wins_and_the_answer_says_why(tmp_pat
 
 
 def test_a_tie_to_length_is_the_headline_in_words(tmp_path):
-    rng, target, other, split = labels(1200, tested=200)
-    words = (["purr", "paw", "pet"], ["bark", "paw", "pet"])
+    rng, target, other, split = labels(2400, tested=200)
+    words = (["purr", "mew", "pet"], ["bark", "woof", "pet"])
     texts = [
         " ".join(
             [

@@ -181,6 +181,9 @@ class HeadPlan(Plan):
             return
         names, place = self._planned.dataset.schema.names(), journal.place_of(SURVEY)
         if stored.get("shortcut"):  # It may have kept fewer concepts than were asked for.
+            require_keys(stored["shortcut"], ("parts", "why_none", "concept"), place)
+            for part in stored["shortcut"]["parts"]:
+                require_keys(part, ("title", "accuracy", "chance", "tells"), place)
             names = (*self.spec.concepts, *stored["discovered"])
         require_keys(stored["concepts"], names, place)
         require_keys(stored["discovered"], set(names) - set(self.spec.concepts), place)
