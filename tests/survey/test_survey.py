@@ -217,7 +217,8 @@ def test_a_bias_that_validation_shares_is_not_called_no_shortcut(tmp_path):
     write_rows(tmp_path, shortcuts=("second",), everywhere=True)
     summary = sweep_here(tmp_path, UNLABELLED).summary
     assert summary["winner"]["suppress"] == []
-    assert any("nothing can expose it" in warning for warning in summary["warnings"])
+    assert summary["shortcut"]["concept"] is None
+    assert "does not prove that there is none" in (tmp_path / "out/report.html").read_text()
 
 
 def test_a_shortcut_in_texts_is_shown_by_its_words(tmp_path):
