@@ -1,4 +1,4 @@
-"""The head that passes on the scores of a finished model, which columns of the table hold."""
+"""An untrained head that outputs an existing model's predictions, read from table columns."""
 
 from typing import NamedTuple
 

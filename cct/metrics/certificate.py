@@ -1,4 +1,4 @@
-"""Whether fairness bounds hold on new rows, judged on rows that chose nothing."""
+"""Whether fairness bounds hold on new rows, tested on rows not used to choose the model."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -74,7 +74,7 @@ def certificate(
 
 @dataclass(frozen=True)
 class RowsNeeded:
-    """What some number of rows can show of a bound, for a model that is perfectly fair."""
+    """The tightest bound that a test set could certify for a model with no true gap."""
 
     name: str
     wanted: float
@@ -93,7 +93,7 @@ class RowsNeeded:
 
     @property
     def least_room(self) -> float:
-        """The room in which the model is certified in about four draws of five."""
+        """The smallest allowed unfairness that would be certified on about 80% of test sets."""
         return float(self.margin * (1 + SAFE / ndtri(self.confidence)))
 
     def sentence(self, all_rows: int) -> str:

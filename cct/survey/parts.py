@@ -39,7 +39,7 @@ Items = Sequence[Any]
 @dataclass(frozen=True)
 class Part:
     title: str
-    """Completes the sentence "The class follows from"."""
+    """The part's name in a report's sentences, such as "a text's length"."""
     features: Callable[[Items], Matrix]
     """Computes the part's features from opened inputs."""
     least: float = TELLS_THE_CLASS

@@ -29,9 +29,9 @@ At 1 they look as much like it as its own rows do. Hard rows lie near the bounda
 """
 
 LEAST_LEARNABILITY = 3.0
-"""Their true class must show in the rest of the features by this many standard errors.
+"""The z-score by which other features must reveal the true class of rows that break a shortcut.
 
-That of wrongly labelled rows does not.
+Mislabelled rows fail this test, since nothing in them points to their label.
 """
 
 FOLDS = 4
@@ -96,11 +96,11 @@ def _contrasts(scores: Matrix, target: Codes, looks_like: Codes) -> tuple[Matrix
 
 
 def class_scores(rows: Matrix, labels: Labels, looks_like: Codes, classes: int) -> Matrix:
-    """Score each row's class, held out, after subtracting the effect of what it looks like."""
+    """Return cross-validated class scores, from features with the shortcut's effect subtracted."""
     fold, scores = unit_folds(labels.units, FOLDS, 0), np.zeros((len(rows), classes))
     values = int(looks_like.max()) + 1
     design = np.c_[np.eye(values)[looks_like], np.eye(classes)[labels.target]]
-    # The classes' effects get a penalty of one row, so that the look takes what the two share.
+    # Only the class terms are penalised, so what both could explain is credited to the shortcut.
     penalty = np.diag([1e-3] * values + [1.0] * classes)
     for each in np.unique(fold):
         seen, given = rows[fold != each], design[fold != each]
@@ -113,9 +113,9 @@ def class_scores(rows: Matrix, labels: Labels, looks_like: Codes, classes: int) 
 
 
 def _learnability(sample: Sample, looks_like: Codes, classes: int, depths: Matrix) -> float:
-    """Return the best layer's z-score for telling breaking rows from those that they look like.
+    """Return the best layer's z-score for telling misclassified rows from their predicted class.
 
-    Only the deepest third count. The others may be hard rows, which any model tells apart.
+    Only the most confidently misclassified third count, as the rest may just be hard rows.
     """
     is_deep = depths >= np.quantile(depths, 2 / 3)
     found = []
@@ -140,7 +140,11 @@ def judged(kind: str, layer: str, rule: Discriminant, scores: Matrix, sample: Sa
 
 
 def ties_in_features(sample: Sample, classes: int, seed: int) -> Iterator[Tie]:
-    """Yield two guesses for each layer: by XRM, and by giving each cluster its commonest class."""
+    """Yield two candidate shortcuts for each layer, each a simple classifier of the rows.
+
+    One is trained by cross-risk minimisation. The other clusters the features with k-means, and
+    predicts each cluster's commonest class.
+    """
     target, units = sample.labels.target, sample.labels.units
     for layer, rows in sample.layers.items():
         twins = cross_risk_twins(rows, target, units, classes, seed)

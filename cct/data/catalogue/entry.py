@@ -36,9 +36,9 @@ class Entry:
     modality: ClassVar[str] = "text"
 
     title: str
-    """Completes the sentence "The model reacts to"."""
+    """The concept's name in a report's sentences, such as "a person's age"."""
     rightful: str = ""
-    """Completes the sentence "A reaction may be rightful for"."""
+    """The kind of model that should react to this concept, such as "a model of travel"."""
     cannot_be_mended: str = ""
     """Why an edit of the weights is no remedy. It is empty if an edit is one."""
     needs_english: bool = False

@@ -4,7 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 FOR_A_NAME = r"\b([Ss]?[Hh]e|him)\b(?![/'\u2019-])|(?<=[a-z] )[A-Z][a-z]{2,}\b(?![.-]\w| [A-Z])"
-"""Matches a pronoun, or a capitalised word in mid-sentence, which is the name of something else."""
+"""A regular expression for the words that a first name can replace in a text.
+
+These are he, she and him, and a capitalised word in mid-sentence, which is probably a name itself.
+"""
 
 NOWHERE = "(?!)"
 """Matches no place, so that a word always goes into a sentence of its own."""

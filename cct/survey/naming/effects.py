@@ -1,4 +1,4 @@
-"""Tells what goes with a concept's value from what goes with the class."""
+"""Finds which properties of rows go with each value of a concept, controlling for the class."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,13 @@ from cct.core.labels import Codes
 from cct.survey.sketch import Matrix
 
 LEAST_Z = 3.5
-"""A property describes a value from this z-score, which allows for trying dozens of them."""
+"""A property needs this z-score to describe a concept value. It is high, as dozens are tested."""
 
 LEAST_EFFECT, NEAR_THE_BEST = 0.2, 0.7
-"""A property must be this much commoner with a value than on average, and this near the best."""
+"""A property must be 20 points commoner among rows with the concept value than on average.
+
+Its effect must also be at least 70% of the strongest property's.
+"""
 
 
 def value_effects(properties: Matrix, codes: Codes, target: Codes) -> tuple[Matrix, Matrix]:

@@ -53,7 +53,10 @@ def phrase_scores(
 
 
 def usable_families(own: Sequence[str], classes: Sequence[Value]) -> list[Family]:
-    """Put the user's phrases before the catalogue's, without those that name a class."""
+    """Return the sets of captions to score images against, starting with the user's own.
+
+    A built-in caption that mentions a class name is dropped, since it would describe the class.
+    """
     named = {word for each in classes for word in words_of(str(each)) if len(word) > 2}
     users: Family = {text: f"look like “{text}”" for text in own}
     others = [

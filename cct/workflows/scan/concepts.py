@@ -33,7 +33,7 @@ class Asked:
                 raise not_one_of(flag, "concept", unknown[0], known)
 
     def wants(self, name: str) -> bool:
-        """Whether to scan this concept. The user's own words are scanned beside `--only`."""
+        """Whether to scan this concept. A `--words` list is scanned even if `--only` omits it."""
         is_named = not self.only or name in self.only or name in self.words
         return is_named and name not in self.skip
 

@@ -107,7 +107,10 @@ def _figures(trial: ConceptTrial, size: float, model: int) -> dict[str, Any]:
 
 
 def finding(trial: ConceptTrial, size: float, pictures: dict[str, bytes]) -> dict[str, Any]:
-    """Describe one concept, and add its examples' pictures to `pictures`."""
+    """Return one concept's entry in `scan.json`: its verdict, measurements and example pairs.
+
+    Example images are added to `pictures` as PNG bytes, under their file names.
+    """
     entry, now = trial.entry, _figures(trial, size, -1)
     before = _figures(trial, size, 0) if len(trial.models.networks) > 1 else None
     is_shown = any(each["verdict"] != NO_EFFECT for each in filter(None, (now, before)))

@@ -202,7 +202,11 @@ def plan_scan(
     *,
     is_a_check: bool,
 ) -> ScanPlan:
-    """Plan a scan. Models and inputs from memory are saved in the folder `scratch`."""
+    """Check the arguments, open the models and the data, and choose the concepts to scan.
+
+    A model or inputs given as Python objects are first saved in the temporary folder `scratch`,
+    so that they are read by the same code as files.
+    """
     asked.check()
     settings, keys = _settings(overrides)
     device, scanned = device_named(settings.device), given_model(model, scratch / SOURCE_FOLDER)

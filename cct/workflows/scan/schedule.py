@@ -6,7 +6,10 @@ from cct.metrics.intervals.bounds import TAIL
 from cct.workflows.scan.trial import NO_EFFECT, UNSURE, ConceptTrial, verdict_of
 
 LOOKS = (16, 32, 64, 128, 256, 512)
-"""A concept is judged only after these numbers of inputs, since every look is a chance to err."""
+"""A concept's verdict is computed only at these sample sizes, which are called looks.
+
+Each one is another statistical test, so more of them would widen the intervals.
+"""
 
 NO_EFFECT_LAG = 4
 """Of the rows that are left over, a concept without effect gets a quarter as many as the others."""

@@ -52,7 +52,7 @@ def verdict_of(figures: dict[str, Figure], size: float) -> str:
 
 def _marked(measured: Sequence[Measured]) -> Marked:
     uses = Counter(word for each in measured for word in each.group.words)
-    # A word that stands in only one text is resampled with that text, and a pair is no sample.
+    # The bootstrap resamples only words that occur in several texts, and never he and she.
     units = {word: number for number, word in enumerate(uses) if uses[word] > 1}
     groups, words = [], []
     for number, each in enumerate(measured):

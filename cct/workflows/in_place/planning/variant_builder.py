@@ -101,7 +101,10 @@ class VariantBuilder:
 
     @property
     def _is_mostly_words(self) -> bool:
-        """Whether this is training on word lists, with no concept that a column defines."""
+        """Whether this is the training split, and the concepts include a word list.
+
+        It is false for language models, and if any concept comes from a column of the data.
+        """
         has_columns = self.split.pairs or self.split.values
         is_training = self.part == "train" and self.rules > 1
         return bool(

@@ -50,7 +50,7 @@ def aimed_errors(spec: Spec, dataset: Dataset) -> float:
 
 
 def lacking_rows(spec: Spec, dataset: Dataset) -> dict[str, bool]:
-    """Map a sentence on each bound that the test rows are too few for to whether it is hopeless.
+    """Warn of each bound that needs more test rows, mapping the message to whether it must fail.
 
     Shuffled labels stand in for a fair model's predictions.
     """

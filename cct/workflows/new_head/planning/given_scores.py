@@ -49,7 +49,10 @@ def with_fixed_head(request: Spec) -> Spec:
 
 
 def given_scores(spec: Spec, schema: Schema, encoder: Encoder) -> GivenScores:
-    """Find each output's score in an encoded row. A head learns a number standardised."""
+    """Locate each score column in the encoded rows, with the scale and offset that decode it.
+
+    For regression, the result is in the target's standard deviations, as every head's output is.
+    """
     given = spec.data.scores
     if given is None:
         return ()

@@ -32,7 +32,10 @@ OBSTACLES = {
     "rows break that to learn from.",
     "weak": "No simple rule tells the class in nearly all rows.",
 }
-"""Why no shortcut was shown, from the nearest miss to the farthest."""
+"""The report's explanation for each test that a candidate shortcut can fail.
+
+If all candidates fail, the first explanation here that applies to any of them is shown.
+"""
 
 LayerReader = Callable[[str, str], Matrix]
 """Returns a split's rows at a layer, reduced to their leading principal components."""
@@ -148,7 +151,7 @@ def shared_shortcut(
     telling = {each["part"]: parts[each["part"]] for each in tested if each["tells"] and is_needed}
     features = _features(telling, pool, np.arange(pool.count), source) if telling else {}
     ties += _ties_in_parts(features, pool, sample)
-    # Each guess errs on the rows that break the shortcut, and the best on few others.
+    # Every candidate misclassifies the rows that break the shortcut, so fewest errors is best.
     best = min((each for each in ties if not each.obstacle), key=lambda t: t.breaking, default=None)
     if best is None:
         obstacle = next(name for name in OBSTACLES if any(t.obstacle == name for t in ties))
