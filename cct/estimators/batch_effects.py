@@ -5,15 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from cct.core.errors import InputError
 from cct.core.labels import SMALLEST_SCORED_GROUP, Codes
 from cct.estimators.inputs import Weights
 from cct.metrics.bootstrap import Resampler
+from cct.metrics.intervals.bounds import Numbers
 from cct.metrics.retention import NEIGHBOUR_POOL, NEIGHBOURS_KEPT, retention_scores
-
-Numbers = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

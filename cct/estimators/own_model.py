@@ -19,8 +19,7 @@ from sklearn.pipeline import Pipeline
 from cct.core.errors import InputError, InputWarning, listing
 from cct.core.labels import Codes
 from cct.data.splits import carve
-
-Numbers = NDArray[np.float64]
+from cct.metrics.intervals.bounds import Numbers
 
 FOLDS = 5
 """Scores come from fits on the other folds. More would be nearer to the final fit, but slower."""

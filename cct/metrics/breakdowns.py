@@ -43,21 +43,29 @@ def group_accuracy(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
     return groups
 
 
-def _rates(predictions: Predictions, concept: str, code: int) -> dict[str, dict[str, float]]:
-    """Return one value's rates, and its rate of positives over the highest value's, with limits."""
-    positive, all_rates, found = predictions.schema.positive, predictions.rates(concept), {}
+def _rates(predictions: Predictions, concept: str) -> list[dict[str, dict[str, float]]]:
+    """Return each concept value's rates with their intervals.
+
+    `ratio` is the value's rate of positive predictions divided by the highest such rate.
+    """
+    positive, all_rates = predictions.schema.positive, predictions.rates(concept)
     assert positive is not None
+    chosen = all_rates["dp_gap"].rate[positive]
+    found: list[dict[str, dict[str, float]]] = [{} for _ in chosen]
     for name, gap in RATES.items():
         rate, low, high = (
-            each[positive, code] for each in (all_rates[gap].rate, *all_rates[gap].limits(TAIL))
+            each[positive] for each in (all_rates[gap].rate, *all_rates[gap].limits(TAIL))
         )
-        if not np.isnan(rate):
-            found[name] = Bounds(low, high).around(rate)
-    chosen = all_rates["dp_gap"].rate[positive]
-    if (top := int(np.nanargmax(chosen))) != code and chosen[top] > 0:
-        pair = Terms(all_rates["dp_gap"], *(positive * len(chosen) + np.array([[code], [top]])))
-        low, high = pair.ratio_limits(TAIL)
-        found["ratio"] = Bounds(low[0], high[0]).around(chosen[code] / chosen[top])
+        for code in np.flatnonzero(~np.isnan(rate)):
+            found[code][name] = Bounds(low[code], high[code]).around(rate[code])
+    if (chosen > 0).any():
+        top, cells = int(np.nanargmax(chosen)), positive * len(chosen) + np.arange(len(chosen))
+        pairs = Terms(all_rates["dp_gap"], cells, np.full_like(cells, cells[top]))
+        low, high = pairs.ratio_limits(TAIL)
+        for code in np.flatnonzero(~np.isnan(chosen)):
+            if code != top:
+                ratio = chosen[code] / chosen[top]
+                found[code]["ratio"] = Bounds(low[code], high[code]).around(ratio)
     return found
 
 
@@ -76,15 +84,15 @@ def by_value(predictions: Predictions) -> dict[str, list[dict[str, Any]]]:
         if schema.positive is not None:
             figures["positive_rate"] = predictions.predicted == schema.positive
 
+    by_concept = {n: _rates(predictions, n) for n in schema.names() if schema.positive is not None}
+
     def described(concept: Concept, code: int) -> dict[str, Any]:
         rows = predictions.labels.concepts[concept.name] == code
         weights = predictions.resampler.sample_weights[rows]
         means = {n: float(np.average(each[rows], weights=weights)) for n, each in figures.items()}
         if "rmse" in means:
             means["rmse"] **= 0.5
-        rates = (
-            {} if schema.positive is None else {"rates": _rates(predictions, concept.name, code)}
-        )
+        rates = {"rates": by_concept[concept.name][code]} if by_concept else {}
         return {"value": concept.values[code], "rows": int(rows.sum()), **means, **rates}
 
     return {

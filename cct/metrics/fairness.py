@@ -18,7 +18,6 @@ from cct.metrics.intervals.resampled import (
 )
 from cct.metrics.metric import Metric
 from cct.metrics.predictions import Predictions
-from cct.spec.schema import Bound
 
 
 def _range(by_value: Draws) -> Draws:
@@ -55,10 +54,6 @@ class GapMetric(Metric[Predictions]):
     def estimate(self, predictions: Predictions, concepts: list[str], draws: Draws) -> Estimate:
         positive = predictions.schema.positive
         return Gap([pairs_of_values(predictions.rates(c)[self.name], positive) for c in concepts])
-
-    def wanted(self, bound: Bound) -> float | None:
-        """Return the end of a bound that asks for fairness."""
-        return bound.min if self.higher_is_better else bound.max
 
     def limit(self, predictions: Predictions, concept: str, tail: float) -> float:
         """Return the one-sided confidence limit on the unfair side.

@@ -11,6 +11,7 @@ from cct.metrics.comparison import ComparedConcept, ComparedRows, Comparison, Co
 from cct.metrics.intervals.bounds import Estimate
 from cct.metrics.intervals.resampled import Resampled, percentile_bounds
 from cct.metrics.predictions import Predictions
+from cct.spec.schema import Bound
 
 Observations = Predictions | Comparison
 """What a model did on some rows: its predictions of labels, or its outputs beside an original's."""
@@ -73,6 +74,10 @@ class Metric(Generic[Observed]):
     def estimate(self, observed: Observed, concepts: list[str], draws: Draws) -> Estimate:
         """Return an object that gives confidence intervals, by default bootstrap percentiles."""
         return Resampled(draws, percentile_bounds(draws))
+
+    def wanted(self, bound: Bound) -> float | None:
+        """Return the worst value that a bound allows: its `min` if higher is better, else `max`."""
+        return bound.min if self.higher_is_better else bound.max
 
     def standard_error(self, draws: Draws) -> float:
         return float(np.nanstd(draws))

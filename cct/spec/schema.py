@@ -460,9 +460,14 @@ class Spec(Section):
             )
         return self
 
-    @property
-    def certifies(self) -> bool:
-        return any(bound.confidence for bound in self.constraints.values())
+    def with_default_shares(self, shares: dict[str, float]) -> Self:
+        """Use these shares for the splits that have no file, unless the user gave any shares."""
+        if self.data.shares:
+            return self
+        carved = {
+            n: each for n, each in shares.items() if n == "train" or not getattr(self.data, n)
+        }
+        return self.model_copy(update={"data": self.data.model_copy(update={"shares": carved})})
 
     @property
     def judged_on(self) -> tuple[str, ...]:

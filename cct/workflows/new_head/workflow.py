@@ -22,7 +22,6 @@ from cct.storage.storable import pack, unpack
 from cct.storage.store import Artifact, Key, Store
 from cct.workflows.new_head.evaluator import trial_files
 from cct.workflows.new_head.plan import HeadPlan, LastRead
-from cct.workflows.new_head.planning.certifying import lacking_rows
 from cct.workflows.new_head.planning.inputs import source_key
 from cct.workflows.new_head.planning.problem import Problem, plan_problem
 from cct.workflows.new_head.report.report import NewHeadReport
@@ -50,10 +49,9 @@ class NewHead(Workflow):
 
     def plan(self, spec: Spec, manifest: Manifest | None = None) -> HeadPlan:
         problem = plan_problem(spec, self._read, (manifest or {}).get("sources"))
-        if self.is_brief:  # A brief sweep keeps no losing model, so it would be of no use.
-            for sentence, is_hopeless in lacking_rows(problem.spec, problem.dataset).items():
-                if is_hopeless:
-                    raise SweepError(sentence)
+        # An estimator without a folder keeps no uncertified model, so training would be wasted.
+        if self.is_brief and problem.uncertifiable:
+            raise SweepError(problem.uncertifiable[0])
         if manifest is None:
             key = source_key(problem)
         else:

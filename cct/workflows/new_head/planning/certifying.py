@@ -25,11 +25,8 @@ RESAMPLES = 100
 
 def with_large_test(request: Spec) -> Spec:
     check_can_be_certified(request.constraints)
-    data = request.data
-    if not request.certifies or data.shares or data.test:
-        return request
-    shares = {n: each for n, each in SHARES.items() if n == "train" or not getattr(data, n)}
-    return request.model_copy(update={"data": data.model_copy(update={"shares": shares})})
+    is_needed = confidence_of(request.constraints) and not request.data.test
+    return request.with_default_shares(SHARES) if is_needed else request
 
 
 def _outside_test(dataset: Dataset) -> Labels:
@@ -54,7 +51,7 @@ def lacking_rows(spec: Spec, dataset: Dataset) -> dict[str, bool]:
 
     Shuffled labels stand in for a fair model's predictions.
     """
-    if not spec.certifies:
+    if confidence_of(spec.constraints) is None:
         return {}
     labels, schema, sizes = _outside_test(dataset), dataset.schema, dataset.splits.values()
     shuffled = np.random.default_rng(0).permutation(target_of(schema).known(labels))

@@ -60,6 +60,8 @@ class Problem:
     space: HeadSpace
     warnings: list[str]
     idle_keys: dict[str, str]
+    uncertifiable: list[str]
+    """A message for each bound that the test rows are far too few to certify."""
     given_scores: GivenScores
     source_scores: dict[str, float]
     """The score of each source in `space.source` on a sample. The best one is the sweep's."""
@@ -188,12 +190,13 @@ def plan_problem(
         )
         notes.append(f"On a sample, the sources score {ranked}. The first is used.")
     dataset = replace(dataset, account=[*dataset.account, *notes])
+    too_few_rows = lacking_rows(spec, dataset)
     free = labelled.only([name for name in labelled.names() if name not in inherent])
     warnings += [
         *check_groups(dataset.splits["validation"].labels, free),
         *shared_bias_warnings(dataset, objectives),
         *left_out,
-        *lacking_rows(spec, dataset),
+        *too_few_rows,
     ]
     return Problem(
         spec=spec,
@@ -205,6 +208,7 @@ def plan_problem(
         warnings=warnings,
         source_scores=scores,
         given_scores=scores_at,
+        uncertifiable=[text for text, is_hopeless in too_few_rows.items() if is_hopeless],
         idle_keys=idle_keys(request, spec, space, methods, opened.input_shape),
     )
 

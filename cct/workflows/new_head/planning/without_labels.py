@@ -35,11 +35,8 @@ def shares_one_bias(spec: Spec, dataset: Dataset) -> bool:
 
 
 def with_large_validation(request: Spec) -> Spec:
-    data = request.data
-    if not has_no_labels(request) or data.shares or data.validation:
-        return request
-    shares = {n: each for n, each in SHARES.items() if n == "train" or not getattr(data, n)}
-    return request.model_copy(update={"data": data.model_copy(update={"shares": shares})})
+    is_needed = has_no_labels(request) and not request.data.validation
+    return request.with_default_shares(SHARES) if is_needed else request
 
 
 def without_groups(problem: "Problem") -> "Problem":

@@ -123,7 +123,7 @@ class Scoring:
         gaps: dict[str, dict[str, float]] = {}
         bounds = {name: float(sign(name) > 0) for name in self.objectives}
         for name, bound in self.constraints.items():
-            if (wanted := bound.min if sign(name) > 0 else bound.max) is not None:
+            if (wanted := metric_of(name).wanted(bound)) is not None:
                 bounds[name] = wanted
         for name, wanted in bounds.items():
             if not isinstance(metric_of(name), GapMetric | MaximalCorrelation):
