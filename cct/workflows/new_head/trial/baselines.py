@@ -15,7 +15,7 @@ class Baseline:
     uses_held_out = False
     """Whether the baseline needs labelled rows outside the training split."""
     uses_groups = False
-    """Whether the baseline needs concept labels, to reweight rows or to set per-group thresholds."""
+    """Whether the baseline uses concept labels, to reweight rows or set per-group thresholds."""
     drawback = ""
     """The sentence that warns of this baseline's cost, if it beats the winner."""
 
