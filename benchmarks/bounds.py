@@ -1,4 +1,4 @@
-"""How often a fairness bound holds on new rows, beside fairlearn's reduction.
+"""How often a fairness bound holds on new rows, beside fairlearn's reduction of LightGBM.
 
     python benchmarks/bounds.py OUT.jsonl [adult|bank|crime]... [--rows 1000 8000 0] [--draws 100]
 
@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
-from sklearn.ensemble import HistGradientBoostingClassifier
+from lightgbm import LGBMClassifier
 
 import cct
 from cct.spec.loader import load_spec
@@ -51,10 +51,12 @@ def predictor(model, rows, y, concept, seed):
     """Fit a model, and return a function from rows to predictions."""
     fitted = rows.loc[y.index]
     if model == "fairlearn":
-        encoded = pd.get_dummies(rows.drop(columns=concept)).astype(float)
-        reduction = ExponentiatedGradient(
-            HistGradientBoostingClassifier(random_state=0), DemographicParity()
-        )
+        inputs = rows.drop(columns=concept)
+        texts = inputs.select_dtypes(exclude="number")
+        encoded = inputs.assign(**texts.apply(lambda column: pd.factorize(column)[0]))
+        places = encoded.columns.get_indexer(texts.columns).tolist()
+        trees = LGBMClassifier(categorical_column=places, n_jobs=1, verbose=-1)
+        reduction = ExponentiatedGradient(trees, DemographicParity())
         reduction.fit(encoded.loc[y.index].to_numpy(), y, sensitive_features=fitted[concept])
         return lambda new: reduction.predict(encoded.loc[new.index].to_numpy(), seed)
     bound = {"max": BOUND} | ({"confidence": 0.95} if model == "certified" else {})
@@ -93,7 +95,7 @@ def main():
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=0)
     given, keys = parser.parse_args(), ["table", "rows", "model", "seed"]
-    warnings.simplefilter("ignore", cct.InputWarning)
+    warnings.simplefilter("ignore", UserWarning)
     tables = {name: {"adult": adult, "bank": bank, "crime": crime}[name]() for name in given.tables}
     given.out.touch()
     done = {tuple(json.loads(line)[key] for key in keys) for line in given.out.open()}

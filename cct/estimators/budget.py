@@ -22,6 +22,11 @@ SHARES = {"train": 0.6, "representative": 0.2, "validation": 0.1, "test": 0.1}
 
 An estimator is wanted for its model, so most rows go to training and few to scoring.
 """
+VALIDATION_ROWS, LARGEST_VALIDATION = 300, 0.3
+"""A small table lends validation this many rows, up to this share, so that rare groups are scored.
+
+It costs nothing, since the chosen model learns from them too.
+"""
 GAP_TRIALS, ERASURE_TRIALS, OTHER_TRIALS = 2, 4, 10
 """The default numbers of trials: for a fairness metric on a table, for erasure, and otherwise.
 
@@ -72,7 +77,7 @@ def _usual_settings(matrix: Matrix, table: pd.DataFrame) -> dict[str, Any]:
         settings["objectives"] = kind.target.headline
     if kind_of(spec.data.kind).modality.reads_every_column:
         settings |= {"search.trials": GAP_TRIALS, "search.baseline_trials": 1}
-        settings["data.shares"] = shares_for(spec.constraints)
+        settings["data.shares"] = shares_for(spec.constraints, len(table))
         settings |= {"search.trials": 1} if spec.data.scores else _trees(len(table))
     has_two_classes = kind.target.has_classes and table[spec.data.target].nunique() == 2
     if has_two_classes and {"tpr_gap", "tnr_gap"} & set(map(family, spec.constraints)):
@@ -87,5 +92,7 @@ def _trees(rows: int) -> dict[str, Any]:
     return {"space.head": "trees"} | (small if leaves < MOST_LEAVES else {})
 
 
-def shares_for(constraints: Mapping[str, Bound]) -> dict[str, float]:
-    return certifying.SHARES if confidence_of(constraints) else SHARES
+def shares_for(constraints: Mapping[str, Bound], rows: int) -> dict[str, float]:
+    shares = certifying.SHARES if confidence_of(constraints) else SHARES
+    lent = max(0, min(VALIDATION_ROWS / rows, LARGEST_VALIDATION) - shares["validation"])
+    return shares | {"train": shares["train"] - lent, "validation": shares["validation"] + lent}

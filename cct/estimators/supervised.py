@@ -175,7 +175,7 @@ class ConceptPredictor(ConceptEstimator):
         with_fixed_head(with_large_test(spec))
         if spec.data.split or spec.data.files():
             raise InputError("overrides: with `estimator`, cct draws the splits. Remove yours.")
-        shares = SPLIT_SHARES | (spec.data.shares or shares_for(spec.constraints))
+        shares = SPLIT_SHARES | (spec.data.shares or shares_for(spec.constraints, len(table)))
         units = read_units(table, spec.data.group)
         labels = [pd.factorize(table[name])[0] for name in columns_of(concepts) if name in table]
         tested = [sum(shares.values()) - shares["test"], shares["test"]]

@@ -30,6 +30,8 @@ class HeadSetup:
     pretrained: InputNetwork | None = None
     """A frozen, already trained network on the raw input. `Rows.own_features` caches its output."""
     given_scores: GivenScores = ()
+    categories: tuple[tuple[int, int], ...] = ()
+    """The start and stop of each block of features that was one-hot before any edit."""
     epoch_rows: int | None = None
     """The number of rows drawn in each epoch, so that a small weighted set gets enough steps."""
 

@@ -8,8 +8,9 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from cct.core.parameters import TREE_PARAMETERS
+from cct.heads.category_ranks import CategoryRanks, fit_ranks
 from cct.heads.head import Examples, Head, HeadSetup
-from cct.heads.predictor import HeadModel
+from cct.heads.predictor import HeadModel, Rows
 from cct.nn.context import Context
 from cct.nn.tracing import is_tracing
 
@@ -70,17 +71,30 @@ class TreeModel(HeadModel, kind="tree_model"):
     head: Forest
 
     def __init__(
-        self, feature_width: int, trees: int, nodes: int, depth: int, outputs: int
+        self,
+        feature_width: int,
+        trees: int,
+        nodes: int,
+        depth: int,
+        outputs: int,
+        ranks: CategoryRanks | None = None,
     ) -> None:
         super().__init__(feature_width, None, 0, outputs)
         self.head = Forest(trees, nodes, depth, outputs)
+        self.ranks = ranks
+
+    def forward(self, rows: Rows) -> Tensor:
+        features = self.head_input(rows)
+        return self.head(features if self.ranks is None else self.ranks(features))
 
     def rescale(self, mean: float, spread: float) -> None:
         self.head.value *= spread
         self.head.bias.mul_(spread).add_(mean)
 
 
-def _as_tensors(fitted: Any, width: int, columns: list[int], outputs: int) -> TreeModel:
+def _as_tensors(
+    fitted: Any, width: int, columns: list[int], outputs: int, ranks: CategoryRanks | None
+) -> TreeModel:
     """Convert scikit-learn's trees. A boosting round's i-th tree adds to output `columns[i]`."""
     trees = [tree.nodes for round_ in fitted._predictors for tree in round_]
     size, depth = max(map(len, trees)), max(int(tree["depth"].max()) for tree in trees)
@@ -92,7 +106,7 @@ def _as_tensors(fitted: Any, width: int, columns: list[int], outputs: int) -> Tr
     threshold = np.where(
         threshold > nodes["num_threshold"], np.nextafter(threshold, -np.inf), threshold
     )
-    model = TreeModel(width, len(trees), size, depth, outputs)
+    model = TreeModel(width, len(trees), size, depth, outputs, ranks)
     forest = model.head
     forest.feature = torch.tensor(nodes["feature_idx"].astype(np.int64))
     forest.threshold = torch.tensor(threshold, dtype=torch.float32)
@@ -159,6 +173,8 @@ class TreeHead(Head):
             early_stopping=False,
             random_state=0,
         )
+        width, ranks = features.shape[1], fit_ranks(features, truth, setup.categories)
+        features = features if ranks is None else ranks(features)
         sample = features[:CHECKED_ROWS]
         with threadpool_limits(torch.get_num_threads(), "openmp"):
             weighted = None if weights is None else (weights / weights.mean()).numpy()
@@ -166,7 +182,7 @@ class TreeHead(Head):
             expected = (trees.predict if is_number else trees.decision_function)(sample.numpy())
         present = [0] if is_number else trees.classes_.tolist()
         columns = present[-trees.n_trees_per_iteration_ :]
-        model = _as_tensors(trees, features.shape[1], columns, setup.classes)
+        model = _as_tensors(trees, width, columns, setup.classes, ranks)
         _centre_thresholds(model.head, features)
         model.head.bias[[code for code in range(setup.classes) if code not in present]] = NEVER
         # The trees are read from private attributes, which a new scikit-learn may change.

@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from cct.heads.category_ranks import fit_ranks
 from cct.heads.head import Examples, HeadSetup
 from cct.heads.predictor import HeadModel, Rows
 from cct.heads.trees import DEEPEST, L2, TreeHead
@@ -44,3 +45,35 @@ def test_numbers_are_scikit_learns_also_under_weights():
 def test_a_class_that_training_lacks_is_never_predicted():
     predicted = fitted(2 * (SCORE > 0).astype(np.int64), 3)(Rows(NEW, None)).argmax(1)
     assert set(predicted.tolist()) == {0, 2}
+
+
+def with_a_category(rows, values):
+    generator = np.random.default_rng(1)
+    codes, effects = generator.integers(0, values, rows), generator.normal(size=values)
+    features = np.c_[generator.normal(size=rows), np.eye(values)[codes]].astype(np.float32)
+    return torch.from_numpy(features), torch.from_numpy(effects[codes]).float(), effects
+
+
+def test_categories_are_ranked_by_their_mean_and_an_unknown_one_lies_at_the_overall_mean():
+    features, truth, effects = with_a_category(3000, 12)
+    ranks = fit_ranks(features, truth, [(1, 13)])(torch.eye(13))[:, 1]
+    assert ranks.argsort().tolist() == np.argsort([truth.mean(), *effects]).tolist()
+
+
+def test_one_split_on_a_rank_parts_any_categories():
+    features, effect, _ = with_a_category(3000, 12)
+    train = Examples(Rows(features, None), (effect > 0).long())
+
+    def accuracy(categories):
+        values = {"trees": 1, "leaves": 2, "class_weight": "balanced"}
+        setup = HeadSetup(values=values, classes=2, categories=categories)
+        model = unpack(pack(TreeHead().fit(train, train, setup, Context())), HeadModel)
+        return (model(train.rows).argmax(1) == train.target).float().mean()
+
+    assert accuracy(((1, 13),)) == 1 > accuracy(())
+
+
+def test_edited_categories_and_those_with_few_rows_each_are_not_ranked():
+    features, truth, _ = with_a_category(3000, 12)
+    assert fit_ranks(features - 0.1, truth, [(1, 13)]) is None
+    assert fit_ranks(features[:1000], truth[:1000], [(1, 13)]) is None

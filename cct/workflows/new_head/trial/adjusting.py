@@ -55,7 +55,7 @@ def _reader_key(trial: Trial) -> Key:
     of_folds, validation = validation_rows(task, trial.folds)
     arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.heads.is_table}
     parents = [*split_keys(*head_splits(task, recipe)), *validation]
-    return Key.of("reader", 2, arguments | of_folds, parents)
+    return Key.of("reader", 3, arguments | of_folds, parents)
 
 
 def stage_key(trial: Trial, head: Key) -> Key:
@@ -101,7 +101,11 @@ def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context)
     train = Examples(Rows(train.rows.features, None), torch.from_numpy(codes).to(context.device))
     suits_trees = trial.task.heads.is_table and len(values) <= MOST_VALUES_FOR_TREES
     head = HEADS["trees" if suits_trees else "mlp"]
-    setup = HeadSetup(values=READER | {"leaves": leaves_for(len(labels))}, classes=len(values))
+    setup = HeadSetup(
+        values=READER | {"leaves": leaves_for(len(labels))},
+        classes=len(values),
+        categories=trial.task.categories_at(trial.recipe.layer),
+    )
 
     def fit(rows: Codes) -> HeadModel:
         rows = rows[is_known[rows]]

@@ -97,7 +97,7 @@ def head_key(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) 
     of_folds, validation = validation_rows(task, folds)
     parents = [*split_keys(task.splits.train, *head_splits(task, recipe)), *validation]
     return Key.of(
-        "target", 1, arguments | of_folds, [*parents, *edit_keys(task, recipe, replicate)]
+        "target", 2, arguments | of_folds, [*parents, *edit_keys(task, recipe, replicate)]
     )
 
 

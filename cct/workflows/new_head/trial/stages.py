@@ -91,10 +91,10 @@ def _fit_suppressor(trial: Trial, _: Parts, context: Context) -> Artifact:
     keep = {name: codes[name] for name in task.schema.names("keep")}
     if task.edits.protects_target:
         keep[TARGET] = torch.from_numpy(labels.target)
-    is_input = fit.layer == INPUT_LAYER
+    is_picture = fit.layer == INPUT_LAYER and features.ndim == 4
     hints = Hints(
-        image_shape=tuple(features.shape[1:]) if is_input and features.ndim == 4 else None,
-        categories=task.edits.categories if is_input else (),
+        image_shape=tuple(features.shape[1:]) if is_picture else None,
+        categories=task.categories_at(fit.layer),
         measurements={name: torch.from_numpy(each) for name, each in labels.measurements.items()},
     )
     fitted = task.edits.method(fit.method.name).fit(
@@ -140,6 +140,7 @@ def head_setup(trial: Trial) -> HeadSetup:
         pretrained=pretrained,
         epoch_rows=len(inputs),
         given_scores=task.heads.given_scores,
+        categories=task.categories_at(recipe.layer),
     )
 
 

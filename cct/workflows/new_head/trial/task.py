@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from cct.core.labels import Labels, Role, Schema
+from cct.core.parameters import INPUT_LAYER
 from cct.heads.adjustment import MARGIN
 from cct.heads.gates import GateSettings
 from cct.heads.given import GivenScores
@@ -157,6 +158,9 @@ class Task:
         """List the concepts that have one of these roles and were not screened out."""
         names = self.schema.names(*roles)
         return tuple(name for name in names if name not in self.edits.screened_out)
+
+    def categories_at(self, layer: str | None) -> tuple[tuple[int, int], ...]:
+        return self.edits.categories if layer == INPUT_LAYER else ()
 
     @property
     def balanced_concepts(self) -> tuple[str, ...]:
