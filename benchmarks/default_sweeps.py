@@ -2,7 +2,8 @@
 
 python benchmarks/default_sweeps.py [JOB]... [--against REVISION] [--seed N] [--keep FOLDER]
 
-The jobs are digits, table, pacs and vectors. Both releases get the same files and the same spec.
+The jobs are digits, table, pacs and vectors, or a built-in spec that edits in place. Both releases
+get the same files and the same spec.
 """
 
 import argparse
@@ -26,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("CCT_DATA", "data"))
 TABLE_ROWS, VECTOR_ROWS, VECTOR_WIDTH = 8000, 200_000, 1024
 SHOWN = ("accuracy", "group_balanced_accuracy", "worst_group_accuracy")
+SHOWN_IN_PLACE = ("sensitivity", "drift")
 
 
 def table(folder: Path) -> dict:
@@ -78,19 +80,23 @@ def vectors(folder: Path) -> dict:
 
 
 JOBS = {"digits": None, "table": table, "pacs": pacs, "vectors": vectors}
+IN_PLACE = ("sst2_countries", "resnet_watermark", "gpt2_professions")
 
 
 def spec_of(job: str, folder: Path) -> str:
     path = folder / f"{job}.yaml"
-    if JOBS[job] and not path.exists():
+    if JOBS.get(job) and not path.exists():
         path.write_text(json.dumps(JOBS[job](folder)))
-    return str(path) if JOBS[job] else job
+    return str(path) if JOBS.get(job) else job
 
 
 def checked_out(revision: str, folder: Path) -> Path:
+    if (folder / revision).exists():
+        return folder / revision
     archive = subprocess.check_output(["git", "archive", revision], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder / revision, filter="data")
+    (folder / revision / "data").symlink_to(DATA.resolve())  # The built-in specs read it there.
     return folder / revision
 
 
@@ -99,12 +105,13 @@ def run(checkout: Path, spec: str, out: Path, seed: int) -> dict:
     command = [sys.executable, "-P", "-m", "cct", "sweep", spec, "--out", str(out)]
     usage = measure([*command, f"--set=search.seed={seed}"], Path(f"{out}.log"))
     summary = json.loads((out / "summary.json").read_text())
+    shown, headline = (SHOWN, SHOWN[1]) if spec not in IN_PLACE else (SHOWN_IN_PLACE, "sensitivity")
     return {
         "seconds": usage.seconds,
         "GB": usage.total_gb,
         "trials": summary["records"],
-        **{name: summary["winner"]["test"][name]["mean"] for name in SHOWN},
-        **{n: each["test"][SHOWN[1]]["mean"] for n, each in summary["baselines"].items()},
+        **{name: summary["winner"]["test"][name]["mean"] for name in shown},
+        **{n: each["test"][headline]["mean"] for n, each in summary["baselines"].items()},
     }
 
 

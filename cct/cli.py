@@ -162,7 +162,8 @@ def sweep(
 ) -> None:
     """Run a sweep, or go on with the one in DIR."""
     with _command(
-        "Interrupted. Finished trials are kept: run the same command to go on."
+        "Interrupted. Finished trials are kept: run the same command to go on, or take one of them "
+        "with `cct export`."
     ) as results:
         loaded = load_matrix(spec, parse_overrides(assignments or []) | fixed_budget(trials))
         from cct.workflows import workflow_for

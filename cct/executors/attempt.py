@@ -21,7 +21,7 @@ from cct.nn.devices import (
     is_out_of_memory,
     memory_fraction,
 )
-from cct.records.record import Record
+from cct.records.record import Record, Step
 from cct.storage.store import MissingStageError, Store
 
 
@@ -60,6 +60,7 @@ class Attempt:
         self._device = best_device() if assignment.gpu else torch.device("cpu")
         self._curves: list[tuple[str, int, float]] = []
         self._rungs_passed = 0
+        self.step = Step("starting")
         self._started = time.monotonic()
 
     def record(self, **fields: Any) -> Record:
@@ -117,6 +118,7 @@ class Attempt:
             if (stage, epoch, *figures) not in seen:  # Plot only the first CV fold.
                 seen.add((stage, epoch, *figures))
                 self._curves += [(f"{stage}/{n}", epoch, float(v)) for n, v in figures.items()]
+            self.step = self._runner.step(assignment.job, stage, epoch)
             at_epoch(self._rung_report(stage, epoch, figures))
 
         context = Context(device=self._device, on_epoch=on_epoch)

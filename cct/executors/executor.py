@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from cct.executors.runner import Runner
-from cct.records.record import Job, Record
+from cct.records.record import Job, Record, Step
 from cct.sources.source import Extract, Source
 from cct.spec.schema import ResourceSpec
 from cct.storage.store import Key, Store
@@ -61,11 +61,17 @@ class Work(Protocol):
 
     def finish(self, assignment: Assignment, report: Report) -> None: ...
 
+    def note(self, assignment: Assignment, step: Step) -> None:
+        """Take note of how far a long trial has come."""
+
     def tick(self) -> None:
         """Update the display and the tables. The executor calls this often."""
 
 
 class Executor:
+    is_local = True
+    """Whether all trials run on this machine."""
+
     def started(
         self, resources: ResourceSpec, store: Store, name: str
     ) -> AbstractContextManager[object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cct.metrics.bootstrap import Draws
 from cct.nn.context import Context
-from cct.records.record import Job
+from cct.records.record import Job, Step
 from cct.storage.store import Store
 
 RUNGS = (1 / 9, 1 / 3)
@@ -41,6 +41,10 @@ class Runner:
 
     def prepare_test(self, job: Job, rows: Any, store: Store, context: Context) -> None:
         """Do the costly part of scoring a chosen model on the test `rows`, and store the result."""
+
+    def step(self, job: Job, stage: str, epoch: int) -> Step:
+        """Describe a job that has ended this epoch, for the progress display."""
+        return Step(f"at epoch {epoch}")
 
     def progress(
         self, job: Job, stage: str, epoch: int, figures: Mapping[str, float]

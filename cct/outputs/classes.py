@@ -23,18 +23,14 @@ IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
 
 An image costs several times as much as a text, so fewer are used to keep a CPU sweep to minutes.
 """
-STEPS, TEXT_STEPS = 110, 200
-"""The default training steps for an edit, which take a few minutes on a CPU.
-
-A text classifier's steps cost less, so it gets more.
-"""
+STEPS = 60
+"""The default training steps for an edit, which take about a minute on one core."""
 
 
 def image_or_text_defaults(modality: str, drift: float) -> Defaults:
-    """Return a classifier's usual row limits and training steps, with another limit on drift."""
-    if modality == "images":
-        return Defaults(rows=IMAGE_ROWS, drift=drift, steps=STEPS)
-    return Defaults(rows=TEXT_ROWS, drift=drift, steps=TEXT_STEPS)
+    """Return a classifier's usual row limits and training steps, with this limit on drift."""
+    rows = IMAGE_ROWS if modality == "images" else TEXT_ROWS
+    return Defaults(rows=rows, drift=drift, steps=STEPS)
 
 
 def log_odds(logits: Tensor) -> Tensor:
@@ -67,11 +63,8 @@ class Classes(Output):
         return head_kind(config) == "classes"
 
     def defaults(self, modality: str, width: int) -> Defaults:
-        return Defaults(
-            rows=IMAGE_ROWS if modality == "images" else TEXT_ROWS,
-            drift=FEW_CLASSES_DRIFT if width <= COMPARED else MANY_CLASSES_DRIFT,
-            steps=TEXT_STEPS if modality == "text" else STEPS,
-        )
+        drift = FEW_CLASSES_DRIFT if width <= COMPARED else MANY_CLASSES_DRIFT
+        return image_or_text_defaults(modality, drift)
 
     def label_metric(self, *, has_labels: bool) -> str | None:
         return "accuracy" if has_labels else None

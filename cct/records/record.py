@@ -1,7 +1,7 @@
 """A trial before it runs (`Job`) and after (`Record`)."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from cct.core.parameters import AUTO
 from cct.records.manifest import library_versions
@@ -36,6 +36,15 @@ class Job:
     @property
     def number(self) -> int:
         return int(self.trial_id[1:])
+
+
+class Step(NamedTuple):
+    """How far a running job has come."""
+
+    text: str
+    """Words that can follow "The trial is"."""
+    share: float = 0.0
+    """The share of the job that is done, where that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from cct.core.errors import SweepError
 from cct.executors.executor import Assignment, Report
 from cct.executors.runner import Runner
-from cct.records.record import Job
+from cct.records.record import Job, Step
 from cct.run.state import SweepState
 
 Chore = Callable[[], None]
@@ -43,6 +43,10 @@ class Dispatcher:
     def tick(self) -> None:
         for chore in self._chores:
             chore()
+
+    def note(self, assignment: Assignment, step: Step) -> None:
+        if assignment.test_rows is None:
+            self._sweeps[assignment.sweep].queue.steps[assignment.job.trial_id] = step
 
     def _assigned(self, position: int, job: Job) -> Assignment:
         queue = self._sweeps[position].queue

@@ -19,6 +19,9 @@ SECONDS_BETWEEN_LINES = 15.0
 SECONDS_BETWEEN_UPDATES = 0.5
 """An update ranks all trials, so doing it more often would slow the driver down."""
 
+SHOWN_STEPS = 2
+"""The display tells how far this many running trials are. More would not fit on a line."""
+
 Counts = dict[str, tuple[int, int]]
 """The numbers of finished and of expected trials in each phase."""
 
@@ -30,7 +33,13 @@ def _best_so_far(queue: TrialQueue, report: type[SweepReport]) -> str:
     metrics = queue.policy.front_metrics
     figures = ", ".join(f"{metric} {best.value(metric):.3f}" for metric in metrics)
     edit = report.describe_edit(list(best.suppress), best.recipe.params)
-    return printable(f"Best so far: validation {figures}, suppressing {edit}")
+    name = best.runs[0].job.trial_id
+    return printable(f"Best so far: {name}, with validation {figures}, suppressing {edit}")
+
+
+def _steps(queues: list[TrialQueue]) -> list[str]:
+    steps = [f"{name} is {step.text}." for queue in queues for name, step in queue.steps.items()]
+    return steps[:SHOWN_STEPS]
 
 
 def _progress(queues: list[TrialQueue]) -> Counts:
@@ -44,10 +53,11 @@ def _progress(queues: list[TrialQueue]) -> Counts:
 def state_of(
     queues: list[TrialQueue], report: type[SweepReport], clock: TimeLeft
 ) -> tuple[Counts, str]:
-    """Return the progress of each phase, and a line on the time left and the best model."""
+    """Return the progress of each phase, and a line on the time left, long trials and the best."""
     best = _best_so_far(queues[0], report) if len(queues) == 1 else f"Over {len(queues)} sweeps"
     seconds = clock.seconds()
-    return _progress(queues), best if seconds is None else f"About {duration(seconds)} left. {best}"
+    left = [] if seconds is None else [f"About {duration(seconds)} left."]
+    return _progress(queues), " ".join([*left, *_steps(queues), best])
 
 
 @contextmanager

@@ -69,7 +69,9 @@ def run_sweep(matrix: Matrix, workflow: Workflow, out: str, executor: Executor) 
         ):
             working = [sweep for sweep in sweeps if sweep.needs_trials]
             if working:
-                with executor.started(shared.resources, store, folder.identity):
+                resources = shared.resources
+                resources = workflow.local_resources(resources) if executor.is_local else resources
+                with executor.started(resources, store, folder.identity):
                     _run_trials(working, executor, store, context, shared.store.max_gb)
             for sweep in sweeps:
                 sweep.failure = sweep.failure or sweep.queue.failure()

@@ -23,21 +23,30 @@ class TimeLeft:
     def __init__(self, queues: list[TrialQueue], now: Callable[[], float] = time.monotonic) -> None:
         """Start the clock. Trials from before a resume inform durations, but not the throughput."""
         self._queues, self._now, self._started = queues, now, now()
-        self._earlier = self._trial_seconds()
+        self._earlier = self._work()[0]
+        self._awaits_first_step = any(queue.work() for queue in queues)
 
-    def _trial_seconds(self) -> float:
-        return sum(record.seconds for queue in self._queues for record in queue.records)
+    def _work(self) -> tuple[float, float]:
+        """Return the work that is done and that which is left, as counted or else in seconds."""
+        counted = [work for queue in self._queues if (work := queue.work())]
+        if counted:
+            return sum(done for done, _ in counted), sum(left for _, left in counted)
+        records = [record for queue in self._queues for record in queue.records]
+        similar = records[-SIMILAR_TRIALS:]
+        left = (_work_left(queue, queue.records or similar) for queue in self._queues if similar)
+        return sum(record.seconds for record in records), sum(left)
 
     def seconds(self) -> float | None:
-        """Return the estimate, or None before the first trial has finished and after the last."""
-        spent = self._trial_seconds() - self._earlier
+        """Return the estimate, or None before any work is done and after the last trial."""
+        done, left = self._work()
+        if self._awaits_first_step and done > self._earlier:
+            # Counted work leaves out the time that the workers took to load the model.
+            self._started, self._earlier, self._awaits_first_step = self._now(), done, False
         counts = [each for queue in self._queues for each in queue.progress().values()]
         # Scoring on test reports no progress, so an estimate would only grow while it runs.
-        if spent <= 0 or all(done >= total for done, total in counts):
+        if done <= self._earlier or all(finished >= total for finished, total in counts):
             return None
-        similar = [record for queue in self._queues for record in queue.records][-SIMILAR_TRIALS:]
-        needed = sum(_work_left(queue, queue.records or similar) for queue in self._queues)
-        return (self._now() - self._started) * needed / spent
+        return (self._now() - self._started) * left / (done - self._earlier)
 
 
 def _work_left(queue: TrialQueue, timed: list[Record]) -> float:

@@ -22,7 +22,7 @@ from cct.report.sweep_report import SweepReport
 from cct.search.audit import Audit, TestedModel
 from cct.search.selection import Selection
 from cct.sources.load import model_revision
-from cct.spec.schema import Spec
+from cct.spec.schema import ResourceSpec, Spec
 from cct.spec.used_keys import UsedKeys
 from cct.storage.store import Store
 
@@ -152,6 +152,10 @@ class Workflow:
     def plan(self, spec: Spec, manifest: Manifest | None = None) -> Plan:
         """Plan a new sweep, or one that was started with `manifest`."""
         raise NotImplementedError
+
+    def local_resources(self, given: ResourceSpec) -> ResourceSpec:
+        """Return what each trial gets if all of them run on this machine."""
+        return given
 
     def release_inputs(self) -> None:
         """Free the data that was cached for the sweeps to share."""

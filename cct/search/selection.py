@@ -1,6 +1,6 @@
 """Choosing the models that are scored on test: the winner, and each baseline's best."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from cct.records.record import Job, Record
 from cct.search.candidates import Candidate
@@ -30,6 +30,14 @@ class Selection:
     def expected_requests(self) -> int:
         """Estimate how many runs `requests` will ask for in all."""
         raise NotImplementedError
+
+    def work(self, running: Sequence[tuple[Job, float]]) -> tuple[float, float] | None:
+        """Count the work that is done and that which is left, in any unit, if that is possible.
+
+        `running` has jobs with the share of each that is done. Without a count, the time left is
+        estimated from the durations of the finished trials.
+        """
+        return None
 
     def winner(self) -> Candidate | None:
         raise NotImplementedError

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from cct.core.errors import SweepError
-from cct.records.record import Job, Phase, Record
+from cct.records.record import Job, Phase, Record, Step
 from cct.search.race import BASELINE_PATIENCE, BEATEN_PATIENCE, SEARCH_PATIENCE
 from cct.search.reruns import Request
 from cct.search.sampler import Sampler
@@ -56,6 +56,8 @@ class TrialQueue:
             self._add(record)
         self._tunings = {name: self._resumed(name) for name in self.policy.spaces}
         self._running: dict[str, Job] = {}
+        self.steps: dict[str, Step] = {}
+        """How far each long trial that is still running has come, by its id."""
         self._requests: list[Request] | None = None
         self._count = max((record.job.number for record in records), default=0)
         self._new_failures: list[Record] = []
@@ -142,6 +144,11 @@ class TrialQueue:
             expected = max(expected, self.selection.expected_requests())
         return counts | {self.selection.requests_are: (done, expected)}
 
+    def work(self) -> tuple[float, float] | None:
+        """Return the work that is done and that which is left, if the workflow can count them."""
+        running = [(self._running[name], step.share) for name, step in self.steps.items()]
+        return self.selection.work(running)
+
     def next_job(self, slots: int = 1) -> Job | None:
         """Return a job that can start now, or None if the rest wait for results or none is left."""
         if self._peeked is not None:
@@ -183,6 +190,7 @@ class TrialQueue:
 
     def finish(self, record: Record) -> None:
         job = self._running.pop(record.job.trial_id)
+        self.steps.pop(job.trial_id, None)
         self._add(record)
         tuning = self._tuning_of(job)
         if tuning is not None:

@@ -44,7 +44,7 @@ def planned(folder, source, concepts, texts=TEXTS):
 
 
 def rows_of(problem, part):
-    return [row for draft in problem.drafts(part) for row in draft]
+    return [row for draft in problem.drafts[part] for row in draft]
 
 
 def test_no_fit_sees_a_held_out_word_or_text(tmp_path, source):

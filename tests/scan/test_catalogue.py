@@ -148,7 +148,7 @@ def test_a_fix_trains_on_no_kept_back_word_and_its_lists_share_the_batches(tmp_p
     def rows(names):
         spec = quick_spec(tmp_path, source, [f"The film {n} is good." for n in range(60)])
         spec["concepts"] = {name: {"role": "suppress", "catalogue": name} for name in names}
-        drafts = plan_in_place(load_spec(spec)).drafts("train")
+        drafts = plan_in_place(load_spec(spec)).drafts["train"]
         return [row.make() for draft in drafts for row in draft if not {""} >= row.marks.keys()]
 
     names = ["country", "religion", "age", "disability"]

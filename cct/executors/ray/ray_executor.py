@@ -19,6 +19,7 @@ class RayExecutor(Executor):
     def __init__(self, address: str | None) -> None:
         """Without an `address` or a running Ray, a private one is started on this machine."""
         self._address = address_to_use(address)
+        self.is_local = self._address is None
 
     @contextmanager
     def started(self, resources: ResourceSpec, store: Store, name: str) -> Iterator[None]:

@@ -73,6 +73,8 @@ class Scheduler(FIFOScheduler):
         self.has_freed_a_worker = bool(suited)
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
+        if "step" in result:
+            return self.CONTINUE
         batch, reports = trial.config["batch"], list(result["reports"])
         result["reports"].clear()
         if reports and reports[0].kind == "rung":

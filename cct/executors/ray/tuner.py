@@ -20,6 +20,7 @@ from cct.executors.ray.cluster_store import StoreAccess
 from cct.executors.ray.scheduler import Scheduler
 from cct.executors.ray.slots import Batch, Slots
 from cct.executors.ray.worker import TrialWorker
+from cct.records.record import Step
 
 LONGEST_ERROR = 400
 """A dead worker's error is cut to this length, because it is quoted in a one-line warning."""
@@ -132,6 +133,12 @@ class _Watcher(tune.Callback, tune.Stopper):
                 last_line = text.strip().rpartition("\n")[2][:LONGEST_ERROR]
                 for assignment in trial.config["batch"].assignments:
                     self.run.slots.lost(assignment, last_line)
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **_: Any
+    ) -> None:
+        if "step" in result:
+            self.run.slots.work.note(trial.config["batch"].assignments[0], Step(*result["step"]))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         early, work = self.run.early, self.run.slots.work

@@ -18,6 +18,9 @@ from cct.executors.ray.slots import Batch
 GRACE_SECONDS = 5.0
 """A stopped trial gets this long to finish its epoch, which saves restarting its worker."""
 
+PROGRESS_SECONDS = 3.0
+"""A long trial tells the driver how far it is this often. Each time costs some milliseconds."""
+
 
 class EndWorkerError(RuntimeError):
     """Ends a worker whose trial does not return, or whose CUDA context is dead."""
@@ -35,7 +38,7 @@ class TrialWorker(tune.Trainable):
         self._store = access.open()
         self._node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         self._thread: threading.Thread | None = None
-        self._must_end = False
+        self._must_end = self._is_at_rung = False
         garbage.freeze()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -77,16 +80,23 @@ class TrialWorker(tune.Trainable):
         self._thread = threading.Thread(target=work, daemon=True)
         self._thread.start()
 
-    def _next_report(self, assignment: Assignment) -> Report:
+    def _next_report(self, assignment: Assignment) -> Report | None:
+        """Wait for the trial's next report, or return None if it is time to show its progress."""
         if self._thread is None:
             self._begin(assignment)
-        else:
+        elif self._is_at_rung:
             self._go_on.release()
+        limit, self._is_at_rung = self._attempt.seconds_left(), False
+        is_alone = len(self.config["batch"].assignments) == 1
+        shows_progress = is_alone and (limit is None or limit > PROGRESS_SECONDS)
         try:
-            report = self._reports.get(timeout=self._attempt.seconds_left())
+            report = self._reports.get(timeout=PROGRESS_SECONDS if shows_progress else limit)
         except queue.Empty:
+            if shows_progress:
+                return None
             report, self._must_end = self._attempt.overdue(), not self._abandon()
-        if report.kind != "rung" and not self._must_end:
+        self._is_at_rung = report.kind == "rung"
+        if not self._is_at_rung and not self._must_end:
             self._must_end = not self._abandon() or report.kind == "broken_card"
         return report
 
@@ -95,7 +105,9 @@ class TrialWorker(tune.Trainable):
             raise EndWorkerError
         reports = []
         for assignment in self.config["batch"].assignments:
-            reports.append(self._next_report(assignment))
+            if (report := self._next_report(assignment)) is None:
+                return {"reports": [], "step": tuple(self._attempt.step)}
+            reports.append(report)
             if self._must_end:
                 break
         # Tune never frees a trial's last result, so the scheduler empties `reports` to save memory.

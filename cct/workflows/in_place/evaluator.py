@@ -1,6 +1,7 @@
 """Scores edited models on the test split, says whether to suppress each concept, and exports."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from cct.metrics.assessment import Assessment
@@ -16,9 +17,9 @@ from cct.search.candidates import Candidate
 from cct.search.selection import Selection
 from cct.search.winner import WinnerRule
 from cct.sources.backbone import Tensors
-from cct.storage.store import Artifact, Store
+from cct.storage.store import Artifact, Key, Store
 from cct.workflows.in_place.examples import Examples
-from cct.workflows.in_place.planning.inputs import store_inputs
+from cct.workflows.in_place.planning.inputs import store_inputs, stored_batches
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.selection import LEAST_GAIN, ORIGINAL
 from cct.workflows.in_place.trial.runner import WeightRunner, scored_batches
@@ -78,9 +79,9 @@ class WeightEvaluator(Evaluator):
 
     def __init__(self, problem: EditProblem, store: Store, context: Context) -> None:
         self._problem, self._store, self._context = problem, store, context
-        self._inputs, spec = store_inputs(problem, store, context.device), problem.spec
+        self._task, spec = store_inputs(problem, store, context.device), problem.spec
         self.runner = WeightRunner(
-            self._inputs.task,
+            self._task,
             tuple(dict.fromkeys([*(spec.objectives or ()), *spec.constraints])),
             drift_bound=spec.constraints["drift"].max or 0,
             compares_in_pairs=len(spec.objectives or ()) > 1,
@@ -88,13 +89,17 @@ class WeightEvaluator(Evaluator):
 
     @property
     def _space(self) -> Workspace:
-        return workspace_for(self._inputs.task, self._store, self._context.device)
+        return workspace_for(self._task, self._store, self._context.device)
+
+    @cached_property
+    def _test(self) -> tuple[Key, ...]:
+        return stored_batches(self._problem, "test", self._store, self._context.device)
 
     def close(self) -> None:
         release_workspace()
 
     def assess(self, run: Record) -> Assessment:
-        *_, scores = scored_batches(self._space, run.job.recipe, self._inputs.test, self._context)
+        *_, scores = scored_batches(self._space, run.job.recipe, self._test, self._context)
         return Assessment(scores.comparison(TEST_RESAMPLES))
 
     def findings(self, audit: Audit, selection: Selection, records: list[Record]) -> Findings:
@@ -132,9 +137,9 @@ class WeightEvaluator(Evaluator):
         return model_files(Artifact(tensors, {"module": model.describe()}), run.provenance())
 
     def illustrate(self, run: Record, outputs: Outputs, show: ShowPictures) -> dict[str, Any]:
-        examples, drafts = Examples(), self._problem.drafts("test")
+        examples, drafts = Examples(), self._problem.drafts["test"]
         weights = self._weights(run)
-        examples.collect(self._space, weights, self._inputs.test, drafts)
+        examples.collect(self._space, weights, self._test, drafts)
         for name, content in examples.pictures.items():
             outputs.write(name, content)
         words = word_effects(self._problem, self._space.network, weights) if weights else []

@@ -10,7 +10,7 @@ from cct.records.baseline_kind import BaselineKind
 from cct.records.folder import FIGURES
 from cct.report.pictures import encoded_png
 from cct.report.sweep_report import PageSection, SweepReport
-from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.methods import weight_parameters
 from cct.workflows.in_place.selection import BASELINE_KINDS
 
 _MEASURED_ON = {
@@ -77,7 +77,7 @@ class InPlaceReport(SweepReport):
     def describe_edit(cls, suppress: list[str], params: Mapping[str, Any]) -> str:
         if not suppress:
             return "nothing"
-        names = dict.fromkeys(each.parameter.name for each in WEIGHT_METHODS.values())
+        names = weight_parameters()
         how = [f"{name} {params[name]:.3g}" for name in names if params.get(name) is not None]
         return f"{listing(suppress)} at {params['layer']} ({listing([params['method'], *how])})"
 

@@ -3,7 +3,7 @@
 If that edit does not clearly beat the original model, the original wins.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 from cct.metrics import metric_of
 from cct.records.baseline_kind import BaselineKind
@@ -14,9 +14,10 @@ from cct.search.leaderboard import Leaderboard
 from cct.search.reruns import Request
 from cct.search.selection import Selection
 from cct.workflows.in_place.methods.training import PULL
-from cct.workflows.in_place.space import is_trained
-from cct.workflows.in_place.trial.recipe import WeightRecipe
+from cct.workflows.in_place.space import WeightSpace, is_trained
+from cct.workflows.in_place.trial.recipe import WeightRecipe, unscaled
 from cct.workflows.in_place.trial.weights import FINE_TUNING
+from cct.workflows.in_place.workload import Workload
 
 ORIGINAL, RANDOM_EDIT = "original", "random_edit"
 BASELINE_KINDS = {
@@ -44,8 +45,15 @@ If the best trial is a trained edit, the baseline takes that trial's weight inst
 class WeightSelection(Selection):
     requests_are = "baselines"
 
-    def __init__(self, board: Leaderboard, fine_tuning_steps: int) -> None:
+    def __init__(
+        self,
+        board: Leaderboard,
+        space: WeightSpace,
+        fine_tuning_steps: int,
+        workload: Callable[[], Workload],
+    ) -> None:
         super().__init__(board)
+        self._space, self._workload = space, workload
         self._steps, effort = fine_tuning_steps, board.policy.effort
         self._names = effort.baselines or []
         self._rates = FINE_TUNING_RATES[: effort.baseline_trials or FINE_TUNING_TRIALS]
@@ -75,12 +83,23 @@ class WeightSelection(Selection):
         values = {PULL.name: edit.method.values.get(PULL.name, USUAL_PULL)}
         values |= self._fine_tuning_length()
         methods = [Choice.of(FINE_TUNING, rate=rate, **values) for rate in self._rates]
-        return [WeightRecipe(edit=Edit(method, edit.concepts)) for method in methods]
+        recipes: list[Recipe] = [WeightRecipe(edit=Edit(each, edit.concepts)) for each in methods]
+        return [*recipes, *self._scaled_down(recipes)]
+
+    def _scaled_down(self, recipes: list[Recipe]) -> list[Recipe]:
+        """Scale the best fine-tuning down if it breaks a constraint, as an edit would be."""
+        runs = [each for each in self.board.tuned(FINE_TUNING) if each.recipe in recipes]
+        has_ended = all((FINE_TUNING, each, 0) in self.board.runs for each in recipes)
+        if not (runs and has_ended and SCALE.name in self._space.domains):
+            return []
+        best = min(runs, key=self.rule.distance)
+        scale = better_scale(best, runs, self.rule, self._space.domains[SCALE.name])
+        return [scaled(best.recipe, scale)] if scale and scale < 1 else []
 
     def requests(self, tuned: Collection[str | None]) -> list[Request]:
         wanted = [
             Request(name, recipe, 0, "baseline")
-            for name in self._names
+            for name in sorted(self._names, key=lambda name: name == RANDOM_EDIT)  # It is quick.
             if name == ORIGINAL or None in tuned
             for recipe in self._recipes(name)
         ]
@@ -88,6 +107,28 @@ class WeightSelection(Selection):
 
     def expected_requests(self) -> int:
         return sum(len(self._rates) if name == FINE_TUNING else 1 for name in self._names)
+
+    def work(self, running: Sequence[tuple[Job, float]]) -> tuple[float, float]:
+        workload, done, fitted = self._workload(), 0.0, set[Recipe]()
+        for job, share in [*((each.job, 1.0) for each in self.board.runs.values()), *running]:
+            is_new, is_baseline = unscaled(job.recipe) not in fitted, job.baseline == FINE_TUNING
+            fitted.add(unscaled(job.recipe))
+            edits = is_new and is_trained(job.recipe)
+            if job.baseline != ORIGINAL:
+                done += share * workload.of_trials(
+                    1, edits=edits, fine_tunings=is_new and is_baseline
+                )
+        return done, max(0, self.work_of_trials() - done) + self.work_on_test()
+
+    def work_of_trials(self) -> float:
+        return self._workload().of_trials(
+            self._space.count(self._space.trials) + self.expected_requests() - 1,
+            edits=self._space.trainings,
+            fine_tunings=len(self._rates) * (FINE_TUNING in self._names),
+        )
+
+    def work_on_test(self) -> float:
+        return (1 + len(self._names)) * self._workload().splits["test"]
 
     def to_beat(self, job: Job) -> float | None:
         # Never stop a trained edit early: scoring it in full costs little beside its training.

@@ -1,9 +1,13 @@
-"""The search space of weight edits, and the order of the TPE sampler's first trials."""
+"""The search space of weight edits, and the order in which the TPE sampler tries them.
+
+Two cheap edits come first, so that there is soon a model to export. The trained edits follow, and
+then each is scaled to fit the constraints. Closed forms fill the trials that are left.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import cycle, product
 from typing import Any
 
 from cct.core.labels import Role
@@ -12,18 +16,20 @@ from cct.records.recipe import Choice, Edit, Recipe
 from cct.search.candidates import Candidate
 from cct.search.space import Choices, Choose, History, Space
 from cct.search.winner import WinnerRule
+from cct.sources.whole.sites import TABLE
 from cct.workflows.in_place.methods import WEIGHT_METHODS
-from cct.workflows.in_place.trial.recipe import WeightRecipe
+from cct.workflows.in_place.methods.method import SCALE
+from cct.workflows.in_place.strengths import better_scale, drift_share, nearest_in, pull_factors
+from cct.workflows.in_place.trial.recipe import WeightRecipe, unscaled
 
-TRIALS_FOR_EACH_TRAINED = 8
-"""One trial in this many trains an edit, which takes as long as some twenty closed-form edits."""
-LEAST_STEP, MOST_STEP, STEP_POWER = 1.5, 3.0, 0.75
-"""The next trained edit's strength is multiplied by (drift limit / drift) ** `STEP_POWER`.
-
-The power is below 1 because drift, the KL divergence from the original model, grows somewhat faster
-than the strength. The factor is clipped: a smaller one would be lost in training's noise, and a
-larger one could overshoot.
-"""
+FEWEST_TRAININGS, TRIALS_FOR_A_TRAINING = 2, 8
+"""Two edits are trained, or one in eight trials. Each takes as long as ten or twenty others."""
+FIRST_PULLS = (4.0, 16.0)
+"""The first trainings have these pulls. Scaling their results covers the strengths around them."""
+CHEAP_FIRST = 2
+"""This many edits without training come before the first training."""
+SCALES_TRIED = 2
+"""An edit is scaled at most this often. The second try corrects the estimate of the first."""
 
 
 def _middle(domain: Domain) -> Any:
@@ -35,6 +41,10 @@ def is_trained(recipe: Recipe) -> bool:
     return bool(method and method.is_trained)
 
 
+def _scored(history: History) -> list[Candidate]:
+    return [Candidate((each,)) for each in history.finished.values() if each.status == "ok"]
+
+
 @dataclass(frozen=True)
 class WeightSpace(Space):
     domains: dict[str, Domain]
@@ -42,12 +52,14 @@ class WeightSpace(Space):
     rule: WinnerRule
     trials: int
     trained_bands: tuple[str, ...]
-    """The sets of layers on which each trained method is tried first."""
+    """The widest set of layers without the table of tokens, and then the widest with it."""
 
     def draw(self, choose: Choose) -> WeightRecipe | None:
-        method = choose("method", self.domains["method"])
-        layer, name = choose("layer", self.domains["layer"]), WEIGHT_METHODS[method].parameter.name
-        values = {name: choose(name, self.domains[name])} if name in self.domains else {}
+        name = choose("method", self.domains["method"])
+        method = WEIGHT_METHODS[name]
+        layer = method.only_site or choose("layer", self.domains["layer"])
+        keys = (each.name for each in method.parameters if each.name in self.domains)
+        values = {key: choose(key, self.domains[key]) for key in keys}
         mask = tuple(
             concept
             for concept, role in self.roles.items()
@@ -56,11 +68,19 @@ class WeightSpace(Space):
         )
         if not mask:
             return None
-        return WeightRecipe(layer=layer, edit=Edit(Choice.of(method, **values), mask))
+        if values.get(SCALE.name) == 1:
+            del values[SCALE.name]
+        return WeightRecipe(layer=layer, edit=Edit(Choice.of(name, **values), mask))
 
     @property
     def is_guided(self) -> bool:
         return True
+
+    @property
+    def trainings(self) -> int:
+        """The number of edits to train."""
+        wanted = max(FEWEST_TRAININGS, self.trials // TRIALS_FOR_A_TRAINING)
+        return min(self.trials, wanted) if self._methods(trained=True) else 0
 
     def _methods(self, *, trained: bool) -> list[str]:
         names = values_of(self.domains["method"])
@@ -68,69 +88,100 @@ class WeightSpace(Space):
 
     def _usual(self, **fixed: Any) -> Choices:
         """Return the `fixed` hyperparameters, the rest mid-range, and all concepts suppressed."""
-        choices = {}
+        choices, fixed = {}, {SCALE.name: 1.0} | fixed
 
         def choose(name: str, domain: Domain) -> Any:
-            choices[name] = fixed.get(name, name.startswith("suppress/") or _middle(domain))
+            value = fixed.get(name, name.startswith("suppress/") or _middle(domain))
+            choices[name] = nearest_in(domain, value) if isinstance(value, float) else value
             return choices[name]
 
         self.draw(choose)
         return choices
 
-    def _training_is_due(self, started: list[Recipe]) -> bool:
-        """Whether the next trial should train an edit.
+    def _sampled(self, method: str) -> Choices:
+        """Leave all choices of a new fit to the sampler, apart from its method and scale."""
+        usual = self._usual(method=method)
+        return {key: usual[key] for key in ("method", SCALE.name) if key in usual}
 
-        One or two do so at the start. The others come last, to learn from their results.
-        """
-        count, methods = sum(map(is_trained, started)), self._methods(trained=True)
-        lacking = self.trials // TRIALS_FOR_EACH_TRAINED - count
-        is_first = count < len(methods) * len(self.trained_bands) or not self._methods(
-            trained=False
-        )
-        return bool(methods) and (is_first or self.trials - len(started) <= lacking)
+    def _bands_to_train(self, history: History) -> tuple[str, ...]:
+        """Include the table of tokens if an edit of it alone gains more than it costs in drift."""
+        for trial in _scored(history):
+            if trial.recipe.layer == TABLE:
+                helps = 1 - trial.value("sensitivity") > drift_share(trial, self.rule)
+                return (self.trained_bands[-1 if helps else 0],)
+        return self.trained_bands
 
     def _next_trained(self, history: History) -> Choices | None:
-        """Propose the next trained edit.
-
-        Each method is first tried on `trained_bands`. After that, the best trained edit's
-        strength is adjusted to bring its drift from the original model near the limit.
-        """
-        tried = {(recipe.params["method"], recipe.layer) for recipe in history.started}
-        methods = self._methods(trained=True)
-        for method, layer in product(methods, self.trained_bands):
-            if (method, layer) not in tried:
-                return self._usual(method=method, layer=layer)
-        records = [record for recipe, record in history.finished.items() if is_trained(recipe)]
-        if not records:
+        """Propose one of the first trainings, or else the best one again with another pull."""
+        methods, bands = self._methods(trained=True), self._bands_to_train(history)
+        first = list(product(FIRST_PULLS, methods, bands))[: max(FEWEST_TRAININGS, len(methods))]
+        for pull, method, layer in first:
+            choices = self._usual(method=method, layer=layer, pull=pull)
+            if history.is_new(self.draw(choices.get)):
+                return choices
+        if any(map(is_trained, history.running)):
             return None
-        scored = [Candidate((record,)) for record in records if record.status == "ok"]
-        if not scored:
-            return {"method": methods[0]}
-        best = min(scored, key=self.rule.distance)
+        trained = [c for c in _scored(history) if is_trained(c.recipe)]
+        whole = [c for c in trained if c.recipe == unscaled(c.recipe)] or trained
+        if not whole:
+            return self._sampled(methods[0])
+        best = min(whole, key=self.rule.distance)
         draws = best.runs[0].job.draws
         name = WEIGHT_METHODS[draws["method"]].parameter.name
-        domain = self.domains[name]
-        if isinstance(domain, Range) and not domain.whole:
-            room = (self.rule.constraints["drift"].max or 1) / max(1e-9, best.value("drift"))
-            step = min(MOST_STEP, max(LEAST_STEP, room**STEP_POWER))
-            for factor in (1 / 2, 1 / 4) if self.rule.broken(best) else (step, step**2):
-                choices = draws | {name: min(domain.high, max(domain.low, draws[name] * factor))}
-                if history.is_new(self.draw(choices.get)):
+        for factor in pull_factors(best, self.rule):
+            choices = draws | {name: nearest_in(self.domains[name], draws[name] * factor)}
+            if history.is_new(self.draw(choices.get)):
+                return choices
+        return self._sampled(draws["method"])
+
+    def _next_scaled(self, history: History) -> Choices | None:
+        """Propose an earlier edit at another scale, the least sensitive one first."""
+        scored, tries = _scored(history), Counter(map(unscaled, history.started))
+        busy = set(map(unscaled, history.running))
+        latest = {unscaled(c.recipe): c for c in scored if SCALE.name in self.domains}
+        for fit, trial in sorted(latest.items(), key=lambda each: each[1].value("sensitivity")):
+            if fit not in busy and tries[fit] <= SCALES_TRIED:
+                scale = better_scale(trial, scored, self.rule, self.domains[SCALE.name])
+                choices = trial.runs[0].job.draws | {SCALE.name: scale}
+                if scale and history.is_new(self.draw(choices.get)):
                     return choices
-        return {"method": draws["method"]}
+        return None
+
+    def _closed_forms(self, history: History) -> Iterator[Choices]:
+        """Try each method on the widest set of layers, then the first on each set, then sample."""
+        methods = self._methods(trained=False)
+        # An edit of one site is the quickest, and those that spare a concept fit best if offered.
+        methods.sort(
+            key=lambda n: (not WEIGHT_METHODS[n].only_site, not WEIGHT_METHODS[n].needs_keep)
+        )
+        anywhere = [name for name in methods if not WEIGHT_METHODS[name].only_site]
+        layers = values_of(self.domains["layer"])
+        planned = [*product(methods, self.trained_bands[:1]), *product(anywhere[:1], layers)]
+        for method, layer in planned:
+            choices = self._usual(method=method, layer=layer)
+            if history.is_new(self.draw(choices.get)):
+                yield choices
+        for method in cycle(anywhere or methods):
+            yield self._sampled(method)
 
     def guide(self, history: History) -> Iterator[Choices | None]:
-        closed_forms = self._methods(trained=False)
-        layers = values_of(self.domains["layer"]) if closed_forms else []
-        sites = [self._usual(method=closed_forms[0], layer=layer) for layer in layers]
-        asks = Counter[int]()
+        closed_forms, has_cheap = self._closed_forms(history), bool(self._methods(trained=False))
         while True:
             started = history.started
-            if self._training_is_due(started):
-                yield self._next_trained(history)
-            elif new := [each for each in sites if history.is_new(self.draw(each.get))]:
-                yield new[0]
-            else:  # Rotate through the closed-form methods, moving on after a duplicate proposal.
-                turn = len(started) + asks[len(started)]
-                asks[len(started)] += 1
-                yield {"method": closed_forms[turn % len(closed_forms)]}
+            begun = len({unscaled(each) for each in started if is_trained(each)})
+            lacking, left = self.trainings - begun, self.trials - len(started)
+            is_first = len(started) < CHEAP_FIRST and left > 2 * lacking
+            awaits_table = any(each.layer == TABLE for each in history.running)
+            # The last trials are kept for scaling the edits that are still being trained.
+            trains = any(is_trained(each) and each == unscaled(each) for each in history.running)
+            awaits_scales = trains and left <= lacking + SCALES_TRIED
+            if has_cheap and is_first:
+                yield next(closed_forms)
+            elif lacking > 0 and (begun < FEWEST_TRAININGS or left <= 2 * lacking):
+                yield None if awaits_table else self._next_trained(history)
+            elif awaits_scales:
+                yield None
+            elif scaled := self._next_scaled(history):
+                yield scaled
+            else:
+                yield next(closed_forms) if has_cheap else self._next_trained(history)

@@ -1,10 +1,11 @@
 """The workflow that edits a model's weights, and keeps its original head."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from rich.console import Console
 
+from cct.core.cores import usable_cores
 from cct.core.labels import Role
 from cct.core.parameters import IN_PLACE, PARAMETERS, Parameter
 from cct.executors.executor import Executor
@@ -17,21 +18,34 @@ from cct.search.policy import Policy
 from cct.search.winner import WinnerRule
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import TABLE
-from cct.spec.schema import DataSpec, Spec
+from cct.spec.schema import DataSpec, ResourceSpec, Spec
 from cct.spec.used_keys import COMMON_KEYS, UsedKeys
 from cct.storage.store import Store
 from cct.workflows.in_place.evaluator import WeightEvaluator
-from cct.workflows.in_place.methods import WEIGHT_METHODS
-from cct.workflows.in_place.planning.preview import show_edit_problem
+from cct.workflows.in_place.methods import weight_parameters
+from cct.workflows.in_place.planning.preview import show_edit_problem, show_time
 from cct.workflows.in_place.planning.problem import EditProblem, open_whole_source, plan_in_place
 from cct.workflows.in_place.report import InPlaceReport
 from cct.workflows.in_place.selection import BASELINE_KINDS, WeightSelection
-from cct.workflows.in_place.space import WeightSpace
+from cct.workflows.in_place.space import FEWEST_TRAININGS, WeightSpace
 from cct.workflows.in_place.trial.recipe import WeightRecipe
+from cct.workflows.in_place.workload import Workload
 
 _DATA_KEYS_OF_NEW_HEADS = {
     *("mixing", "positive", "categorical", "representative_targets", "weight", "scores"),
 }
+
+
+MOST_CORES_FOR_A_TRIAL = 8
+"""The small batches of a trial gain little from more threads than this."""
+
+
+def with_usual_cores(resources: ResourceSpec) -> ResourceSpec:
+    """Share this machine's cores between two trials, since two edits are trained at once."""
+    if "cpu" in resources.model_fields_set:
+        return resources
+    cores = min(MOST_CORES_FOR_A_TRIAL, usable_cores() // (resources.workers or FEWEST_TRAININGS))
+    return resources.model_copy(update={"cpu": max(1, cores)})
 
 
 class InPlacePlan(Plan):
@@ -44,15 +58,15 @@ class InPlacePlan(Plan):
         return {"hashes": problem.hashes, "source": problem.source_key.digest, "in_place": True}
 
     def columns(self) -> TrialColumns:
-        searched = {each.parameter.name: each.parameter for each in WEIGHT_METHODS.values()}
         common = [PARAMETERS[name] for name in ("layer", "transfer", "method")]
         metrics = all_metrics(self.problem.schema)
         return TrialColumns(
-            [*common, *searched.values(), Parameter("rate", float)], metrics, metrics
+            [*common, *weight_parameters().values(), Parameter("rate", float)], metrics, metrics
         )
 
     def preview(self, console: Console) -> None:
         show_edit_problem(self.problem, console)
+        show_time(self.problem, self.selection(), with_usual_cores(self.spec.resources), console)
 
     def selection(self) -> WeightSelection:
         # Editing the token embeddings helps some models and harms others. So training is tried on
@@ -60,18 +74,25 @@ class InPlacePlan(Plan):
         band, widest = self.problem.structure.band, dict[bool, str]()
         for name in sorted(self.spec.space["layer"], key=lambda name: -len(band(name))):
             widest.setdefault(any(site.part == TABLE for site in band(name)), name)
-        return weight_selection(self.spec, *(widest[key] for key in sorted(widest)))
+        return weight_selection(
+            self.spec,
+            lambda: self.problem.workload,
+            *(widest[key] for key in sorted(widest)),
+        )
 
     def prepare(self, store: Store, context: Context, executor: Executor) -> WeightEvaluator:
         return WeightEvaluator(self.problem, store, context)
 
 
-def weight_selection(spec: Spec, *trained_bands: str) -> WeightSelection:
+def weight_selection(
+    spec: Spec, workload: Callable[[], Workload], *trained_bands: str
+) -> WeightSelection:
     objectives, search = tuple(spec.objectives or ()), spec.search
     # The best of many trials may meet the drift limit only by luck, so require a margin.
     rule = WinnerRule(objectives=objectives, constraints=spec.constraints, margins={"drift": 1})
     roles: dict[str, Role] = {name: concept.role for name, concept in spec.concepts.items()}
     baselines = [name for name in search.baselines or () if name in BASELINE_KINDS]
+    space = WeightSpace(spec.space, roles, rule, search.trials, trained_bands)
     policy = Policy(
         rule=rule,
         baseline_rule=rule,
@@ -79,10 +100,10 @@ def weight_selection(spec: Spec, *trained_bands: str) -> WeightSelection:
         effort=search.model_copy(
             update={"reruns": 0, "baselines": baselines, "early_stopping": "none"}
         ),
-        spaces={None: WeightSpace(spec.space, roles, rule, search.trials, trained_bands)},
+        spaces={None: space},
         front_metrics=tuple(dict.fromkeys([*objectives, "drift"])),
     )
-    return WeightSelection(Leaderboard(policy), spec.methods["trained"]["steps"])
+    return WeightSelection(Leaderboard(policy), space, spec.methods["trained"]["steps"], workload)
 
 
 class InPlace(Workflow):
@@ -108,6 +129,9 @@ class InPlace(Workflow):
     @classmethod
     def takes(cls, space: Mapping[str, Any]) -> bool:
         return IN_PLACE in space.get("transfer", ())
+
+    def local_resources(self, given: ResourceSpec) -> ResourceSpec:
+        return with_usual_cores(given)
 
     def _opened(self, spec: Spec, modality: str) -> Network:
         """Load the spec's model once, so that all sweeps of a spec's `matrix` share one copy."""

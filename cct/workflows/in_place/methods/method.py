@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from cct.core.parameters import Parameter
+from cct.core.parameters import Parameter, Range
 from cct.metrics.comparison import ComparedConcept
 from cct.nn.context import Context
 from cct.outputs.output import Defaults
@@ -11,6 +11,9 @@ from cct.records.recipe import Edit
 from cct.sources.whole.sites import Site
 from cct.workflows.in_place.trial.folding import Change
 from cct.workflows.in_place.trial.workspace import Workspace
+
+SCALE = Parameter("scale", float, Range(0.2, 1.5), least=1e-9)
+"""Multiplies the change of the weights, so that one fit gives edits of several strengths."""
 
 
 class WeightMethod:
@@ -22,6 +25,12 @@ class WeightMethod:
     """Whether the method applies only if some concept has the role `keep`."""
     is_trained = False
     """Whether a fit takes minutes. The search runs few such trials, and stores their results."""
+    only_site: str | None = None
+    """The one site that the method can edit, or None if it edits whatever `space.layer` names."""
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [self.parameter] if self.parameter is SCALE else [self.parameter, SCALE]
 
     def options(self, modality: str, defaults: Defaults) -> Any:
         """Return the method's default options as a dataclass, or None if it has no options."""

@@ -15,8 +15,10 @@ from torch.nn.functional import layer_norm
 
 from cct.core.labels import MISSING
 from cct.metrics.comparison import ORDINARY
+from cct.records.recipe import Edit
 from cct.sources.backbone import TOKEN_MASK
-from cct.sources.whole.sites import Site, holder_of
+from cct.sources.whole.sites import TABLE, Site, holder_of
+from cct.workflows.in_place.methods.method import SCALE, WeightMethod
 from cct.workflows.in_place.trial.folding import Change
 from cct.workflows.in_place.trial.workspace import Workspace
 
@@ -109,3 +111,13 @@ def first_merge(space: Workspace, site: Site, concepts: Sequence[str]) -> TokenM
     members = nn.functional.one_hot(kinds, len(counts))[:, 1:].T * weights
     means = members @ table[tokens] / members.sum(1, keepdim=True)
     return TokenMerge(*(nn.Parameter(each.detach()) for each in (read, means, shift)))
+
+
+class MergeTokens(WeightMethod):
+    """Merges the tokens without any training, which takes seconds."""
+
+    parameter, only_site = SCALE, TABLE
+
+    def change(self, space: Workspace, site: Site, edit: Edit) -> Change:
+        with torch.enable_grad():
+            return first_merge(space, site, edit.concepts)

@@ -1,7 +1,6 @@
 """Runs the original model once before any trial, to cache its logits and layer statistics."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -22,13 +21,6 @@ from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.rows import Draft, Mark
 from cct.workflows.in_place.trial.statistics import SiteStatistics, watching
 from cct.workflows.in_place.trial.task import EditTask
-
-
-@dataclass(frozen=True)
-class EditInputs:
-    task: EditTask
-    test: tuple[Key, ...]
-    """The test batches' cache keys. They are kept out of `task`, so that no trial can read them."""
 
 
 def _token_outputs(
@@ -81,48 +73,61 @@ def run_original(
     return Batch(batch.inputs, batch.positions, network.output.stored(logits), batch.marked)
 
 
-def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> EditInputs:
-    spec, concepts = problem.spec, problem.schema.concepts
-    store.get_or_compute(problem.source_key, problem.network.packed)
+def _key(problem: EditProblem, stage: str, **arguments: object) -> Key:
+    spec = problem.spec
     shared = {"hashes": problem.hashes, "size": spec.source.batch_size, "seed": spec.data.seed}
     if spec.data.rules > 1:
         shared["batches"] = problem.training_batches
-    sites = dict.fromkeys(s for band in spec.space["layer"] for s in problem.structure.band(band))
-    if all(WEIGHT_METHODS[name].is_trained for name in spec.space["method"]):
-        sites = {}  # Only the closed forms read the statistics.
-    of_sites = {site: Key.of("statistics", 1, shared | {"site": site.name}) for site in sites}
+    return Key.of(stage, spec.data.rules, shared | arguments)
 
-    def stored(part: str) -> tuple[Key, ...]:
-        drafts, lacking = problem.drafts(part), dict[Site, SiteStatistics]()
-        keys = [
-            Key.of("batch", 1, shared | {"part": part, "number": n}) for n in range(len(drafts))
-        ]
-        if part == "train":
-            lacking = {s: SiteStatistics(concepts) for s in sites if not store.find(of_sites[s])}
-        if todo := [n for n, key in enumerate(keys) if lacking or not store.find(key)]:
-            with progress_bar(f"Running the original on {part:<10}", len(todo)) as advance:
-                for n in todo:
-                    batch = run_original(problem.network.to(device), drafts[n], n, lacking)
-                    store.put(keys[n], batch.packed())
-                    advance(1)
-        for site, statistics in lacking.items():
-            store.put(of_sites[site], statistics.result())
-        return tuple(keys)
 
-    task = EditTask(
+def stored_batches(
+    problem: EditProblem,
+    part: str,
+    store: Store,
+    device: torch.device,
+    statistics: Mapping[Site, Key] | None = None,
+) -> tuple[Key, ...]:
+    """Store a split's batches with the original's outputs, and the `statistics` of some sites."""
+    drafts, statistics = problem.drafts[part], statistics or {}
+    keys = [_key(problem, "batch", part=part, number=n) for n in range(len(drafts))]
+    lacking = {
+        site: SiteStatistics(problem.schema.concepts)
+        for site, key in statistics.items()
+        if not store.find(key)
+    }
+    if todo := [n for n, key in enumerate(keys) if lacking or not store.find(key)]:
+        with progress_bar(f"Running the original on {part:<10}", len(todo)) as advance:
+            for n in todo:
+                batch = run_original(problem.network.to(device), drafts[n], n, lacking)
+                store.put(keys[n], batch.packed())
+                advance(1)
+        problem.network.cpu()  # Free the GPU's memory for the trials.
+        torch.cuda.empty_cache()
+    for site, gathered in lacking.items():
+        store.put(statistics[site], gathered.result())
+    return tuple(keys)
+
+
+def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> EditTask:
+    """Store what trials need. The test split is run later, so that the first edit comes sooner."""
+    spec = problem.spec
+    store.get_or_compute(problem.source_key, problem.network.packed)
+    sites = [site for band in spec.space["layer"] for site in problem.structure.band(band)]
+    methods = [WEIGHT_METHODS[name] for name in spec.space["method"]]
+    if all(each.is_trained or each.only_site for each in methods):
+        sites = []  # Only the closed forms read the statistics.
+    statistics = {site: _key(problem, "statistics", site=site.name) for site in sites}
+    return EditTask(
         source=problem.source_key,
         structure=problem.structure,
         schema=problem.schema,
-        train=stored("train"),
-        validation=stored("validation"),
-        statistics={site.name: key for site, key in of_sites.items()},
+        train=stored_batches(problem, "train", store, device, statistics),
+        validation=stored_batches(problem, "validation", store, device),
+        statistics={site.name: key for site, key in statistics.items()},
         options=spec.methods,
         seed=spec.search.seed,
         edits_layer_inputs=spec.data.rules > 1 and spec.data.kind == "text",
         lists_take_turns=spec.data.rules > 1,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )
-    inputs = EditInputs(task, stored("test"))
-    problem.network.cpu()  # Free the GPU's memory for the trials.
-    torch.cuda.empty_cache()
-    return inputs

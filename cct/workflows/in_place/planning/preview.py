@@ -1,19 +1,33 @@
 """Prints the `--dry-run` preview of a sweep that edits the weights."""
 
+import time
 from itertools import islice
 
 import numpy as np
+import torch
 from rich.console import Console
 
+from cct.core.console import duration
+from cct.core.cores import usable_cores
 from cct.core.errors import listing
 from cct.data.variants.places import Fit
+from cct.nn.context import threads
+from cct.nn.devices import best_device
 from cct.sources.whole.sites import TABLE
+from cct.spec.schema import ResourceSpec
+from cct.workflows.in_place.planning.inputs import run_original
 from cct.workflows.in_place.planning.problem import EditProblem
 from cct.workflows.in_place.planning.word_variants import WordVariants
-from cct.workflows.in_place.selection import BASELINE_KINDS
+from cct.workflows.in_place.selection import BASELINE_KINDS, WeightSelection
+from cct.workflows.in_place.space import FEWEST_TRAININGS
+from cct.workflows.in_place.workload import size_of
 
 SHOWN_SWAPS, SAMPLED = 2, 40
 """The preview shows two short ones of a split's first 40 swaps, enough to notice a misread word."""
+TIMED_BATCHES = 6
+"""The time is estimated from this many batches, which is enough to cover each kind of them."""
+START_SECONDS = 30
+"""Imports, Ray's start and the report take about this long, whatever the model."""
 
 
 def _samples(variants: WordVariants) -> str:
@@ -55,3 +69,28 @@ def show_edit_problem(problem: EditProblem, console: Console) -> None:
         console.print(f" {name} is {site.name}, {site.width} wide")
     baselines = [name for name in spec.search.baselines or () if name in BASELINE_KINDS]
     console.print(f"\n{spec.search.trials} trials, and the baselines {listing(baselines)}")
+
+
+def _seconds_for_a_unit(problem: EditProblem, cpu: float) -> float:
+    """Time the model on a few batches, as a trial would run it. The first run only warms it up."""
+    device = torch.device("cpu") if problem.spec.resources.gpu == 0 else best_device()
+    network, drafts = problem.network.to(device), problem.drafts["validation"][:TIMED_BATCHES]
+    with threads(cpu):
+        run_original(network, drafts[0], 0, {})
+        started = time.monotonic()
+        for draft in drafts:
+            run_original(network, draft, 0, {}).reference.cpu()
+        seconds = time.monotonic() - started
+    return seconds / sum(size_of(each, is_text=problem.spec.data.kind == "text") for each in drafts)
+
+
+def show_time(
+    problem: EditProblem, selection: WeightSelection, resources: ResourceSpec, console: Console
+) -> None:
+    splits = problem.workload.splits
+    work = splits["train"] + splits["validation"] + selection.work_of_trials()
+    at_once = min(FEWEST_TRAININGS, resources.workers or max(1, usable_cores() // resources.cpu))
+    seconds = (work + selection.work_on_test()) * _seconds_for_a_unit(problem, resources.cpu)
+    console.print(
+        f"On this machine, that takes about {duration(START_SECONDS + seconds / at_once)}."
+    )

@@ -30,6 +30,7 @@ from cct.workflows.in_place.planning.second_release import as_started
 from cct.workflows.in_place.planning.settings import check_data, filled_settings
 from cct.workflows.in_place.planning.structure import checked_structure, expert_warnings
 from cct.workflows.in_place.planning.variant_builder import VariantBuilder
+from cct.workflows.in_place.workload import Workload
 
 MODALITIES = ("text", "images", "features")
 """The values of `data.kind` for which a model's weights can be edited."""
@@ -57,7 +58,11 @@ class EditProblem:
         """The number of batches of variants, so that a trained edit sees each one once."""
         return max(FEWEST_BATCHES, int(self.spec.methods["trained"]["steps"]))
 
-    def drafts(self, part: str) -> list[Draft]:
+    @cached_property
+    def drafts(self) -> dict[str, list[Draft]]:
+        return {part: self._drafts(part) for part in self.rows.splits}
+
+    def _drafts(self, part: str) -> list[Draft]:
         per_token = self.network.per_token
         return VariantBuilder(
             part=part,
@@ -72,6 +77,15 @@ class EditProblem:
             rules=self.spec.data.rules,
             steps=self.training_batches,
         ).drafts()
+
+    @cached_property
+    def workload(self) -> Workload:
+        return Workload.of(
+            self.drafts,
+            is_text=self.spec.data.kind == "text",
+            word_lists=len(self.concepts.word_lists),
+            steps=self.spec.methods["trained"]["steps"],
+        )
 
     def account(self) -> str:
         used = listing(f"{len(split):,} for {part}" for part, split in self.rows.splits.items())
@@ -189,7 +203,7 @@ def plan_in_place(request: Spec, opened: NetworkOpener = open_whole_source) -> E
     has_labels = all((split.labels != MISSING).any() for split in rows.splits.values())
     label_metric = network.output.label_metric(has_labels=has_labels)
     schema = ComparisonSchema(concepts.described, label_metric, network.output.further_metrics)
-    filled = filled_settings(request, network, structure, schema)
+    filled = filled_settings(request, network, structure, schema, concepts.word_lists)
     filled["data"] = dict(request.data) | {"rows": limits}
     spec = Spec.model_validate(request.model_dump() | filled)
     warnings = [*rows.warnings, *concepts.warnings, *_label_warnings(network, rows, read)]

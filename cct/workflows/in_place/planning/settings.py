@@ -6,16 +6,18 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cct.core.errors import InputError, listing, not_one_of
-from cct.core.parameters import IN_PLACE, Domain, Range
+from cct.core.parameters import IN_PLACE, Domain, Range, values_of
 from cct.metrics import all_metrics
 from cct.metrics.certificate import check_can_be_certified
 from cct.metrics.comparison import ComparisonSchema
 from cct.outputs.output import Defaults
 from cct.search.space import parse_domain
 from cct.sources.whole.network import Network
-from cct.sources.whole.sites import Structure
+from cct.sources.whole.sites import TABLE, Structure
 from cct.spec.schema import DataSpec, Spec
-from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.methods import WEIGHT_METHODS, weight_parameters
+from cct.workflows.in_place.methods.method import SCALE
+from cct.workflows.in_place.planning.concepts import WordList
 from cct.workflows.in_place.selection import BASELINE_KINDS, ORIGINAL
 from cct.workflows.in_place.trial.weights import FINE_TUNING
 
@@ -42,12 +44,14 @@ Without the limit, an edit could learn to ignore whatever stands there.
 STEPS_FOR_EACH_LIST = 40
 """With many word lists, an edit trains for this many steps for each, because they take turns."""
 
+WORDS_FOR_A_STEP, MOST_STEPS_FOR_A_LIST = 4, 200
+"""A long list gets more steps, so that each of its words is seen about four times."""
 BATCH_SIZE = 16
 """A batch holds two groups of variants, and is small enough for a training step on a CPU."""
-TRIALS = 24
-"""The default number of trials.
+TRIALS, TRIALS_OF_A_WIDE_SEARCH = 8, 24
+"""The default number of trials: two quick edits, two trained ones, and four to scale or vary them.
 
-It tries every default set of layers, leaves the TPE sampler about a dozen, and trains three edits.
+More are needed if no edit is trained, or if the concepts to suppress are searched too.
 """
 
 
@@ -67,29 +71,49 @@ def _space(request: Spec, structure: Structure, schema: ComparisonSchema) -> dic
     given, keeps = request.space, bool(schema.names("keep"))
     # Release 0.2 sampled at random when asked for a grid, so its sweeps keep their ranges.
     is_grid = request.search.sampler == "grid" and request.data.rules > 1
-    usual = [name for name, method in WEIGHT_METHODS.items() if keeps or not method.needs_keep]
-    space = {"transfer": [IN_PLACE], "method": usual, "layer": structure.usual_bands()}
-    known = list(
-        dict.fromkeys([*space, *(each.parameter.name for each in WEIGHT_METHODS.values())])
-    )
+    # Other samplers would draw a scale with each new fit, and gain nothing by it.
+    is_guided = request.search.sampler == "tpe" and request.data.rules > 1
+    has_table = any(site.part == TABLE for site in structure.sites)
+    layers: Any = given.get("layer", structure.usual_bands())
+    parts = {site.part for band in layers for site in structure.band(band)}
+    usual = [
+        name
+        for name, method in WEIGHT_METHODS.items()
+        if (keeps or not method.needs_keep) and method.only_site in (None, *parts)
+    ]
+    domains: dict[str, Any] = {"transfer": [IN_PLACE], "method": usual, "layer": layers}
+    known = [*domains, *weight_parameters()]
     if unknown := [key for key in given if key not in known]:
         raise not_one_of("space, in place", "key", unknown[0], known)
-    domains: dict[str, Any] = {key: given.get(key, default) for key, default in space.items()}
-    for band in domains["layer"]:
-        structure.band(band)
+    domains = {key: given.get(key, default) for key, default in domains.items()}
     for name in domains["method"]:
         if name not in WEIGHT_METHODS:
             raise not_one_of("space.method, in place", "method", name, WEIGHT_METHODS)
-        if name not in usual:
+        method = WEIGHT_METHODS[name]
+        if method.needs_keep and not keeps:
             raise InputError(f"space.method: {name} needs a concept with the role keep. Add one.")
-        if WEIGHT_METHODS[name].searches_its_parameter(schema.concepts.values()):
-            parameter = WEIGHT_METHODS[name].parameter
+        if method.only_site and not has_table:
+            raise InputError(
+                f"space.method: {name} needs a list of single words, and a table of tokens that "
+                "the output layer does not share. Remove it."
+            )
+        searched = method.searches_its_parameter(schema.concepts.values())
+        for parameter in method.parameters:
             default = parameter.default
             if is_grid and isinstance(default, Range):
                 default = [default.low, default.middle, default.high]
-            asked = given.get(parameter.name, default)
-            domains[parameter.name] = parse_domain(parameter, asked, is_grid=is_grid)
+            if (is_guided or SCALE.name in given) if parameter is SCALE else searched:
+                asked = given.get(parameter.name, default)
+                domains[parameter.name] = parse_domain(parameter, asked, is_grid=is_grid)
     return domains
+
+
+def _trials(request: Spec, space: dict[str, Domain]) -> int:
+    if "trials" in request.search.model_fields_set:
+        return request.search.trials
+    trains = any(WEIGHT_METHODS[str(name)].is_trained for name in values_of(space["method"]))
+    is_narrow = trains and all(each.role != "search" for each in request.concepts.values())
+    return TRIALS if is_narrow and request.search.sampler == "tpe" else TRIALS_OF_A_WIDE_SEARCH
 
 
 def _options(request: Spec, defaults: Defaults) -> dict[str, Any]:
@@ -129,6 +153,12 @@ def _constraints(request: Spec, schema: ComparisonSchema, defaults: Defaults) ->
     return usual | request.constraints
 
 
+def _steps_for(word_lists: list[WordList]) -> int:
+    longest = max((len(each.splits["train"].entries) for each in word_lists), default=0)
+    for_words = min(MOST_STEPS_FOR_A_LIST, longest // WORDS_FOR_A_STEP)
+    return max(for_words, STEPS_FOR_EACH_LIST * len(word_lists))
+
+
 def _baselines(request: Spec, network: Network) -> list[str]:
     if request.search.baselines is None:
         is_small = sum(each.numel() for each in network.parameters()) <= LARGEST_TO_FINE_TUNE
@@ -141,22 +171,25 @@ def _baselines(request: Spec, network: Network) -> list[str]:
 
 
 def filled_settings(
-    request: Spec, network: Network, structure: Structure, schema: ComparisonSchema
+    request: Spec,
+    network: Network,
+    structure: Structure,
+    schema: ComparisonSchema,
+    word_lists: list[WordList],
 ) -> dict[str, Any]:
     metrics = all_metrics(schema)
     for section in ("objectives", "constraints"):
         if unknown := [name for name in getattr(request, section) or () if name not in metrics]:
             raise not_one_of(f"{section}, in place", "metric", unknown[0], metrics)
     defaults = network.output.defaults(request.data.kind, len(network.classes))
-    lists = sum(each.definition.writes_inputs for each in schema.concepts.values())
-    defaults = replace(defaults, steps=max(defaults.steps, STEPS_FOR_EACH_LIST * lists))
-    trials = request.search.trials if "trials" in request.search.model_fields_set else TRIALS
+    defaults = replace(defaults, steps=max(defaults.steps, _steps_for(word_lists)))
+    space = _space(request, structure, schema)
     return {
         "source": dict(request.source) | {"batch_size": request.source.batch_size or BATCH_SIZE},
-        "space": _space(request, structure, schema),
+        "space": space,
         "methods": _options(request, defaults),
         "objectives": request.objectives or ["sensitivity"],
         "constraints": _constraints(request, schema, defaults),
         "search": dict(request.search)
-        | {"trials": trials, "baselines": _baselines(request, network)},
+        | {"trials": _trials(request, space), "baselines": _baselines(request, network)},
     }

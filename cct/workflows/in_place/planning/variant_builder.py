@@ -103,13 +103,11 @@ class VariantBuilder:
     def _is_mostly_words(self) -> bool:
         """Whether this is the training split, and the concepts include a word list.
 
-        It is false for language models, and if any concept comes from a column of the data.
+        It is false if any concept comes from a column of the data.
         """
         has_columns = self.split.pairs or self.split.values
         is_training = self.part == "train" and self.rules > 1
-        return bool(
-            is_training and self.concepts.word_lists and not (has_columns or self.per_token)
-        )
+        return bool(is_training and self.concepts.word_lists and not has_columns)
 
     def _shortened(self, rows: Draft, rng: np.random.Generator) -> Draft:
         """Cut an ordinary text down, and make its changed copies again from what is left."""
@@ -158,7 +156,7 @@ class VariantBuilder:
         if self._is_mostly_words:
             # The variants' batches hold ordinary words too, so half a batch of these is enough.
             held = [each for each in groups if not each[0].marks[ORDINARY].values.any()]
-            size = max(1, size // 2)
+            size = size if self.per_token else max(1, size // 2)
             groups = [self._shortened(each, rng) for each in held[: self.steps * size]]
             size *= 1 + len(self.concepts.copies)
         if self.is_text:  # Sort texts by length, so that batches need little padding.

@@ -33,3 +33,18 @@ class WeightRecipe(Recipe):
         layer, concepts = values.pop("layer"), tuple(values.pop("suppress"))
         method = values.pop("method", None)
         return cls(layer=layer, edit=method and Edit(Choice.of(method, **values), concepts))
+
+
+def unscaled(recipe: Recipe) -> Recipe:
+    """Return the configuration that is fitted, which its scaled and random copies share."""
+    if recipe.edit is None:
+        return recipe
+    method = recipe.edit.method
+    values = {n: value for n, value in method.values.items() if n not in ("scale", "is_random")}
+    return recipe.with_mask(recipe.suppress, Choice.of(method.name, **values))
+
+
+def scaled(recipe: Recipe, scale: float) -> Recipe:
+    assert recipe.edit is not None
+    method = recipe.edit.method
+    return recipe.with_mask(recipe.suppress, Choice.of(method.name, **method.values, scale=scale))

@@ -11,8 +11,9 @@ from cct.metrics.accumulator import ScoreAccumulator
 from cct.metrics.bootstrap import Draws
 from cct.nn.context import Context
 from cct.records.recipe import Recipe
-from cct.records.record import Job
+from cct.records.record import Job, Step
 from cct.storage.store import Key, Store
+from cct.workflows.in_place.methods.training import STEPS_IN_AN_EPOCH
 from cct.workflows.in_place.trial.task import EditTask
 from cct.workflows.in_place.trial.weights import edited_weights
 from cct.workflows.in_place.trial.workspace import Workspace, workspace_for
@@ -27,6 +28,8 @@ FAR_PAST_THE_BOUND, FAR_BEHIND = 3, 0.25
 Both are several times the error of scores on the first batches, so that a possible winner is not
 stopped.
 """
+TRAINING_SHARE = 0.85
+"""Training is about this share of a trained edit's trial. It only paces the progress display."""
 
 
 def scored_batches(
@@ -56,6 +59,15 @@ class WeightRunner(Runner):
 
     def __post_init__(self) -> None:
         self.seed = self.task.seed
+
+    def step(self, job: Job, stage: str, epoch: int) -> Step:
+        batches = len(self.task.validation)
+        steps = job.recipe.params.get("steps") or self.task.options["trained"]["steps"]
+        if stage == "edit":
+            done = min(steps, epoch * STEPS_IN_AN_EPOCH)
+            return Step(f"at step {done} of {steps}", TRAINING_SHARE * done / steps)
+        before = TRAINING_SHARE if "pull" in job.recipe.params else 0
+        return Step(f"scoring batch {epoch} of {batches}", before + (1 - before) * epoch / batches)
 
     def _is_poor(self, scores: dict[str, Draws], to_beat: float) -> bool:
         is_behind = scores["sensitivity"][0] > to_beat + FAR_BEHIND

@@ -13,8 +13,10 @@ from cct.sources.backbone import Tensors
 from cct.sources.whole.sites import Site
 from cct.storage.store import Artifact, Key
 from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.methods.method import SCALE
 from cct.workflows.in_place.methods.training import fine_tune
 from cct.workflows.in_place.trial.folding import Change, all_folded
+from cct.workflows.in_place.trial.recipe import unscaled
 from cct.workflows.in_place.trial.workspace import Workspace
 
 FINE_TUNING = "fine_tuning"
@@ -24,15 +26,14 @@ def _stored(
     space: Workspace, recipe: Recipe, context: Context, fit: Callable[[Context], Tensors]
 ) -> Tensors:
     """Return a trained edit's tensors from the cache, or else train it from its last checkpoint."""
-    task, edit = space.task, recipe.edit
+    task, edit = space.task, unscaled(recipe).edit
     assert edit is not None
-    values = {name: value for name, value in edit.method.values.items() if name != "is_random"}
     roles = {
         name: {"name": name, "role": each.role, "way": each.key, "width": each.width}
         | {"kept": each.kept, "contrast": each.contrast}
         for name, each in task.schema.concepts.items()
     }
-    arguments = [recipe.layer, edit.method.name, values, edit.concepts, task.options]
+    arguments = [recipe.layer, edit.method.name, edit.method.values, edit.concepts, task.options]
     key = Key.of("edit", 1, {"of": arguments, "roles": roles, "seed": task.seed}, task.train)
     saving = Checkpoint(space.store, Key("checkpoint", key.digest), task.checkpoint_seconds)
 
@@ -60,16 +61,26 @@ def _changes(space: Workspace, recipe: Recipe, edit: Edit, context: Context) -> 
     }
 
 
+@torch.no_grad()
+def _scaled(space: Workspace, weights: Tensors, scale: float) -> Tensors:
+    original = space.network.model.get_parameter
+    return {name: original(name).lerp(each, scale) for name, each in weights.items()}
+
+
 def edited_weights(space: Workspace, recipe: Recipe, context: Context) -> tuple[Tensors, int]:
     """Return the weights that the trial changes, and the first block that has any of them."""
     edit, context = recipe.edit, context.for_stage("edit", space.task.seed)
     if edit is None:
         return {}, len(space.task.structure.blocks)
     if edit.method.name == FINE_TUNING:
-        return _stored(space, recipe, context, partial(fine_tune, space, edit)), 0
-    changes = _changes(space, recipe, edit, context)
-    if edit.method.values.get("is_random"):
-        generator = torch.Generator().manual_seed(context.seed)
-        changes = {site: change.turned(generator) for site, change in changes.items()}
-    with torch.no_grad():
-        return all_folded(space.network.model, changes), min(site.block for site in changes)
+        weights, first = _stored(space, recipe, context, partial(fine_tune, space, edit)), 0
+    else:
+        changes = _changes(space, recipe, edit, context)
+        if edit.method.values.get("is_random"):
+            generator = torch.Generator().manual_seed(context.seed)
+            changes = {site: change.turned(generator) for site, change in changes.items()}
+        with torch.no_grad():
+            weights = all_folded(space.network.model, changes)
+        first = min(site.block for site in changes)
+    scale = edit.method.values.get(SCALE.name)
+    return weights if scale is None else _scaled(space, weights, scale), first

@@ -1,0 +1,73 @@
+"""Choosing how strong the next edit should be, from the scores of the edits so far."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cct.core.parameters import Domain, Range
+from cct.search.candidates import Candidate
+from cct.search.winner import WinnerRule
+from cct.workflows.in_place.methods.method import SCALE
+from cct.workflows.in_place.trial.recipe import unscaled
+
+LEAST_STEP, MOST_STEP, STEP_POWER = 1.5, 3.0, 0.75
+"""A new training's pull is multiplied by (drift limit / drift) ** `STEP_POWER`.
+
+The power is below 1 because drift, the KL divergence from the original model, grows somewhat faster
+than the pull. The factor is clipped: a smaller one would be lost in training's noise, and a larger
+one could overshoot.
+"""
+SCALE_MARGIN = 0.97
+"""An edit is scaled to this share of what its constraints seem to allow, so that it meets them."""
+MOST_GROWTH, FINISHED = 1.25, 0.35
+"""An edit grows by this factor at most. If it leaves under 35% of the reaction, it would overshoot."""
+WORTH_A_TRIAL = 0.02
+"""A scaled edit is tried only if it should remove this much more of the reaction than the best."""
+
+
+def nearest_in(domain: Domain, value: float) -> Any:
+    if isinstance(domain, Range):
+        return min(domain.high, max(domain.low, value))
+    return min(domain, key=lambda each: abs(each - value))
+
+
+def drift_share(trial: Candidate, rule: WinnerRule) -> float:
+    """Return the share of the allowed drift that a trial uses."""
+    return max(1e-9, trial.value("drift")) / (rule.constraints["drift"].max or 1)
+
+
+def pull_factors(best: Candidate, rule: WinnerRule) -> tuple[float, float]:
+    """Return two factors for the best training's pull that bring its drift nearer to the limit."""
+    step = min(MOST_STEP, max(LEAST_STEP, drift_share(best, rule) ** -STEP_POWER))
+    return (1 / 2, 1 / 4) if rule.broken(best) else (step, step**2)
+
+
+def _rooms(trial: Candidate, rule: WinnerRule) -> Iterator[float]:
+    """Yield the factor by which each constraint lets an edit grow.
+
+    A divergence grows with the square of an edit's size. A share that must be kept, which is 1
+    without an edit, falls in proportion to it.
+    """
+    for name, excess in rule.excesses(trial).items():
+        bound = rule.constraints[name]
+        if name.partition("/")[0] in ("drift", "variant_drift") and bound.max:
+            yield (bound.max / max(1e-9, bound.max + excess)) ** 0.5
+        elif bound.min is not None and bound.min < 1:
+            yield (1 - bound.min) / max(1e-9, 1 - bound.min + excess)
+
+
+def better_scale(
+    trial: Candidate, others: Sequence[Candidate], rule: WinnerRule, domain: Domain
+) -> float | None:
+    """Return the largest scale of an edit that should meet the constraints, if it may then win."""
+    now, left = trial.recipe.params.get(SCALE.name, 1.0), trial.value("sensitivity")
+    growth = min(MOST_GROWTH if left > FINISHED else 1, SCALE_MARGIN * min(_rooms(trial, rule)))
+    scale = nearest_in(domain, round(now * growth, 2))
+    best = min([1.0, *(each.value("sensitivity") for each in others if rule.is_feasible(each))])
+    has_overshot = any(
+        unscaled(each.recipe) == unscaled(trial.recipe)
+        and each.recipe.params.get(SCALE.name, 1.0) < now
+        and each.value("sensitivity") <= left
+        for each in others
+    )
+    may_win = 1 - (1 - left) * scale / now < best - WORTH_A_TRIAL
+    return scale if may_win and not has_overshot and scale * SCALE_MARGIN <= now * growth else None
