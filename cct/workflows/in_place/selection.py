@@ -13,9 +13,11 @@ from cct.search.candidates import Candidate
 from cct.search.leaderboard import Leaderboard
 from cct.search.reruns import Request
 from cct.search.selection import Selection
+from cct.workflows.in_place.methods.method import SCALE
 from cct.workflows.in_place.methods.training import PULL
 from cct.workflows.in_place.space import WeightSpace, is_trained
-from cct.workflows.in_place.trial.recipe import WeightRecipe, unscaled
+from cct.workflows.in_place.strengths import better_scale
+from cct.workflows.in_place.trial.recipe import WeightRecipe, scaled, unscaled
 from cct.workflows.in_place.trial.weights import FINE_TUNING
 from cct.workflows.in_place.workload import Workload
 

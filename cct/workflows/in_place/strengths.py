@@ -19,7 +19,7 @@ one could overshoot.
 SCALE_MARGIN = 0.97
 """An edit is scaled to this share of what its constraints seem to allow, so that it meets them."""
 MOST_GROWTH, FINISHED = 1.25, 0.35
-"""An edit grows by this factor at most. If it leaves under 35% of the reaction, it would overshoot."""
+"""An edit grows by this factor at most, unless it leaves under 35% and would overshoot."""
 WORTH_A_TRIAL = 0.02
 """A scaled edit is tried only if it should remove this much more of the reaction than the best."""
 
