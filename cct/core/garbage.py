@@ -1,10 +1,12 @@
-"""Tunes Python's garbage collector, in processes that cct owns.
+"""Tunes Python's garbage collector in processes that cct owns, and returns freed memory.
 
 Importing torch, Ray and pandas makes a million objects that live to the end. Walking them again
 and again, at the start and at the exit, takes about 2 of the 7.5 CPU seconds that the imports cost.
 """
 
+import ctypes
 import gc
+import sys
 
 WHILE_IMPORTING = 100_000
 """The allocations between collections during imports. It is far above Python's default."""
@@ -19,3 +21,9 @@ def freeze() -> None:
     """Exclude all existing objects from future collections."""
     gc.freeze()
     gc.set_threshold(*USUAL)
+
+
+def return_freed_memory() -> None:
+    """Hand freed memory back to the system. glibc keeps it, which triples a worker's size."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

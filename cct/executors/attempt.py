@@ -16,6 +16,7 @@ from cct.metrics import metric_of
 from cct.nn.context import Context, stage_seed, threads
 from cct.nn.devices import (
     best_device,
+    card_bytes,
     full_precision,
     has_broken_the_card,
     is_out_of_memory,
@@ -126,8 +127,7 @@ class Attempt:
             if self._device.type == "cuda":
                 # Ray does not enforce GPU shares, so cap this trial's memory to protect others.
                 torch.cuda.empty_cache()
-                size = torch.cuda.get_device_properties(self._device).total_memory
-                fraction = memory_fraction(assignment.gpu, size)
+                fraction = memory_fraction(assignment.gpu, card_bytes(self._device))
                 torch.cuda.set_per_process_memory_fraction(fraction, self._device)
             with threads(assignment.cpu), full_precision(self._device):
                 fields = self._work(store, context)

@@ -60,6 +60,11 @@ def best_device() -> torch.device:
     return torch.device("cuda", cards[0]) if cards else torch.device("cpu")
 
 
+def card_bytes(device: torch.device) -> int:
+    """Return the size of a GPU's memory, or 0 for any other device."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0
+
+
 def device_named(name: str) -> torch.device:
     """Resolve the value of `--device`, or raise an error that lists the available devices."""
     cards = [f"cuda:{card}" for card in usable_cards()]

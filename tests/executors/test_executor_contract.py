@@ -23,7 +23,7 @@ class ListedWork:
 
     def __init__(self, runners, assignments):
         self.runners, self.waiting, self.count = runners, list(assignments), len(assignments)
-        self.reports, self.ticks = {}, 0
+        self.reports, self.ticks, self.steps = {}, 0, []
 
     @property
     def finished(self):
@@ -39,6 +39,9 @@ class ListedWork:
     def finish(self, assignment, report):
         assert assignment.job.trial_id not in self.reports
         self.reports[assignment.job.trial_id] = report
+
+    def note(self, assignment, step):
+        self.steps.append(step)
 
     def tick(self):
         self.ticks += 1
@@ -60,7 +63,11 @@ def done(request, tmp_path_factory):
     assignments = [
         assigned("plain"),
         assigned("raising", ("channel",)),
-        assigned("endless", head={"epochs": 10**6}, time_limit=0.5),
+        assigned(
+            "endless",
+            head={"epochs": 10**6},
+            time_limit=0.5 if request.param is LocalExecutor else 8,
+        ),
         assigned("other sweep", sweep=1),
         assigned("audit", test_rows=bench.staged.test),
     ]
@@ -91,6 +98,11 @@ def test_a_failing_or_overdue_trial_is_reported_and_the_rest_go_on(done):
     assert (raising.status, endless.status) == ("failed", "failed")
     assert "out of order" in raising.error
     assert "time limit" in endless.error
+
+
+def test_a_long_trial_on_ray_tells_how_far_it_is(done, request):
+    epochs = [step for step in done[1].steps if step.text.startswith("at epoch")]
+    assert bool(epochs) == (request.node.callspec.id == "ray")
 
 
 def test_an_audit_only_fills_the_store(done):

@@ -7,13 +7,18 @@ from dataclasses import replace
 import pytest
 from trial_records import record
 
+from cct.records.record import Step
+from cct.run.time_left import TimeLeft
 from cct.search.tradeoffs import nearest
 from cct.search.trial_queue import TrialQueue
 from cct.spec.loader import load_spec
-from cct.workflows.in_place.methods import WEIGHT_METHODS
+from cct.workflows.in_place.methods import weight_parameters
 from cct.workflows.in_place.workflow import weight_selection
+from cct.workflows.in_place.workload import Workload
 
 BANDS = ["blocks:0", "blocks:1", "blocks:0-1"]
+WITH_TABLE = "embeddings+blocks:0-1"
+WORKLOAD = Workload(splits={"train": 40, "validation": 10, "test": 20}, training=40)
 
 
 def planned(records=(), **overrides):
@@ -22,18 +27,19 @@ def planned(records=(), **overrides):
         "concepts": {"country": "suppress"},
         "space": {
             "transfer": "in_place",
-            "method": ["variants", "leace", "trained"],
-            "layer": BANDS,
-            **{each.parameter.name: each.parameter.default for each in WEIGHT_METHODS.values()},
+            "method": ["variants", "leace", "merge", "trained"],
+            "layer": [*BANDS, WITH_TABLE],
+            **{name: each.default for name, each in weight_parameters().items()},
         },
         "methods": {"trained": {"steps": 7}},
         "objectives": "sensitivity",
         "constraints": {"drift": {"max": 0.01}},
-        "search": {"trials": 24},
+        "search": {"trials": 8},
     }
     spec = load_spec(spec, overrides)
     spec.search.baselines = ["original", "random_edit", "fine_tuning"]
-    return TrialQueue(weight_selection(spec, BANDS[-1]), list(records), time.monotonic())
+    selection = weight_selection(spec, lambda: WORKLOAD, BANDS[-1], WITH_TABLE)
+    return TrialQueue(selection, list(records), time.monotonic())
 
 
 def result(job):
@@ -41,8 +47,9 @@ def result(job):
     params = job.recipe.params
     if job.baseline:
         return record(job, sensitivity=1.0, drift=0.0, agreement=1.0)
-    pull = params.get("pull", 0.1)
-    return record(job, sensitivity=1 / (1 + pull), drift=pull / 1000, agreement=1 - pull / 100)
+    pull, scale = params.get("pull", 0.01), params.get("scale", 1)
+    removed, drift = scale * pull / (8 + pull), scale**2 * pull / 1000
+    return record(job, sensitivity=1 - removed, drift=drift, agreement=1 - 10 * drift)
 
 
 def drive(queue, outcome=result, workers=2):
@@ -55,47 +62,92 @@ def drive(queue, outcome=result, workers=2):
         queue.finish(outcome(running.popleft()))
 
 
-def test_the_original_a_trained_edit_and_each_band_come_first():
-    original, trained, *bands = (job.recipe.params for job in drive(planned())[:5])
-    assert "method" not in original
-    assert (trained["method"], trained["layer"]) == ("trained", BANDS[-1])
-    assert [(each["method"], each["layer"]) for each in bands] == [("variants", b) for b in BANDS]
+def searched(jobs, *keys):
+    return [tuple(map(job.recipe.params.get, keys)) for job in jobs if job.phase == "search"]
 
 
-def test_three_edits_are_trained_and_the_later_ones_move_towards_the_bound():
-    jobs = [job for job in drive(planned(), workers=1) if job.phase == "search"]
-    methods = [job.recipe.params["method"] for job in jobs]
-    assert (len({job.recipe for job in jobs}), methods[-2:]) == (24, ["trained"] * 2)
-    assert (
-        Counter(methods)["trained"] == 3 < min(Counter(methods)[n] for n in ("leace", "variants"))
-    )
-    pulls = [job.recipe.params["pull"] for job in jobs if "pull" in job.recipe.params]
-    assert pulls == pytest.approx([2.5, 2.5 * 4**0.75, 2.5 * 4**0.75 * 1.5])
-
-
-def test_a_trained_edit_past_the_bound_is_followed_by_a_weaker_one():
-    jobs = drive(planned(**{"constraints.drift.max": 0.002}))
-    pulls = [
-        job.recipe.params["pull"] for job in jobs if job.recipe.params.get("method") == "trained"
+def test_two_cheap_edits_come_before_the_two_trainings():
+    assert searched(drive(planned(), workers=1), "method", "pull")[:4] == [
+        ("merge", None),
+        ("variants", None),
+        ("trained", 4),
+        ("trained", 16),
     ]
-    assert pulls[:2] == pytest.approx([2.5, 1.25])
 
 
-def test_the_next_trained_edit_waits_for_the_first():
-    queue = planned(**{"space.method": "trained"})
-    _, first = queue.next_job(4), queue.next_job(4)
-    assert queue.next_job(4) is None
-    queue.finish(result(first))
-    assert queue.next_job(4).recipe.params["pull"] > first.recipe.params["pull"]
+@pytest.mark.parametrize("trials", [1, 2])
+def test_a_very_short_search_only_trains(trials):
+    assert (
+        searched(drive(planned(**{"search.trials": trials})), "method") == [("trained",)] * trials
+    )
+
+
+@pytest.mark.parametrize(("drift", "band"), [(0.001, WITH_TABLE), (0.008, BANDS[-1])])
+def test_the_table_is_trained_only_if_merging_its_tokens_gains_more_than_it_drifts(drift, band):
+    def outcome(job):
+        is_merge = job.recipe.params.get("method") == "merge"
+        return record(job, sensitivity=0.5, drift=drift) if is_merge else result(job)
+
+    trained = searched(drive(planned(), outcome, workers=4), "method", "layer")
+    assert {layer for method, layer in trained if method == "trained"} == {band}
+
+
+@pytest.mark.parametrize("workers", [1, 2, 16])
+def test_an_edit_past_the_bound_is_scaled_to_just_inside_it_and_wins(workers):
+    jobs = drive(queue := planned(), workers=workers)
+    winner = queue.selection.winner()
+    assert (winner.recipe.params["pull"], winner.recipe.params["scale"]) == (16, 0.77)
+    assert 0.009 < winner.value("drift") <= 0.01
+    assert {pull for (pull,) in searched(jobs, "pull")} == {None, 4, 16}
+    assert len(searched(jobs)) == 8
+
+
+def test_an_edit_that_removes_too_much_of_a_kept_concept_is_scaled_down():
+    def outcome(job):
+        made = result(job)
+        return replace(made, metrics=made.metrics | {"meaning_kept": made.metrics["sensitivity"]})
+
+    queue = planned(constraints={"drift": {"max": 1}, "meaning_kept": {"min": 0.7}})
+    drive(queue, outcome)
+    assert 0.7 <= queue.selection.winner().value("meaning_kept") < 0.72
+
+
+def test_a_longer_search_trains_again_with_a_pull_nearer_to_the_bound():
+    jobs = drive(planned(**{"search.trials": 24}))
+    methods = Counter(searched(jobs, "method"))
+    assert min(methods["leace",], methods["variants",]) > 3
+    pulls = dict.fromkeys(pull for (pull,) in searched(jobs, "pull") if pull)
+    assert list(pulls) == pytest.approx([4, 16, 4 * 2.5**0.75])
 
 
 def test_the_baselines_are_matched_to_the_best_edit():
     jobs = drive(queue := planned())
     best = queue.selection.winner().recipe.params
-    random, *tuned = (job.recipe.params for job in jobs[-3:])
+    *tuned, random = (job.recipe.params for job in jobs[-3:])
     assert random == best | {"is_random": True}
     assert [(each["pull"], each["steps"]) for each in tuned] == [(best["pull"], 7)] * 2
     assert not planned(queue.records).has_work()
+
+
+def test_fine_tuning_that_breaks_the_bound_is_scaled_down_like_an_edit():
+    def outcome(job):
+        return result(replace(job, baseline=None)) if job.baseline == "fine_tuning" else result(job)
+
+    drive(queue := planned(), lambda job: replace(outcome(job), job=job))
+    best = queue.selection.best_baseline("fine_tuning")
+    assert (best.recipe.params["scale"], queue.selection.rule.broken(best)) == (0.77, [])
+
+
+def test_the_time_left_follows_the_steps_of_a_running_training():
+    queue, now = planned(**{"search.trials": 1}), [0.0]
+    clock = TimeLeft([queue], now=lambda: now[0])
+    queue.finish(result(queue.next_job()))
+    name, left = queue.next_job().trial_id, []
+    for share in (0.25, 0.5):
+        queue.steps[name], now[0] = Step("training", share), 98 * share  # A unit takes a second.
+        left.append(clock.seconds())
+    baselines, tests = 3 * 10 + 2 * 3.4 * 40, 4 * 20
+    assert left == [None, pytest.approx(98 / 2 + baselines + tests)]
 
 
 @pytest.mark.parametrize(
@@ -140,8 +192,7 @@ def test_a_second_objective_decides_among_the_edits_that_tie_on_the_first():
 
 
 def test_only_closed_forms_are_stopped_early():
-    queue = planned()
-    drive(queue)
+    drive(queue := planned(**{"search.trials": 24}))
     limits = {
         r.job.recipe.params.get("method"): queue.selection.to_beat(r.job) for r in queue.records
     }
@@ -152,4 +203,5 @@ def test_only_closed_forms_are_stopped_early():
         "fine_tuning": None,
         "variants": best,
         "leace": best,
+        "merge": best,
     }

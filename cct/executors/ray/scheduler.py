@@ -58,6 +58,10 @@ class Scheduler(FIFOScheduler):
         for trial in trials:
             del self._idle[trial]
             tune_controller.stop_trial(trial)
+            # Tune would keep these 27 kB for every trial, and nothing reads them.
+            trial.metric_analysis.clear()
+            trial.metric_n_steps.clear()
+            trial.last_result.pop("config", None)
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
         self._pending.append(trial)

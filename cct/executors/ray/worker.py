@@ -18,6 +18,8 @@ from cct.executors.ray.slots import Batch
 GRACE_SECONDS = 5.0
 """A stopped trial gets this long to finish its epoch, which saves restarting its worker."""
 
+LARGE_TRIAL_SECONDS = 1.0
+"""A shorter trial used too little memory to be worth the milliseconds that returning it takes."""
 PROGRESS_SECONDS = 3.0
 """A long trial tells the driver how far it is this often. Each time costs some milliseconds."""
 
@@ -95,6 +97,8 @@ class TrialWorker(tune.Trainable):
             if shows_progress:
                 return None
             report, self._must_end = self._attempt.overdue(), not self._abandon()
+        if report.record.seconds > LARGE_TRIAL_SECONDS:
+            garbage.return_freed_memory()
         self._is_at_rung = report.kind == "rung"
         if not self._is_at_rung and not self._must_end:
             self._must_end = not self._abandon() or report.kind == "broken_card"

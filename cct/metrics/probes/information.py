@@ -72,6 +72,8 @@ class _Statistics(nn.Module):
         """
         embedded, first = self.of_concept(concept), self.of_features(features)
         shifts = range(min(partners + 1, features.shape[1]))
+        if not torch.is_grad_enabled():  # Scoring has many rows, so it takes one partner at a time.
+            return torch.stack([self.rest(first + embedded.roll(n, 1))[..., 0] for n in shifts], 1)
         paired = first[:, None] + torch.stack([embedded.roll(shift, 1) for shift in shifts], dim=1)
         return self.rest(paired.flatten(1, 2)).view(paired.shape[:3])
 

@@ -40,8 +40,11 @@ INPUTS_FILE, SOURCE_FOLDER = "inputs.parquet", "source"
 FEWEST_INPUTS = 20
 """With fewer different inputs, no interval would be narrow enough for a verdict."""
 
-BATCH_SIZES = {"cpu": 16, "cuda": 128}
-"""On a CPU, small batches are as fast as large ones, and need less padding."""
+BATCH_SIZES = {"cpu": 16, "cuda": 256}
+"""On a CPU, small batches are as fast as large ones, and need less padding.
+
+A batch that does not fit on a GPU is halved until it does.
+"""
 
 TYPICAL_PROMPT = f"The doctor said that {MASK}"
 

@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from cct.core.errors import not_finite
 from cct.data.variants.places import texts_of
+from cct.nn.devices import is_out_of_memory
 from cct.outputs.output import Output
 from cct.sources.whole.network import Network
 from cct.workflows.scan.inputs import ScannedInputs
@@ -45,16 +46,20 @@ class Models:
     def outputs(self, items: Sequence[Any], columns: Sequence[int] = ()) -> Tensor:
         """Run the inputs in batches of like length, and keep only `columns` if any are given."""
         order = sorted(range(len(items)), key=lambda n: _length(items[n]))
-        found = []
-        for start in range(0, len(order), self.batch_size):
-            batch = [items[n] for n in order[start : start + self.batch_size]]
-            both = torch.stack(
-                [each.output.comparable(each.answer(batch)).cpu() for each in self.networks]
-            )
+        found, done = [], 0
+        while done < len(order):
+            batch = [items[n] for n in order[done : done + self.batch_size]]
+            try:
+                both = torch.stack([n.output.comparable(n.answer(batch)) for n in self.networks])
+            except RuntimeError as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
+                    raise
+                self.batch_size = len(batch) // 2  # This finds the size that the GPU can hold.
+                continue
             if not both.isfinite().all():
                 raise not_finite()
-            found.append(both[..., list(columns)] if columns else both)
-            self.rows_run += len(batch)
+            found.append((both[..., list(columns)] if columns else both).cpu())
+            done, self.rows_run = done + len(batch), self.rows_run + len(batch)
             self.advance(len(batch))
         return torch.cat(found, 1)[:, torch.tensor(order).argsort()]
 

@@ -10,6 +10,7 @@ import cct.sources.whole.load  # noqa: F401 - a stored part is found by the kind
 from cct.methods.closed_forms import difference_spectrum
 from cct.metrics.batch import Batch, typical_outputs
 from cct.metrics.comparison import ORDINARY
+from cct.nn.devices import card_bytes
 from cct.outputs.output import Output
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site
@@ -21,12 +22,15 @@ from cct.workflows.in_place.trial.task import EditTask
 
 CACHED_SPECTRA_BYTES = 10**9
 """The memory that one worker may spend on cached eigenvectors, which trials on a layer share."""
+BATCH_SHARE = 0.05
+"""Batches stay on a GPU up to this share of its memory. On the CPU they are memory-mapped."""
 
 
 class Workspace:
     def __init__(self, task: EditTask, store: Store, device: torch.device) -> None:
         self.task, self.store, self.device = task, store, device
         self.network = unpack(store.get(task.source), Network).to(device)
+        self._on_device, self._room = dict[Key, Batch](), BATCH_SHARE * card_bytes(device)
         self.replay = self.new_replay()
         widest = max(site.width for site in task.structure.sites)
         cached = lru_cache(max(1, CACHED_SPECTRA_BYTES // (8 * widest**2)))
@@ -38,7 +42,14 @@ class Workspace:
         return Replay(self.network, structure.blocks if structure.can_skip_blocks else ())
 
     def batch(self, key: Key) -> Batch:
-        return Batch.unpacked(self.store.get(key), self.device)
+        if key in self._on_device:
+            return self._on_device[key]
+        stored = self.store.get(key)
+        batch = Batch.unpacked(stored, self.device)
+        self._room -= sum(each.nbytes for each in stored.tensors.values())
+        if self._room > 0:
+            self._on_device[key] = batch
+        return batch
 
     def _typical_outputs(self) -> Tensor:
         batches = (self.batch(key) for key in self.task.train if ORDINARY in self.marks(key))
