@@ -23,8 +23,12 @@ Gaps = Mapping[str, Mapping[str, float]]
 FEWEST_ROWS = 20
 """Smaller groups are left out of the bounds, since their rates are mostly noise."""
 
-MARGIN = 1.28
-"""The solver aims this many standard errors below a fairness bound, to meet it 90% of the time."""
+MARGIN = 2.0
+"""The solver aims this many standard errors below a fairness bound.
+
+Less would do for its own rows. But the final model differs a little from the cross-fitted ones, and
+the new rows on which a user checks the bound are a sample too.
+"""
 
 NEAR_THE_BOUND = 0.8
 """If aiming a safety margin below a fairness bound fails, the solver aims at this share of it.

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from cct.core.labels import MISSING, Labels
 from cct.data.dataset import Dataset
 from cct.heads.adjustment import MARGIN
-from cct.metrics.certificate import check_can_be_certified, confidence_of, rows_needed
+from cct.metrics.certificate import SAFE, check_can_be_certified, confidence_of, rows_needed
 from cct.metrics.predictions import Predictions
 from cct.spec.schema import Spec
 from cct.targets import target_of
@@ -41,9 +41,9 @@ def aimed_errors(spec: Spec, dataset: Dataset) -> float:
     rows.
     """
     if (confidence := confidence_of(spec.constraints)) is None:
-        return MARGIN
+        return MARGIN if spec.data.rules > 1 else SAFE
     on_test = math.sqrt(len(_outside_test(dataset)) / len(dataset.splits["test"].labels))
-    return float(ndtri(confidence) * on_test + MARGIN * math.hypot(1, on_test))
+    return float(ndtri(confidence) * on_test + SAFE * math.hypot(1, on_test))
 
 
 def lacking_rows(spec: Spec, dataset: Dataset) -> dict[str, bool]:

@@ -206,6 +206,7 @@ def store_inputs(
             network=NetworkSettings(**spec.target_network.model_dump(exclude={"image_size"})),
             threshold_goal=threshold_goal(spec, dataset),
             given_scores=problem.given_scores,
+            ranks_categories=spec.data.rules > 1,
             is_table=dataset.codebook.modality.reads_every_column,
         ),
         scoring=replace(Scoring.of(spec), aimed_errors=aimed_errors(spec, dataset)),

@@ -54,8 +54,10 @@ def _reader_key(trial: Trial) -> Key:
     task, recipe = trial.task, trial.recipe
     of_folds, validation = validation_rows(task, trial.folds)
     arguments = {"layer": recipe.layer, "of": recipe.suppress, "table": task.heads.is_table}
+    if ranked := task.ranked_at(recipe.layer):
+        arguments["ranked"] = ranked
     parents = [*split_keys(*head_splits(task, recipe)), *validation]
-    return Key.of("reader", 3, arguments | of_folds, parents)
+    return Key.of("reader", 2, arguments | of_folds, parents)
 
 
 def stage_key(trial: Trial, head: Key) -> Key:
@@ -104,7 +106,7 @@ def _fit_reader(trial: Trial, train: Examples, labels: Labels, context: Context)
     setup = HeadSetup(
         values=READER | {"leaves": leaves_for(len(labels))},
         classes=len(values),
-        categories=trial.task.categories_at(trial.recipe.layer),
+        categories=trial.task.ranked_at(trial.recipe.layer),
     )
 
     def fit(rows: Codes) -> HeadModel:

@@ -92,12 +92,14 @@ def head_key(task: Task, recipe: HeadRecipe, replicate: int, folds: Folds = ()) 
     arguments = _head_arguments(task, recipe, "target", replicate)
     if task.heads.given_scores:
         arguments["scores"] = task.heads.given_scores
+    if recipe.head.name == "trees" and (ranked := task.ranked_at(recipe.layer)):
+        arguments["ranked"] = ranked
     if recipe.training.balanced:
         arguments["groups"] = task.balanced_concepts
     of_folds, validation = validation_rows(task, folds)
     parents = [*split_keys(task.splits.train, *head_splits(task, recipe)), *validation]
     return Key.of(
-        "target", 2, arguments | of_folds, [*parents, *edit_keys(task, recipe, replicate)]
+        "target", 1, arguments | of_folds, [*parents, *edit_keys(task, recipe, replicate)]
     )
 
 

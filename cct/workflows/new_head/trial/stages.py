@@ -140,7 +140,7 @@ def head_setup(trial: Trial) -> HeadSetup:
         pretrained=pretrained,
         epoch_rows=len(inputs),
         given_scores=task.heads.given_scores,
-        categories=task.categories_at(recipe.layer),
+        categories=task.ranked_at(recipe.layer),
     )
 
 

@@ -77,6 +77,8 @@ class HeadSettings:
     network: NetworkSettings = field(default_factory=NetworkSettings)
     threshold_goal: ThresholdGoal | None = None
     is_table: bool = False
+    ranks_categories: bool = True
+    """Whether trees may rank categories. They do not in a sweep that release 0.2 began."""
     given_scores: GivenScores = ()
 
 
@@ -161,6 +163,9 @@ class Task:
 
     def categories_at(self, layer: str | None) -> tuple[tuple[int, int], ...]:
         return self.edits.categories if layer == INPUT_LAYER else ()
+
+    def ranked_at(self, layer: str | None) -> tuple[tuple[int, int], ...]:
+        return self.categories_at(layer) if self.heads.ranks_categories else ()
 
     @property
     def balanced_concepts(self) -> tuple[str, ...]:
