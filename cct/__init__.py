@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cct.api import export, scan, sweep
     from cct.core.errors import InputError, InputWarning, SweepError
+    from cct.core.parameters import Parameter
     from cct.estimators.eraser import ConceptEraser
     from cct.estimators.predictors import ConceptClassifier, ConceptRegressor
     from cct.estimators.supervised import Evaluation
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Model",
+    "Parameter",
     "Results",
     "Scan",
     "Suppressor",
@@ -53,6 +55,7 @@ _HOMES = {
     "estimators.supervised": ("Evaluation",),
     "nn.context": ("Context",),
     "core.errors": ("InputError", "InputWarning", "SweepError"),
+    "core.parameters": ("Parameter",),
     "model.edited": ("EditedModel",),
     "model.exported": ("Model",),
     "model.load": ("load_model",),

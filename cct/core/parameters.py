@@ -43,7 +43,16 @@ def values_of(domain: Domain) -> list[Any] | range:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A searched hyperparameter. Its `default` is None where that depends on the data."""
+    """A searched hyperparameter, as a `Suppressor` lists them in `searched`.
+
+    Args:
+        name: Its key in the spec's `space`, and its argument of the method's constructor.
+        kind: `int`, `float` or `str`.
+        default: The values to try if the spec gives none. It is None if they depend on the data.
+
+    >>> Parameter("share", float, [0.5, 1.0]).parse(0.25)
+    [0.25]
+    """
 
     name: str
     kind: type

@@ -44,6 +44,7 @@ class Suppressor:
         tolerant: The constructor takes `tolerance`, the share of a concept that may remain.
         seeded: `fit` draws random numbers. If false, reruns with other seeds share one fit.
         needs_keep: `fit` needs labels to preserve: a `keep` concept or the target.
+        searched: Further arguments of the constructor for a sweep to search, each a `Parameter`.
 
     This method projects out the unit vector d between two groups' means, x -> x - (x·d) d:
 
@@ -68,7 +69,6 @@ class Suppressor:
     seeded: ClassVar[bool] = True
     needs_keep: ClassVar[bool] = False
     searched: ClassVar[tuple[Parameter, ...]] = ()
-    """Extra constructor arguments for a sweep to search. Each is a key of the spec's `space`."""
     learns_the_task: ClassVar[bool] = False
     """True if the edit learns from the target, and so can raise accuracy whatever it removes."""
 
