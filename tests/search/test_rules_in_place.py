@@ -82,6 +82,15 @@ def test_a_very_short_search_only_trains(trials):
     )
 
 
+def test_a_third_trial_goes_to_a_cheap_edit_and_a_fourth_to_scaling():
+    jobs = drive(planned(**{"search.trials": 4}), workers=1)
+    assert searched(jobs, "method", "scale") == [
+        ("merge", None),
+        *[("trained", None)] * 2,
+        ("trained", 0.77),
+    ]
+
+
 @pytest.mark.parametrize(("drift", "band"), [(0.001, WITH_TABLE), (0.008, BANDS[-1])])
 def test_the_table_is_trained_only_if_merging_its_tokens_gains_more_than_it_drifts(drift, band):
     def outcome(job):

@@ -170,7 +170,7 @@ class WeightSpace(Space):
             started = history.started
             begun = len({unscaled(each) for each in started if is_trained(each)})
             lacking, left = self.trainings - begun, self.trials - len(started)
-            is_first = len(started) < CHEAP_FIRST and left > 2 * lacking
+            is_first = len(started) < CHEAP_FIRST and left > (1 + len(started)) * lacking
             awaits_table = any(each.layer == TABLE for each in history.running)
             # The last trials are kept for scaling the edits that are still being trained.
             trains = any(is_trained(each) and each == unscaled(each) for each in history.running)
