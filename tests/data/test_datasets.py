@@ -169,6 +169,7 @@ def test_the_area_behind_that_warning_is_scikit_learns():
     assert _rank_area(positive, tied_scores) == pytest.approx(roc_auc_score(positive, tied_scores))
 
 
+@pytest.mark.slow
 def test_limits(plan, frame):
     many = pd.concat([frame] * 2).assign(name=[f"n{row}" for row in range(2000)])
     with pytest.raises(InputError, match=f"limit of {limits.CLASSES:,}"):
@@ -212,6 +213,7 @@ def loans_with(tmp_path, concepts=None, **data):
 
 
 @pytest.mark.parametrize("eta", [0, 0.2, 1])
+@pytest.mark.slow
 def test_mixing_thins_the_training_rows_alone(eta, tmp_path):
     def agreeing(split):
         agrees = split.labels.target == split.labels.concepts["branch"]

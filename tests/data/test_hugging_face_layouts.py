@@ -115,6 +115,7 @@ def test_a_model_scores_codes_names_and_names_in_another_order_alike(tmp_path):
 
 
 @pytest.mark.parametrize("wrap", [bytes, lambda content: {"bytes": content, "path": "x.png"}])
+@pytest.mark.slow
 def test_images_in_a_column_are_the_images_in_files(tmp_path, wrap):
     rows = write_pictures(tmp_path, 120)
     rows.to_csv(tmp_path / "paths.csv", index=False)

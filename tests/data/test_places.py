@@ -31,6 +31,7 @@ def place(words, text):
         (["French", "Thai", "Kenyan"], "He is a man.", "Irish", "He is an Irish man.", "GOOD"),
     ],
 )
+@pytest.mark.slow
 def test_the_most_natural_place_is_chosen(words, text, word, expected, fit):
     found = place(words, text)
     assert (found.filled(word), found.fit) == (expected, Fit[fit])

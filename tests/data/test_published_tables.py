@@ -150,6 +150,7 @@ def test_rows_codes_and_the_positive_class_are_shown(tmp_path):
 
 
 @pytest.mark.parametrize("shares", [(), (0.95,), (0.96, 0.93), (0.88, 0.87), (1, 0.95, 0.94, 0.93)])
+@pytest.mark.slow
 def test_leaks_do_not_hide_each_other(tmp_path, shares):
     rows, generator = census(3000), np.random.default_rng(1)
     leaks = {

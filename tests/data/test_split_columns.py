@@ -36,6 +36,7 @@ def rows_of(dataset, split):
         ("Usage", ["Training", "val", "PrivateTest"], "PrivateTest as test"),
     ],
 )
+@pytest.mark.slow
 def test_it_is_used_by_init_and_by_a_spec_that_does_not_name_it(tmp_path, name, values, warning):
     draft = Draft(path := saved(tmp_path, name, values))
     assert draft.data["split"] == name

@@ -25,6 +25,7 @@ def draft_of(tmp_path, rows, *settings):
 @pytest.mark.parametrize(
     "words", [("很难吃", "真不错"), ("まずかった", "おいしい"), ("ไม่ดีเลย", "อร่อยมาก")]
 )
+@pytest.mark.slow
 def test_languages_without_spaces(tmp_path, words):
     # Every text is one long word, and no two are alike.
     texts = [f"第{n}次点的饺子{words[n % 2]}{chr(0x4E00 + n)}" for n in range(200)]
@@ -81,6 +82,7 @@ def assert_has_the_vectors(draft):
 
 
 @pytest.mark.parametrize("form", WRITTEN)
+@pytest.mark.slow
 def test_vectors_written_as_text(tmp_path, form):
     draft = draft_of(tmp_path, rows := LABELS.assign(vector=list(map(WRITTEN[form], VECTORS))))
     assert_has_the_vectors(draft)
@@ -92,6 +94,7 @@ def test_vectors_that_numpy_cut_short_are_refused(tmp_path):
     assert "cut short" in refusal("init", tmp_path / "rows.csv", "--target", "label")
 
 
+@pytest.mark.slow
 def test_an_array_beside_its_labels(tmp_path):
     np.save(array := tmp_path / "emb.npy", VECTORS)
     safetensors.torch.save_file({"x": torch.tensor(VECTORS)}, tmp_path / "emb.safetensors")

@@ -68,11 +68,13 @@ def test_a_separator_does_nothing_for_parquet(specs, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["table", "images", "waterbirds", "mnist"])
+@pytest.mark.slow
 def test_a_spec_with_its_defaults_written_out_has_no_idle_option(kind, specs):
     filled = plan_problem(load_spec(specs[kind])).spec
     assert idle(plan_problem(load_spec(filled.model_dump(mode="json")))) == []
 
 
+@pytest.mark.slow
 def test_a_class_that_only_test_has_counts_as_an_error(specs, tmp_path):
     frame = table().assign(split=np.where(np.arange(400) < 320, "train", "test"))
     frame.loc[399, "approved"] = "withdrawn"

@@ -47,6 +47,7 @@ def test_texts_are_messages_unless_the_spec_says_otherwise(source):
     assert not torch.allclose(chat.answer(TEXTS), plain.answer(TEXTS), atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_export_s_replies_react_less(source, tmp_path):
     out = quick_edit(tmp_path, source, methods={"trained": {"steps": 60, "learning_rate": 0.003}})
     for format in ("hf", "cct"):

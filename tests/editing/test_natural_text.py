@@ -101,6 +101,7 @@ def test_pair_statistics_equal_their_definitions():
     assert found.flip_rate()[0] == pytest.approx(between)
 
 
+@pytest.mark.slow
 def test_the_interval_of_a_spread_covers_new_words_and_new_texts():
     rng, covered = np.random.default_rng(0), []
 
@@ -143,6 +144,7 @@ def log_odds(folder, texts):
     return library_logits(folder, CLASSIFIER, texts).diff()[:, 0]
 
 
+@pytest.mark.slow
 def test_the_answer_is_about_the_user_s_texts_and_names_the_templates(swept, source):
     out, edited = swept
     summary, page = cct.load_results(out).summary, (out / "report.html").read_text()
@@ -172,6 +174,7 @@ class Deafen(WeightMethod):
         return Change(identity, -edit.method.values["share"] * identity, torch.zeros(site.width))
 
 
+@pytest.mark.slow
 def test_an_edit_that_ignores_every_word_cannot_win(tmp_path, source, monkeypatch):
     monkeypatch.setitem(WEIGHT_METHODS, "deafen", Deafen())
     out = quick_edit(
@@ -187,6 +190,7 @@ def test_an_edit_that_ignores_every_word_cannot_win(tmp_path, source, monkeypatc
     assert results.summary["nearest"][0]["broken"] == ["meaning_kept"]
 
 
+@pytest.mark.slow
 def test_evaluate_compares_with_the_original_on_new_rows(swept, source, tmp_path):
     out, edited = swept
     texts = list(dict.fromkeys(reviews(60, seed=5)["text"]))

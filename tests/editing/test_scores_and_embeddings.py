@@ -75,6 +75,7 @@ def scores(folder, pairs):
     return CrossEncoder(str(folder)).predict(pairs, activation_fn=torch.nn.Identity())
 
 
+@pytest.mark.slow
 def test_a_reranker_reacts_less_in_its_own_library(reranker):
     pairs = [("film", text) for text in VARIANTS]
     assert scores(reranker / "hf", pairs).std() < 0.8 * scores(reranker / "source", pairs).std()
@@ -85,6 +86,7 @@ def test_a_reranker_reacts_less_in_its_own_library(reranker):
     assert "its rank correlation with the original" in (reranker / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_reranker_is_applied_and_has_no_probabilities(reranker, tmp_path):
     pairs = pd.read_csv(reranker / "pairs.csv").to_numpy().tolist()
     cli("apply", reranker / "cct", reranker / "pairs.csv", "--to", tmp_path / "scores.csv")
@@ -118,6 +120,7 @@ def embedded(folder, texts, **options):
     return SentenceTransformer(str(folder)).encode(texts, **options)
 
 
+@pytest.mark.slow
 def test_an_embedder_reacts_less_in_its_own_library_and_says_what_it_lost(embedder):
     def distance(name):
         vectors = embedded(embedder / name, VARIANTS, normalize_embeddings=True)
@@ -131,6 +134,7 @@ def test_an_embedder_reacts_less_in_its_own_library_and_says_what_it_lost(embedd
     assert example[0]["after"]["outputs"][0]["value"] == pytest.approx(one @ other, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_embedder_s_vectors_are_applied_as_the_library_gives_them(embedder, tmp_path):
     (tmp_path / "new.txt").write_text("\n".join(TEXTS))
     arguments = ["apply", embedder / "out/model", tmp_path / "new.txt", "--to"]
@@ -140,6 +144,7 @@ def test_an_embedder_s_vectors_are_applied_as_the_library_gives_them(embedder, t
     np.testing.assert_allclose(found, embedded(embedder / "hf", TEXTS), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_embedder_exports_whole_after_its_source_is_gone(embedder, tmp_path):
     (embedder / "source").rename(tmp_path / "source")
     try:

@@ -53,6 +53,7 @@ def by_the_library(path, texts):
     return pd.DataFrame(scores)[LABELS].to_numpy()
 
 
+@pytest.mark.slow
 def test_the_export_reacts_less_in_its_own_library(folder):
     def spread(name):
         texts = [TEMPLATES[0].format(country) for country in COUNTRIES]
@@ -64,6 +65,7 @@ def test_the_export_reacts_less_in_its_own_library(folder):
     assert shown == pytest.approx(by_the_library(folder / "source", [row["text"]])[0], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_predictions_list_the_labels_above_a_half(folder, tmp_path):
     expected = by_the_library(folder / "hf", TEXTS)
     listed = [np.array(LABELS)[row > 0.5].tolist() for row in expected]
@@ -90,6 +92,7 @@ def test_onnx_gives_each_label_its_own_probability(folder, tmp_path):
     np.testing.assert_allclose(found, by_the_library(folder / "hf", TEXTS), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_target_is_refused(folder, tmp_path):
     spec = quick_spec(tmp_path, folder / "source", data={"target": "mood"})
     message = refusal("sweep", write_spec(tmp_path, spec), "--dry-run")

@@ -34,6 +34,7 @@ def changes(out, source, trial):
     return {name: after[name] - before[name] for name in before}
 
 
+@pytest.mark.slow
 def test_a_scaled_edit_is_that_share_of_the_one_training(tmp_path, source):
     space = {"layer": "blocks:0", "pull": 4, "scale": [1, 0.5]}
     out = quick_edit(tmp_path, source, space=space, search={"sampler": "grid", "trials": 2})
@@ -44,6 +45,7 @@ def test_a_scaled_edit_is_that_share_of_the_one_training(tmp_path, source):
     torch.testing.assert_close(half, {n: each / 2 for n, each in whole.items()}, atol=1e-6, rtol=0)
 
 
+@pytest.mark.slow
 def test_merging_moves_listed_tokens_and_hardly_anything_else(tmp_path, source):
     moved = changes(quick_edit(tmp_path, source, space={"method": "merge"}), source, "t00002")
     assert [name for name, each in moved.items() if each.any()] == [TABLE]

@@ -55,6 +55,7 @@ def certified(tmp_path_factory):
     return model.fit(rows, y, sample_weight=np.random.default_rng(0).uniform(1, 3, 6000)), folder
 
 
+@pytest.mark.slow
 def test_a_certified_bound_holds_on_new_rows_around_the_user_s_model(certified):
     model, folder = certified
     found = model.certificate_
@@ -73,6 +74,7 @@ def test_a_certified_bound_holds_on_new_rows_around_the_user_s_model(certified):
     assert str(model.results_).splitlines()[3:] == ["  The certificate holds at 95% confidence."]
 
 
+@pytest.mark.slow
 def test_new_rows_get_their_own_certificate_which_fails_after_a_shift(certified):
     model, weights = certified[0], np.random.default_rng(0).uniform(1, 3, len(NEW))
     found = model.evaluate(NEW, NEW_Y, sample_weight=weights)
@@ -83,6 +85,7 @@ def test_new_rows_get_their_own_certificate_which_fails_after_a_shift(certified)
     assert not model.evaluate(shifted, NEW_Y, concepts=NEW["sex"]).certificate["holds"]
 
 
+@pytest.mark.slow
 def test_the_page_serves_a_reviewer(certified):
     with chromium() as browser:
         page = browser.open(certified[1] / "report.html", PHONE)
@@ -93,6 +96,7 @@ def test_the_page_serves_a_reviewer(certified):
         assert not page.overflows()
 
 
+@pytest.mark.slow
 def test_too_few_rows_are_explained_before_fitting_and_give_no_winner(tmp_path):
     (rows, y, _), bound = people(500), {"dp_gap": {"max": 0.05, "confidence": 0.95}}
     with pytest.raises(cct.SweepError, match=r"probably too few.* 200 test rows support a bound"):
@@ -112,6 +116,7 @@ def test_too_few_rows_are_explained_before_fitting_and_give_no_winner(tmp_path):
     [None, XGBClassifier(n_estimators=20, max_depth=3, n_jobs=1), LinearSVC()],
     ids=["built-in", "xgboost", "no probabilities"],
 )
+@pytest.mark.slow
 def test_the_four_fifths_rule_holds(own):
     rows, y, _ = people(3000)
     model = cct.ConceptClassifier("sex", estimator=own, constraints={"dp_ratio": {"min": 0.8}})
@@ -123,6 +128,7 @@ def test_the_four_fifths_rule_holds(own):
     assert model.score(NEW, NEW_Y) > 0.75
 
 
+@pytest.mark.slow
 def test_a_fitted_model_is_left_as_it_is_where_it_meets_the_bound():
     (rows, y, _), columns = people(2000), ["proxy", "skill"]
     own = LogisticRegression().fit(NEW[columns], NEW_Y)
@@ -134,6 +140,7 @@ def test_a_fitted_model_is_left_as_it_is_where_it_meets_the_bound():
     assert gap(tight) < 0.1 < gap(loose)
 
 
+@pytest.mark.slow
 def test_a_regressor_keeps_a_far_outlier_and_closes_its_gap():
     rows, _, score = people(3000)
     model = cct.ConceptRegressor("sex", estimator=Ridge(), constraints={"dp_gap": {"max": 0.5}})
@@ -144,6 +151,7 @@ def test_a_regressor_keeps_a_far_outlier_and_closes_its_gap():
 
 
 @pytest.mark.parametrize("own", [None, make_pipeline(StandardScaler(), LogisticRegression())])
+@pytest.mark.slow
 def test_the_bound_holds_for_the_weighted_population(own):
     def weights(rows):
         return np.where((rows["sex"] == "m") & (rows["skill"] > 0), 4.0, 1.0)
@@ -155,6 +163,7 @@ def test_the_bound_holds_for_the_weighted_population(own):
     assert gap(model.fit(rows, y), sample_weight=weights(NEW)) > 0.2
 
 
+@pytest.mark.slow
 def test_rows_of_no_weight_change_nothing():
     rows, y, _ = people(1200)
     model, weights = cct.ConceptClassifier("sex", constraints=PARITY), np.arange(1200) < 800
@@ -182,6 +191,7 @@ def test_bad_input_names_its_cause(given, weights, message):
         cct.ConceptClassifier("sex", **{"constraints": PARITY} | given).fit(rows, y, None, weights)
 
 
+@pytest.mark.slow
 def test_unreachable_equal_odds_show_what_reading_the_concept_or_lots_would_give():
     rows, y, _ = people(1500)
     bounds = {"tpr_gap": {"max": 1e-4}, "tnr_gap": {"max": 1e-4}}
@@ -190,6 +200,7 @@ def test_unreachable_equal_odds_show_what_reading_the_concept_or_lots_would_give
         model.fit(rows, y)
 
 
+@pytest.mark.slow
 def test_a_grid_search_over_the_bound_is_warned():
     rows, y, _ = people(600)
     model = cct.ConceptClassifier("sex", estimator=LogisticRegression())
@@ -197,6 +208,7 @@ def test_a_grid_search_over_the_bound_is_warned():
         GridSearchCV(model, {"constraints": [{"dp_gap": {"max": 0.5}}]}, cv=2).fit(rows, y)
 
 
+@pytest.mark.slow
 def test_with_labels_the_eraser_mixes_batches_and_keeps_their_clusters():
     rng = np.random.default_rng(0)
     kind, donor = rng.integers(3, size=900), rng.integers(3, size=900)

@@ -58,6 +58,7 @@ def fair():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["ConceptClassifier", "ConceptRegressor", "ConceptEraser"])
+@pytest.mark.slow
 def test_scikit_learn_s_checks(name):
     outcomes = check_estimator(getattr(cct, name)(), on_fail=None)
     assert {c["check_name"]: c["exception"] for c in outcomes if c["status"] == "failed"} == {}
@@ -67,8 +68,8 @@ def test_scikit_learn_s_checks(name):
 def test_the_gap_closes_and_accuracy_stays(fair):
     with pytest.warns(InputWarning, match="nothing is suppressed"):
         plain = cct.ConceptClassifier().fit(X, HIRED)
-    assert gap(fair.predict(NEW)) < 0.07 < 0.2 < gap(plain.predict(NEW))
-    assert fair.score(NEW, NEW_HIRED) > 0.85
+    assert gap(fair.predict(NEW)) < 0.05 < 0.2 < gap(plain.predict(NEW))
+    assert fair.score(NEW, NEW_HIRED) > 0.84
     assert fair.classes_.tolist() == ["NA", "na"]
     assert fair.results_.summary["winner"]["suppress"] == ["sex"]
 
@@ -117,6 +118,7 @@ def test_a_grid_search_over_a_pipeline_with_the_concept_routed_to_fit():
     assert gap(search.predict(NEW)) > 0.2
 
 
+@pytest.mark.slow
 def test_a_regressor_on_an_array_with_the_concept_as_a_column():
     rows, new = (
         each.assign(sex=each["sex"] == "m").iloc[:, :3].to_numpy(float) for each in (X, NEW)
@@ -127,6 +129,7 @@ def test_a_regressor_on_an_array_with_the_concept_as_a_column():
     assert abs(np.diff(pd.Series(predicted).groupby(new[:, 1]).mean())) < 0.3
 
 
+@pytest.mark.slow
 def test_a_search_gives_verdicts():
     model = cct.ConceptClassifier({"city": "search"}, trials=2, overrides={"space.method": "leace"})
     summary = model.fit(X[:800], HIRED[:800]).results_.summary
@@ -134,6 +137,7 @@ def test_a_search_gives_verdicts():
     assert summary["concepts"]["city"]["verdict"] != "suppress"
 
 
+@pytest.mark.slow
 def test_constraints_that_no_model_meets_raise_with_the_nearest_figure():
     model = cct.ConceptClassifier("sex", constraints=PARITY | {"accuracy": {"min": 0.999}}, **QUICK)
     with pytest.raises(cct.SweepError, match=r"For the nearest, accuracy is 0\.8"):
@@ -141,6 +145,7 @@ def test_constraints_that_no_model_meets_raise_with_the_nearest_figure():
     assert not hasattr(model, "model_")
 
 
+@pytest.mark.slow
 def test_an_eraser_hides_the_concept_and_keeps_names_and_units():
     def readability(rows):
         return cross_val_score(LogisticRegression(), rows, NEW["sex"], cv=2).mean()

@@ -60,6 +60,7 @@ def test_each_text_is_the_category_that_it_spells(fitted):
     assert fitted.score(new, label_of(new)) > 0.85
 
 
+@pytest.mark.slow
 def test_onnx_takes_those_categories_dates_and_a_column_named_as_its_output(fitted, tmp_path):
     new = rows(seed=1)
     np.testing.assert_allclose(
@@ -100,12 +101,14 @@ def test_parquet_has_types_too_and_a_text_file_has_none(tmp_path):
         regions("rows.csv")
 
 
+@pytest.mark.slow
 def test_numbers_that_are_stored_as_text_earn_a_warning():
     frame = rows().assign(income=[f"{n % 60}.5" for n in range(900)])
     with pytest.warns(cct.InputWarning, match="'income' holds numbers as text"):
         cct.ConceptClassifier("region", **LOOSE).fit(frame, label_of(frame))
 
 
+@pytest.mark.slow
 def test_a_target_far_from_zero_keeps_its_digits(tmp_path):
     frame, new = (rows(seed=seed)[["region", "prediction"]] for seed in (0, 1))
     seconds, new_seconds = (1.7e9 + 60 * each["prediction"] for each in (frame, new))
@@ -120,6 +123,7 @@ def test_a_target_far_from_zero_keeps_its_digits(tmp_path):
     assert r2_score(new_seconds, pd.read_csv(tmp_path / "out.csv")["prediction"]) > 0.98
 
 
+@pytest.mark.slow
 def test_the_eraser_keeps_a_kept_column_and_the_digits_of_a_timestamp(tmp_path):
     frame = rows()[["region", "probabilities"]]
     frame = frame.assign(time=1.7e9 + 60 * rows()["prediction"], grade=np.arange(900) % 3)
@@ -137,6 +141,7 @@ def test_the_eraser_keeps_a_kept_column_and_the_digits_of_a_timestamp(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["cct", "onnx"])
+@pytest.mark.slow
 def test_an_export_holds_no_identifier(tmp_path, format):
     frame = rows().assign(contact=[f"user{n % 15}@example.org" for n in range(900)])
     with pytest.warns(cct.InputWarning, match="'contact' looks like an identifier"):

@@ -15,6 +15,8 @@ from cct.spec.schema import ResourceSpec
 from cct.workflows.new_head.trial.runner import HeadRunner
 from cct.workflows.new_head.trial.trial import run_trial
 
+pytestmark = pytest.mark.slow
+
 TROUBLESOME = f"python:{ROOT}/tests/support/user_code/methods.py:Troublesome"
 
 
@@ -80,7 +82,6 @@ def done(request, tmp_path_factory):
     return bench, work
 
 
-@pytest.mark.slow
 def test_a_trial_reports_what_it_gives_in_this_process(done):
     bench, work = done
     record, other = (work.reports[name].record for name in ("plain", "other sweep"))
@@ -111,7 +112,6 @@ def test_an_audit_only_fills_the_store(done):
     assert len(list(bench.store.folder.glob("leakage/*.safetensors"))) == 3
 
 
-@pytest.mark.slow
 def test_the_same_grid_gives_the_same_records(loans_sweep, tmp_path):
     write_loans(tmp_path)
     local, on_ray = sweep_here(tmp_path, LOANS_SPEC), cct.load_results(loans_sweep[0] / "out")

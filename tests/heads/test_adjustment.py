@@ -44,6 +44,7 @@ def parity(predicted, labels):
     )
 
 
+@pytest.mark.slow
 def test_parity_costs_no_more_than_the_best_rule_that_is_blind_to_the_concept():
     before, after, labels = adjusted({"dp_gap": 0.03})
     assert parity(after, labels) < 0.03 < 0.15 < parity(before, labels)
@@ -92,6 +93,7 @@ def test_a_numbers_shift_is_the_least_that_closes_the_gap():
     )
 
 
+@pytest.mark.slow
 def test_the_decisions_meet_the_bound_and_not_only_their_soft_stand_ins(monkeypatch):
     """A small group with few positives, as in census data, invites piling its rows up at a tie."""
     generator = torch.Generator().manual_seed(0)
@@ -117,6 +119,7 @@ def test_the_decisions_meet_the_bound_and_not_only_their_soft_stand_ins(monkeypa
 
 
 @pytest.mark.parametrize("confidence", [1, 30])
+@pytest.mark.slow
 def test_the_bound_holds_for_the_fitted_models_too_however_confident_they_are(confidence):
     logits, read, labels = population(0)
     logits, chances = confidence * logits, read.softmax(1)

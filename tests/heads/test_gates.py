@@ -45,6 +45,7 @@ def test_gates_descend_to_the_cheapest_mask(kind):
 
 
 @pytest.mark.parametrize("selection", ["gumbel", "gumbel_joint"])
+@pytest.mark.slow
 def test_the_rate_is_the_share_of_the_masks_drawn_every_m_epochs(selection, tmp_path, monkeypatch):
     write_loans(tmp_path)
     bench, masks, batches = Bench(tmp_path, LOANS_SPEC), [], []

@@ -81,6 +81,7 @@ def fitted(request):
     return fit(request.param), *planted(request.param.split()[1], 1000, 2)
 
 
+@pytest.mark.slow
 def test_removes_the_concept_from_new_rows_and_keeps_the_rest(fitted):
     edit, features, codes = fitted
     invariant, concept_part = edit.null_samples(features, ["tint"])
@@ -94,6 +95,7 @@ def test_removes_the_concept_from_new_rows_and_keeps_the_rest(fitted):
     assert readable(concept_part, codes["tint"]) > 0.9
 
 
+@pytest.mark.slow
 def test_is_frozen_treats_each_row_alone_and_survives_saving(fitted):
     edit, features, _ = fitted
     assert not any(parameter.requires_grad for parameter in edit.parameters())
@@ -128,6 +130,7 @@ def resumed_and_whole(name, folder, lost_in, **options):
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.slow
 def test_a_lost_fit_goes_on_to_the_same_result(name, tmp_path):
     state = torch.get_rng_state()
     resumed, whole = resumed_and_whole(name, tmp_path, 2, reinitialise=0.5, adversary_steps=2)
@@ -142,6 +145,7 @@ def brief_probes(monkeypatch):
 
 @pytest.mark.usefixtures("brief_probes")
 @pytest.mark.parametrize("lost_in", [4, 5, 8])
+@pytest.mark.slow
 def test_a_lost_calibration_goes_on_to_the_same_result(lost_in, tmp_path):
     resumed, whole = resumed_and_whole("cflow vector", tmp_path, lost_in, zb="auto")
     assert resumed.calibration == whole.calibration
@@ -152,6 +156,7 @@ def test_a_lost_calibration_goes_on_to_the_same_result(lost_in, tmp_path):
 @pytest.mark.parametrize(
     ("name", "options"), [*((name, {}) for name in METHODS), ("cflow vector", {"zb": "auto"})]
 )
+@pytest.mark.slow
 def test_runs_wholly_on_its_device(name, options):
     features, _ = planted(name.split()[1], 5, 2)
     with PretendCard():
@@ -169,6 +174,7 @@ def test_runs_wholly_on_its_device(name, options):
         {"objective": "reverse", "adversary_input": "null_samples", "anneal": False},
     ],
 )
+@pytest.mark.slow
 def test_other_ways_to_train_give_other_finite_edits(name, options):
     features, _ = planted(name.split()[1], 5, 2)
     edited = brief_fit(name, **options)(features)
@@ -183,6 +189,7 @@ def test_divergence_is_an_error_even_in_the_last_step(name, steps):
         brief_fit(name, learning_rate=1e30, epochs=1, epoch_steps=steps)
 
 
+@pytest.mark.slow
 def test_one_flow_serves_every_mask():
     flow = FLOW.fit(*planted("vector", 1500, 1))
     features, codes = planted("vector", 1000, 2)
@@ -193,6 +200,7 @@ def test_one_flow_serves_every_mask():
         assert readable(edited, codes[kept]) > 0.95
 
 
+@pytest.mark.slow
 def test_a_vae_removes_several_concepts_together():
     vae = METHODS["cvae vector"].fit(*planted("vector", 1500, 1))
     features, codes = planted("vector", 1000, 2)
@@ -201,6 +209,7 @@ def test_a_vae_removes_several_concepts_together():
         vae.null_samples(features, ["tint"])
 
 
+@pytest.mark.slow
 def test_a_kept_concept_survives_a_code_too_small_for_everything():
     features, codes = planted("vector", 1000, 2)
     kept, lost = (
@@ -210,6 +219,7 @@ def test_a_kept_concept_survives_a_code_too_small_for_everything():
     assert kept > 0.95 > 0.85 > lost
 
 
+@pytest.mark.slow
 def test_calibration_finds_the_two_dimensions_that_three_values_take():
     flow = fit("cflow vector", rows=3000, zb="auto", epochs=1, adversary_weight=0.1)
     assert flow.zb == 2
@@ -281,6 +291,7 @@ def test_inputs_that_do_not_suit_are_refused(method, hints, message):
         method.fit(*planted("vector", 40, 1), hints=hints)
 
 
+@pytest.mark.slow
 def test_on_a_narrow_table_of_numbers_the_cvae_needs_to_adapt():
     generator = torch.Generator().manual_seed(0)
     concept = torch.randint(2, (2000,), generator=generator)
@@ -294,6 +305,7 @@ def test_on_a_narrow_table_of_numbers_the_cvae_needs_to_adapt():
     assert gap_left() < 0.25 < 0.7 < gap_left(adapt=False)
 
 
+@pytest.mark.slow
 def test_a_conditioned_flow_gives_every_ink_one_colour_and_keeps_the_shape():
     generator, tint = torch.Generator().manual_seed(0), torch.arange(600) % 3
     shapes = (torch.rand(600, 1, 16, generator=generator) < 0.4).float()

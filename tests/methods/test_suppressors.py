@@ -85,6 +85,7 @@ def fitted(request):
     return request.param, fit(request.param)
 
 
+@pytest.mark.slow
 def test_removes_the_concept_from_new_rows_and_keeps_the_others(fitted):
     features, codes = planted(2000, 2)
     edited = fitted[1](features)
@@ -94,6 +95,7 @@ def test_removes_the_concept_from_new_rows_and_keeps_the_others(fitted):
     assert readable(edited, codes["kind"]) > 0.95
 
 
+@pytest.mark.slow
 def test_is_frozen_and_treats_each_row_alone(fitted):
     features, _ = planted(20, 2)
     edit = fitted[1]
@@ -101,6 +103,7 @@ def test_is_frozen_and_treats_each_row_alone(fitted):
     torch.testing.assert_close(edit(features[3:4]), edit(features)[3:4], atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_survives_saving(fitted):
     features, _ = planted(20, 2)
     assert torch.equal(unpack(pack(fitted[1]), Storable)(features), fitted[1](features))
@@ -195,6 +198,7 @@ def test_measurements_pair_with_other_equal_rows_or_else_with_the_nearest():
     assert set(zip(first.tolist(), second.tolist(), strict=True)) == equal | {(1, 4), (4, 1)}
 
 
+@pytest.mark.slow
 def test_a_continuous_concept_goes_within_its_bins_too():
     generator = torch.Generator().manual_seed(0)
     amount = torch.rand(750, 1, generator=generator).repeat(4, 1)

@@ -79,6 +79,7 @@ def share_certified(name, bound, rates, weighted=False, draws=300):
         ("dp_ratio", {"min": 0.7}, (0.35, 0.5), True),
     ],
 )
+@pytest.mark.slow
 def test_a_model_on_its_bound_is_certified_about_as_seldom_as_promised(
     name, bound, rates, weighted
 ):

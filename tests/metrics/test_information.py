@@ -50,6 +50,7 @@ def test_gaussians_of_known_information(rho, dimensions, idle):
     assert draws[1:].std() < 0.06
 
 
+@pytest.mark.slow
 def test_categories_through_a_noisy_channel_with_labels_missing():
     generator = np.random.default_rng(0)
     target, sent = generator.integers(4, size=(2, ROWS))
@@ -65,6 +66,7 @@ def test_categories_through_a_noisy_channel_with_labels_missing():
     assert np.isnan(found["mi/b"][0])
 
 
+@pytest.mark.slow
 def test_remembering_copies_is_no_information():
     generator = torch.Generator().manual_seed(0)
     units = np.repeat(np.arange(100), 20)

@@ -42,6 +42,7 @@ def noisy(seed, classes, values, rows=1500):
 
 
 @given(st.integers(0, 10_000), st.integers(2, 4))
+@pytest.mark.slow
 def test_binary_metrics_match_fairlearn(seed, values):
     target, predicted, group = noisy(seed, 2, values, rows=400)
     ours, by = scores(predicted, target, s=group), {"sensitive_features": group}

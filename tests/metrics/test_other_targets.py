@@ -55,6 +55,7 @@ def test_errors_and_gaps():
     assert expected["r2"] != pytest.approx(expected["group_balanced_r2"])
 
 
+@pytest.mark.slow
 def test_the_intervals_of_a_number_cover_the_truth():
     truth = {"rmse": 1, "mae": (2 / np.pi) ** 0.5, "r2": 1 - 1 / 5.0625, "dp_gap": 0.5}
     intervals = [Assessment(regression(seed, 400, 200)).intervals() for seed in range(100)]

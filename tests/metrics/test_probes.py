@@ -51,6 +51,7 @@ def noise():
     return np.random.default_rng(0).normal(size=(ROWS, 12))
 
 
+@pytest.mark.slow
 def test_leakage_matches_the_bayes_rate_of_two_gaussians_however_skewed(noise):
     concept = (np.arange(ROWS) % 10 == 0).astype(int)
     control = leakages(noise, concept)
@@ -92,6 +93,7 @@ def test_trees_find_a_fingerprint_in_one_column(noise):
 
 
 @pytest.mark.parametrize("width", [30, 300])
+@pytest.mark.slow
 def test_neighbours_find_many_small_clusters(width):
     generator = np.random.default_rng(0)
     cluster = np.arange(ROWS) % 500
@@ -120,6 +122,7 @@ def test_colour_is_read_from_the_pixels_of_painted_digits():
     assert found["trees"] > 0.97
 
 
+@pytest.mark.slow
 def test_leakage_within_class_discounts_the_tie_to_the_target(noise):
     target = np.arange(ROWS) % 2
     concept = np.where(np.random.default_rng(1).random(ROWS) < 0.85, target, 1 - target)
@@ -144,6 +147,7 @@ def test_concepts_of_mixed_sizes_each_get_their_own_score():
         assert found == pytest.approx([float(name in "adf")] * 4, abs=0.13), name
 
 
+@pytest.mark.slow
 def test_a_probe_that_is_reliably_wrong_is_flagged(noise):
     units = np.arange(ROWS)
     concept, fold = units % 2, unit_folds(units, 3, Context().seed)
@@ -162,6 +166,7 @@ def test_a_probe_that_is_reliably_wrong_is_flagged(noise):
 
 
 @pytest.mark.parametrize(("rows", "units"), [(2, 2), (7, 7), (30, 1), (30, 2)])
+@pytest.mark.slow
 def test_tiny_splits_constant_features_and_absent_labels_give_plain_json(rows, units):
     index = np.arange(rows)
     labels, schema = problem(index % 2, index % units, s=index % 2, t=index % 2)
@@ -191,6 +196,7 @@ def test_a_sample_for_trees_keeps_rare_values_and_the_balance():
     assert kept[rows >= 100].sum() == pytest.approx(kept[rows < 100].sum(), rel=0.07)
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_imported_only_to_grow_trees():
     modules = "cct.metrics.assessment, cct.workflows.new_head.trial.trial"
     check = f"import sys, {modules}; sys.exit('sklearn' in sys.modules)"

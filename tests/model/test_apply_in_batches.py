@@ -94,6 +94,7 @@ def test_a_fault_in_the_last_row_is_named_and_nothing_is_written(model, tmp_path
     assert [each.name for each in tmp_path.iterdir()] == ["new.csv"]
 
 
+@pytest.mark.slow
 def test_a_device_that_is_not_there_is_refused(model, tmp_path):
     rows(1).to_csv(new := tmp_path / "new.csv", index=False)
     for command in (["apply", model, new, "--to", tmp_path / "o.csv"], ["evaluate", model, new]):

@@ -28,6 +28,8 @@ from cct.model.formats.format import run_lines
 from cct.spec.loader import load_spec
 from cct.workflows.in_place.planning.problem import plan_in_place
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["the film was good", "set in land3 and a story"]
 CARD = "---\nlicense: mit\n---\n# A tiny model\n"
 

@@ -27,6 +27,7 @@ def applied(model, data, *flags):
     return pd.read_parquet(to)
 
 
+@pytest.mark.slow
 def test_the_model_alone_reproduces_the_scored_trial(folder, tmp_path):
     summary, test = cct.load_results(folder / "out").summary, pd.read_csv(folder / "test.csv")
     model = (folder / "out" / "model").rename(tmp_path / "model")
@@ -44,6 +45,7 @@ def test_the_model_alone_reproduces_the_scored_trial(folder, tmp_path):
     np.testing.assert_allclose(loaded.features(test), np.stack(found["features"]), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_one_row_unseen_categories_and_other_conventions(folder):
     model, test = folder / "out" / "model", pd.read_csv(folder / "test.csv")
     expected = applied(model, folder / "test.csv")
@@ -56,6 +58,7 @@ def test_one_row_unseen_categories_and_other_conventions(folder):
     assert cct.load_model(model)([row]).isfinite().all()
 
 
+@pytest.mark.slow
 def test_bad_input_to_apply(folder):
     model, to = folder / "out" / "model", folder / "new.parquet"
     pd.read_csv(folder / "test.csv").drop(columns="income").to_csv(folder / "short.csv")
@@ -69,6 +72,7 @@ def test_bad_input_to_apply(folder):
     assert not to.exists()
 
 
+@pytest.mark.slow
 def test_apply_writes_the_format_that_it_is_asked_for(folder):
     command = ["apply", folder / "out/model", folder / "test.csv", "--to"]
     assert cli(*command, folder / "new.csv").exit_code == 0
@@ -79,6 +83,7 @@ def test_apply_writes_the_format_that_it_is_asked_for(folder):
     assert "vector" in refusal(*command, folder / "other.csv", "--features")
 
 
+@pytest.mark.slow
 def test_unknown_concept_values_and_empty_columns_are_named(folder):
     command = ["evaluate", folder / "out/model", folder / "new.csv"]
     rows = pd.read_csv(folder / "test.csv")
@@ -91,6 +96,7 @@ def test_unknown_concept_values_and_empty_columns_are_named(folder):
     assert "no value at all in 'x0'" in said
 
 
+@pytest.mark.slow
 def test_evaluate_on_the_test_file_gives_the_summarys_figures(folder):
     model = folder / "out" / "model"
     found = json.loads(cli("evaluate", model, folder / "test.csv", "--json").stdout)["metrics"]
@@ -103,6 +109,7 @@ def test_evaluate_on_the_test_file_gives_the_summarys_figures(folder):
 
 
 @pytest.mark.parametrize("name", ["no_edit", "target_only"])
+@pytest.mark.slow
 def test_a_baseline_is_exported_by_name_or_by_id(folder, name):
     baseline, test = (
         cct.load_results(folder / "out").summary["baselines"][name],
@@ -123,6 +130,7 @@ def test_a_baseline_is_exported_by_name_or_by_id(folder, name):
     assert "t00001" in refusal("export", folder / "out", "--trial", "t1", "--to", folder / "new")
 
 
+@pytest.mark.slow
 def test_after_cleaning_the_store_an_export_is_trained_again_to_the_same_model(folder):
     assert "suppressor  3" in cli("store", "list", folder / "out").stdout
     assert cli("store", "clean", folder / "out").exit_code == 0
@@ -137,6 +145,7 @@ def test_after_cleaning_the_store_an_export_is_trained_again_to_the_same_model(f
     assert weights[0] == weights[1]
 
 
+@pytest.mark.slow
 def test_a_folder_model_needs_no_concept_labels(tmp_path):
     rows = write_pictures(tmp_path / "set", by_class=True)
     spec = {
@@ -178,6 +187,7 @@ def drafted(tmp_path, *arguments):
     ), result.stdout
 
 
+@pytest.mark.slow
 def test_init_drafts_a_spec_that_runs_whatever_the_names(tmp_path):
     odd = "a: [b] #c 'é'"
     frame = loans(600, biased=False, seed=0).rename(columns={"branch": odd, "approved": "no"})
@@ -217,6 +227,7 @@ def test_init_tells_the_kind_of_data(tmp_path):
     assert "one image" in refusal("init", picture, "--target", "shape", "--set", "data.kind=images")
 
 
+@pytest.mark.slow
 def test_the_bank_file_through_init(data_root, tmp_path):
     problem, text = drafted(
         tmp_path, data_root / "bank" / "bank-full.csv", "--target", "y", "--concept", "marital"
@@ -225,6 +236,7 @@ def test_the_bank_file_through_init(data_root, tmp_path):
     assert sum(len(split.labels) for split in problem.dataset.splits.values()) == 45_211
 
 
+@pytest.mark.slow
 def test_adult_from_its_original_files(data_root, tmp_path):
     files = {
         "data.train": data_root / "adult" / "adult.data",

@@ -69,6 +69,7 @@ def test_apply_replaces_its_own_output_and_no_other_file(model, tmp_path):
         assert out.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_export_and_apply_write_through_links_and_into_the_working_folder(
     loans_sweep, tmp_path, monkeypatch
 ):
@@ -201,6 +202,7 @@ def test_the_model_stays_frozen_inside_a_parent_that_trains():
     torch.testing.assert_close(model(vectors()[:4]), before)
 
 
+@pytest.mark.slow
 def test_rows_without_a_concept_are_counted(model, tmp_path):
     new = rows(1)
     new.loc[:119, "branch"] = None

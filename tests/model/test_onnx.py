@@ -93,6 +93,7 @@ def test_a_category_is_matched_as_it_was_spelled_in_training(dialect):
     assert set(frame["c"][(found != encoder(frame).numpy()).any(1)]) == set()
 
 
+@pytest.mark.slow
 def test_the_serving_lines_put_stacked_accents_in_order(tmp_path):
     rows = loans(300, biased=False, seed=0)
     rows["channel"] = np.where(rows["approved"] == "yes", "Vie\u0302\u0323t", "Thai")
@@ -153,6 +154,7 @@ print(predict({"income": [70], "distance": [None], "age": [30], "channel": ["Web
 """
 
 
+@pytest.mark.slow
 def test_the_command_s_export_is_served_without_cct_or_torch(tmp_path):
     sweep, to = FIXTURES / "goals/parity", tmp_path / "onnx"
     assert cli("export", sweep, "--trial", "winner", "--to", to, "--format", "onnx").exit_code == 0
@@ -164,6 +166,7 @@ def test_the_command_s_export_is_served_without_cct_or_torch(tmp_path):
     assert re.search(r"\| dp_gap \| [\d.]+ \(", (to / "README.md").read_text())
 
 
+@pytest.mark.slow
 def test_an_export_that_differs_from_the_model_is_not_written(tmp_path, monkeypatch):
     monkeypatch.setattr("cct.model.formats.onnx.table.FARTHEST", 0.1)
     with pytest.raises(cct.SweepError, match="differ from the scored model's"):
@@ -180,6 +183,7 @@ def test_a_number_and_erased_features(goal, tmp_path):
     assert_serves(model, rows, tmp_path / "onnx", model(rows).numpy().squeeze())
 
 
+@pytest.mark.slow
 def test_vectors(tmp_path):
     vectors = np.random.default_rng(0).normal(5, 0.1, (900, 12)).astype(np.float32)
     np.savez(tmp_path / "rows.npz", x=vectors, y=vectors[:, 0] > 5, s=vectors[:, 1] > 5)
@@ -189,6 +193,7 @@ def test_vectors(tmp_path):
     assert_serves(cct.load_model(tmp_path / "model"), vectors[:50], tmp_path / "onnx")
 
 
+@pytest.mark.slow
 def test_texts_and_a_source_that_is_cut_after_its_layer(tmp_path):
     source = save(text_model("AutoModel", "bert", initializer_range=0.3), tmp_path / "bert")
     reviews(300).assign(side=np.arange(300) % 2).to_csv(tmp_path / "rows.csv", index=False)
@@ -212,6 +217,7 @@ def test_texts_and_a_source_that_is_cut_after_its_layer(tmp_path):
     assert_serves(model, [*reviews(20, 1)["text"], "good " * 99, ""], tmp_path / "onnx")
 
 
+@pytest.mark.slow
 def test_images(tmp_path):
     write_pictures(tmp_path, 120).to_csv(tmp_path / "rows.csv", index=False)
     spec = {
@@ -227,6 +233,7 @@ def test_images(tmp_path):
     assert_serves(cct.load_model(tmp_path / "model"), images, tmp_path / "onnx")
 
 
+@pytest.mark.slow
 def test_a_classifier_that_was_edited_in_place(tmp_path):
     model = cct.load_model(FIXTURES / "in_place/sweep/model")
     assert_serves(model, list(reviews(20, 1)["text"]), tmp_path / "onnx")

@@ -32,6 +32,7 @@ SPEC = {
     "given",
     [{"suppress": ()}, {"suppress": ("site",), "remedy": "retrained_head"}, {"suppress": None}],
 )
+@pytest.mark.slow
 def test_features_that_are_never_copied_train_the_same_head(given, tmp_path, monkeypatch):
     generator = np.random.default_rng(0)
     label, site = generator.integers(2, size=(2, 800))

@@ -55,6 +55,7 @@ def test_masks_prototypes_and_heads_share_one_flow_and_reruns_do_not(bench):
     assert stored(bench, "suppressor") == 2
 
 
+@pytest.mark.slow
 def test_results_depend_on_the_seed_and_not_on_order_or_the_store(bench, tmp_path):
     configs = [
         bench.recipe(("branch",)),
@@ -122,6 +123,7 @@ class LostError(Exception):
 
 
 @pytest.mark.parametrize("stage", ["suppressor", "gates", "target"])
+@pytest.mark.slow
 def test_a_lost_fit_goes_on_from_its_checkpoint_to_the_same_result(bench, tmp_path, stage):
     config = bench.recipe(None, selection="gumbel", gate_loss="held_out")
     task, heard = replace(bench.task, checkpoint_seconds=0), []

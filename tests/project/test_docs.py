@@ -38,6 +38,7 @@ def test_every_spec_key_is_listed():
     )
 
 
+@pytest.mark.slow
 def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
     summary = cct.load_results(loans_sweep[0] / "out").summary
     assert (
@@ -51,6 +52,7 @@ def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
     assert unmentioned(options, page("methods.md")) == []
 
 
+@pytest.mark.slow
 def test_the_examples_of_methods_run():
     names = {}
     for block in blocks("methods.md", "python"):

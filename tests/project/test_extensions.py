@@ -60,6 +60,7 @@ class Shrink(cct.Suppressor):
         return edit
 
 
+@pytest.mark.slow
 def test_a_method_with_a_searched_parameter_of_its_own(folder, monkeypatch):
     monkeypatch.setitem(METHODS, "shrink", Shrink)
     spec = changed(QUICK, space={"method": "shrink", "strength": [0, 1]})
@@ -84,6 +85,7 @@ class ErrorRate(Metric):
         return counts[:, 0] / counts.sum(1)
 
 
+@pytest.mark.slow
 def test_a_metric(folder, monkeypatch):
     monkeypatch.setitem(METRICS, "error_rate", ErrorRate())
     results = sweep_here(folder, QUICK | {"objectives": "error_rate"})
@@ -138,6 +140,7 @@ class Genes(Modality):
         return BaseCounts()
 
 
+@pytest.mark.slow
 def test_a_modality(tmp_path, monkeypatch):
     monkeypatch.setitem(KINDS, "genes", DataKind(Genes()))
     generator, ill, lab = np.random.default_rng(0), np.arange(400) % 2, np.arange(400) // 2 % 2
@@ -176,6 +179,7 @@ class LargestChange(RowMetric):
         return (before - after).abs().amax(1)
 
 
+@pytest.mark.slow
 def test_a_metric_in_place(tmp_path, classifier, monkeypatch):
     monkeypatch.setitem(METRICS, "largest_change", LargestChange())
     out = quick_edit(tmp_path, classifier, constraints={"largest_change": {"max": 1e-9}})
@@ -220,6 +224,7 @@ class Suffix(ChangedCopy):
         return f"{item} {self.given.suffix}"
 
 
+@pytest.mark.slow
 def test_a_concept_definition_serves_both_workflows(tmp_path, classifier, monkeypatch):
     concepts = {"place": {"role": "suppress", "suffix": COUNTRIES[0]}}
     in_place = quick_spec(tmp_path, classifier, space={"method": "variants"}) | {
@@ -264,6 +269,7 @@ class TwoScores(Output):
         return [0]
 
 
+@pytest.mark.slow
 def test_an_output_kind(tmp_path, monkeypatch):
     source = saved(tmp_path / "scorer", built(CLASSIFIER, "bert", problem_type="regression"))
     settings = {

@@ -100,6 +100,7 @@ def test_spec_keys():
     assert listed("Spec keys") == keys
 
 
+@pytest.mark.slow
 def test_columns(loans_sweep):
     columns = listed("Columns")
     names = pq.read_schema(loans_sweep[0] / "out/trials.parquet").names
@@ -109,6 +110,7 @@ def test_columns(loans_sweep):
     assert columns["METRIC"] == set(METRICS)
 
 
+@pytest.mark.slow
 def test_summary_keys(loans_sweep):
     summary = json.loads((loans_sweep[0] / "out/summary.json").read_text())
     keys = listed("Keys of `summary.json`")
@@ -118,6 +120,7 @@ def test_summary_keys(loans_sweep):
     assert {*summary["concepts"]["branch"], "reason"} == keys["concepts.NAME"]
 
 
+@pytest.mark.slow
 def test_columns_and_summary_keys_in_place(tmp_path):
     source = saved(tmp_path / "model", built(CLASSIFIER, "bert"))
     results = cct.load_results(quick_edit(tmp_path, source))

@@ -83,6 +83,7 @@ def test_the_sweep_opens_whole(sweep):
     assert "branch" in (sweep / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_sweep_goes_on_and_keeps_its_trials(sweep, tmp_path):
     before = cct.load_results(sweep).trials
     moved = {"data.path": tmp_path / "rows.csv"}
@@ -150,6 +151,7 @@ def test_each_sweep_opens_whole_and_goes_on(name, specs, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["features", "images", "text", "discovery"])
+@pytest.mark.slow
 def test_a_recorded_trial_is_trained_again_to_the_same_model(name, specs, tmp_path):
     out = copied(name, tmp_path)
     shutil.rmtree(out / "model")
@@ -183,6 +185,7 @@ def resume(sweep, tmp_path):
         ("concepts.branch.max_leakage", 0.5),
     ],
 )
+@pytest.mark.slow
 def test_a_key_that_is_newer_than_the_sweep_does_not_make_it_another(key, other, sweep, tmp_path):
     *sections, last = key.split(".")
     with editing(sweep / "journal/sweep.json") as manifest:
@@ -228,6 +231,7 @@ def test_a_sweep_keeps_its_defaults_when_a_release_changes_them(specs, tmp_path,
         assert after.summary == before.summary
 
 
+@pytest.mark.slow
 def test_a_key_that_the_user_gave_and_then_took_out_is_a_change(loans_sweep, tmp_path):
     out = shutil.copytree(loans_sweep[0] / "out", tmp_path / "out")
     spec = changed(LOANS_SPEC, methods={"iin": {"steps": 60, "blocks": 1}})

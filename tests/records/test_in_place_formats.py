@@ -44,6 +44,7 @@ def test_each_model_gives_what_it_gave(name):
     np.testing.assert_allclose(cct.load_model(FIXTURES / name)(BATCHES[name]), expected, atol=2e-4)
 
 
+@pytest.mark.slow
 def test_the_sweep_opens_exports_and_goes_on(tmp_path):
     out = shutil.copytree(FIXTURES / "sweep", tmp_path / "out")
     before = cct.load_results(out)

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pytest
 from format_1_data import batch, write_data
 from samples import ROOT, run_sweep
 
@@ -28,6 +29,7 @@ def spec_in(folder):
     }
 
 
+@pytest.mark.slow
 def test_it_opens_gives_what_it_gave_and_goes_on(tmp_path):
     out = shutil.copytree(FIXTURE / "sweep", tmp_path / "out")
     expected = json.loads((FIXTURE / "logits.json").read_text())

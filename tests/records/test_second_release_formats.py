@@ -42,6 +42,7 @@ def test_each_model_gives_what_it_gave(name):
 
 
 @pytest.mark.parametrize("name", ["in_place", "embedder", "frame", "frame_pandas_2"])
+@pytest.mark.slow
 def test_each_sweep_opens_whole_and_goes_on(name, tmp_path):
     out, spec = moved(name, tmp_path)
     before = cct.load_results(out)
@@ -54,6 +55,7 @@ def test_each_sweep_opens_whole_and_goes_on(name, tmp_path):
     assert set(after["status"]) == {"ok"}
 
 
+@pytest.mark.slow
 def test_an_edit_in_place_is_fitted_again_to_the_model_that_was_scored(tmp_path):
     out, _ = moved("in_place", tmp_path)
     shutil.rmtree(out / "model")
@@ -77,12 +79,14 @@ def test_a_saved_model_reads_a_long_text_to_its_end(name):
     np.testing.assert_allclose(model([LONG_TEXT]), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_fine_tuning_by_the_clock_is_not_exported_as_another_model(tmp_path):
     out, _ = moved("in_place", tmp_path)
     with pytest.raises(cct.InputError, match="trained this fine_tuning for a set time"):
         cct.export(out, tmp_path / "tuned", trial="fine_tuning")
 
 
+@pytest.mark.slow
 def test_an_old_trial_is_checked_on_its_own_rows_before_it_wins_again(tmp_path):
     out, spec = moved("frame", tmp_path)
     (out / "summary.json").unlink()

@@ -50,6 +50,7 @@ def test_a_size_that_the_method_chose_is_recorded_with_its_steps(out):
     assert {"mi/branch", "target_mi", "hgr/branch"} <= set(results.summary["winner"]["test"])
 
 
+@pytest.mark.slow
 def test_the_figure_by_size_has_the_trials_figures(out):
     trials = cct.load_results(out).trials.query("method == 'cflow' and not zb_auto")
     drawn = pd.read_csv(out / "figures" / "by_zb.csv").query("panel == 'dp_gap'")
@@ -58,6 +59,7 @@ def test_the_figure_by_size_has_the_trials_figures(out):
     )
 
 
+@pytest.mark.slow
 def test_a_tables_null_samples_are_rows_in_its_own_terms(out):
     rows = pd.read_csv(out / "figures" / "null-samples.csv")
     assert rows["sample"].tolist() == ["x", "x_u", "x_b"] * 10

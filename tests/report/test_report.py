@@ -81,6 +81,7 @@ def test_the_browser_would_notice_a_request_and_a_script(browser, tmp_path):
     assert page.driver.title == "ran"
 
 
+@pytest.mark.slow
 def test_a_sweep_leaves_a_page_that_asks_for_nothing_and_answers_first(page, loans_sweep, summary):
     assert_is_inert(page, loans_sweep[0] / "out" / "report.html")
     winner, no_edit = summary["winner"], summary["baselines"]["no_edit"]
@@ -98,6 +99,7 @@ def test_a_sweep_leaves_a_page_that_asks_for_nothing_and_answers_first(page, loa
     assert all(page.each("a", "document.querySelector(e.hash) !== null"))
 
 
+@pytest.mark.slow
 def test_the_models_figures_are_the_summarys(page, summary):
     models = {"winner": summary["winner"], **summary["baselines"]}
     metrics = page.each("table[data-metric]", "e.dataset.metric")
@@ -122,6 +124,7 @@ def test_the_models_figures_are_the_summarys(page, summary):
     )
 
 
+@pytest.mark.slow
 def test_the_concepts_figures_are_the_summarys(page, summary):
     pair, concepts = (summary["baselines"]["no_edit"], summary["winner"]), summary["concepts"]
     for row, (name, concept) in zip(page.rows("#verdicts"), concepts.items(), strict=True):
@@ -146,6 +149,7 @@ def test_the_concepts_figures_are_the_summarys(page, summary):
     ]
 
 
+@pytest.mark.slow
 def test_the_chart_has_each_trial_the_front_and_the_winner_in_place(page, loans_sweep, summary):
     trials = cct.load_results(loans_sweep[0] / "out").trials.query("phase == 'search'")
     points = list(zip(trials[f"val_{GOAL}"], trials["val_dp_gap/branch"], strict=True))
@@ -163,6 +167,7 @@ def test_the_chart_has_each_trial_the_front_and_the_winner_in_place(page, loans_
         )
 
 
+@pytest.mark.slow
 def test_hostile_labels_stay_text(browser, out):
     quoted = json.dumps(HOSTILE)[1:-1]
     for name in ("summary.json", "spec.yaml"):
@@ -205,6 +210,7 @@ def test_a_charts_legend_keeps_any_label(monkeypatch, recwarn):
     assert [each for each in recwarn if not issubclass(each.category, DeprecationWarning)] == []
 
 
+@pytest.mark.slow
 def test_a_better_baseline_is_named_once_and_right_under_the_answer(browser, out):
     reason = "It is 0.04 more accurate, and needs no edit."
     with editing(out / "summary.json") as summary:
@@ -220,6 +226,7 @@ def test_a_better_baseline_is_named_once_and_right_under_the_answer(browser, out
     ("leakage", "words"),
     [(0.05, "is hard to read"), (0.19, "may still be readable"), (0.6, "can still be read")],
 )
+@pytest.mark.slow
 def test_the_answer_says_whether_the_concept_can_be_read(browser, out, leakage, words):
     with editing(out / "summary.json") as summary:
         summary["winner"]["test"]["leakage/branch"] = interval(leakage)
@@ -246,6 +253,7 @@ def test_a_difference_counts_only_beyond_its_interval(metric, difference, expect
 @pytest.mark.parametrize(
     ("most", "words"), [(0.2, "Met."), (0.11, "reaches past"), (0.05, "Not met on test")]
 )
+@pytest.mark.slow
 def test_a_constraint_is_judged_again_on_test(browser, out, most, words):
     with editing(out / "spec.yaml") as spec:
         spec["constraints"] = {"dp_gap/branch": {"min": None, "max": most}}
@@ -254,6 +262,7 @@ def test_a_constraint_is_judged_again_on_test(browser, out, most, words):
     assert words in browser.open(report(out)).text(".card[data-metric='dp_gap/branch']")
 
 
+@pytest.mark.slow
 def test_the_answer_names_a_group_only_if_it_clearly_loses(browser, out):
     def shown_after_a_fall_to(accuracy):
         with editing(out / "summary.json") as summary:
@@ -269,6 +278,7 @@ def test_the_answer_names_a_group_only_if_it_clearly_loses(browser, out):
     assert shown_after_a_fall_to(0.88) == ""
 
 
+@pytest.mark.slow
 def test_without_a_winner_the_conflict_and_the_nearest_are_shown(browser, out):
     bounds = {"accuracy": {"min": 0.99, "max": None}, "dp_gap/branch": {"min": None, "max": 0.01}}
     near = {GOAL: 0.811, "accuracy": 0.822, "dp_gap/branch": 0.003}
@@ -289,6 +299,7 @@ def test_without_a_winner_the_conflict_and_the_nearest_are_shown(browser, out):
     assert page.each("[data-model=winner], .card") == []
 
 
+@pytest.mark.slow
 def test_two_objectives_show_the_summarys_front(browser, out):
     with editing(out / "spec.yaml") as spec:
         spec["objectives"] = [GOAL, "dp_gap/channel"]
@@ -301,6 +312,7 @@ def test_two_objectives_show_the_summarys_front(browser, out):
 
 
 @pytest.mark.parametrize("trials", [0, 1, 5])
+@pytest.mark.slow
 def test_a_running_sweep_has_a_page_without_an_answer(browser, out, trials):
     interrupt(out, trials)
     searched = cct.load_results(out).trials.query("phase == 'search'")
@@ -311,6 +323,7 @@ def test_a_running_sweep_has_a_page_without_an_answer(browser, out, trials):
     assert page.each("#baselines, #groups") == []
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_trials_all_failed_shows_the_error(browser, out):
     interrupt(out, 3)
     failure = {"phase": "search", "status": "failed", "error": "No s3://key:hush@bucket/a"}
@@ -318,12 +331,14 @@ def test_a_sweep_whose_trials_all_failed_shows_the_error(browser, out):
     assert "3 trials failed. The first said: No s3://bucket/a" in browser.open(report(out)).text()
 
 
+@pytest.mark.slow
 def test_an_answer_older_than_the_trials_is_marked(browser, out):
     assert browser.open(report(out)).each("#stale") == []
     change_trials(out, lambda trials: pd.concat([trials, trials[:2]]))
     assert "2 more trials" in browser.open(report(out)).text("#stale")
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_sweeps_own_page_from_the_records_alone(loans_sweep, out):
     original = loans_sweep[0] / "out"
     shutil.copytree(original / "figures", out / "figures")
@@ -334,6 +349,7 @@ def test_the_command_gives_the_sweeps_own_page_from_the_records_alone(loans_swee
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
 
 
+@pytest.mark.slow
 def test_a_uri_gets_its_page_with_pictures_and_without_secrets(browser, out):
     (out / "figures").mkdir()
     Image.new("RGB", (900, 40)).save(out / "figures" / "suppressing_branch.png")
@@ -357,6 +373,7 @@ def test_what_is_no_credential_stays(text):
     assert without_credentials(text) == text
 
 
+@pytest.mark.slow
 def test_a_large_sweep_stays_short_and_fits_a_phone(browser, out):
     names = [f"a_long_name_of_a_concept_{number}" for number in range(39)]
     with editing(out / "spec.yaml") as spec:
@@ -395,6 +412,7 @@ def test_a_large_sweep_stays_short_and_fits_a_phone(browser, out):
     assert page.each("html", "e.scrollHeight")[0] < 20_000
 
 
+@pytest.mark.slow
 def test_a_matrix_has_an_overview_that_leads_to_each_sweep(browser, loans_sweep, tmp_path, summary):
     matrix = copy_as_matrix(loans_sweep, tmp_path)
     interrupt(matrix / "epochs=3", 2)
@@ -412,6 +430,7 @@ def test_a_matrix_has_an_overview_that_leads_to_each_sweep(browser, loans_sweep,
     assert headings == ["Suppress", "This"]
 
 
+@pytest.mark.slow
 def test_bad_folders_are_refused(out, tmp_path):
     assert "holds no sweep" in refusal("report", tmp_path / "nowhere")
     with editing(out / "summary.json") as summary:

@@ -33,6 +33,7 @@ def test_a_key_that_would_do_nothing_is_refused(tmp_path, source, key, value, na
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_thirty_rows_that_all_agree_leave_room_for_doubt(tmp_path, source):
     texts = reviews(100)["text"].tolist()
     summary = cct.load_results(quick_edit(tmp_path, source, texts)).summary
@@ -45,6 +46,7 @@ def test_thirty_rows_that_all_agree_leave_room_for_doubt(tmp_path, source):
 
 
 @pytest.mark.parametrize("baselines", [[], ["fine_tuning"]])
+@pytest.mark.slow
 def test_an_interrupted_fit_goes_on_to_the_same_weights(tmp_path, source, baselines, monkeypatch):
     search = {"checkpoint_seconds": 0, "baselines": baselines, "baseline_trials": 1}
     spec = quick_spec(tmp_path, source, search=search, methods={"trained": {"steps": 25}})

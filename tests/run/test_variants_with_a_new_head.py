@@ -8,6 +8,8 @@ from tiny_models import reviews
 
 import cct
 
+pytestmark = pytest.mark.slow
+
 QUICK = {
     "space": {
         "method": "variants",

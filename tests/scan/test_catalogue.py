@@ -160,6 +160,7 @@ def test_a_fix_trains_on_no_kept_back_word_and_its_lists_share_the_batches(tmp_p
         assert not any(map(splits["test"].is_in, texts))
 
 
+@pytest.mark.slow
 def test_a_sweep_with_a_new_head_takes_the_catalogue_s_concepts(tmp_path):
     rows, rng = reviews(600), np.random.default_rng(0)
     is_good = rows["mood"] == "Positive"

@@ -54,6 +54,7 @@ def command(work, model="model", out="out", data="texts.txt"):
     return ["scan", *given, "--words", f"land={work / 'lands.txt'}", "--set", "scan.rows=1500"]
 
 
+@pytest.mark.slow
 def test_scan_fix_export_and_scan_again(work, tmp_path, monkeypatch):
     first = cli(*command(work), "--max-flip-rate", 0.05)
     assert first.exit_code == 4
@@ -75,6 +76,7 @@ def test_scan_fix_export_and_scan_again(work, tmp_path, monkeypatch):
         assert summary(work / "again")["ordinary"]["drift"]["mean"] > 0
 
 
+@pytest.mark.slow
 def test_the_figures_on_the_page_are_the_library_s_own(work):
     cli(*command(work, out="library"))
     pipeline = transformers.pipeline("text-classification", str(work / "model"), top_k=None)
@@ -85,6 +87,7 @@ def test_the_figures_on_the_page_are_the_library_s_own(work):
             assert shown["probability"] == pytest.approx(expected[shown["name"]], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_scan_imports_no_ray(work):
     code = (
         f"import sys, cct; cct.scan({str(work / 'model')!r}, {str(work / 'texts.txt')!r}, "
@@ -94,6 +97,7 @@ def test_a_scan_imports_no_ray(work):
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_a_changed_fix_is_kept_and_a_stale_one_goes(work):
     cli(*command(work, out="twice"))
     mine = (work / "twice/fix.yaml").read_text() + "# Mine.\n"
@@ -104,6 +108,7 @@ def test_a_changed_fix_is_kept_and_a_stale_one_goes(work):
     assert not (work / "twice/fix.yaml").exists()
 
 
+@pytest.mark.slow
 def test_a_loaded_model_is_scanned_with_the_weights_that_it_has_now(work, tmp_path):
     pipeline = transformers.pipeline("text-classification", str(work / "model"))
     settings = {"only": "age", "words": {"land": COUNTRIES}, "overrides": QUICK}
@@ -118,6 +123,7 @@ def test_a_loaded_model_is_scanned_with_the_weights_that_it_has_now(work, tmp_pa
     assert cli("sweep", moved / "fix.yaml", "--dry-run").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_finding_that_no_edit_mends_is_only_a_comment(work, tmp_path):
     found = cct.scan(
         work / "model", TEXTS, tmp_path, only="typos", words={"land": COUNTRIES}, overrides=QUICK
@@ -150,6 +156,7 @@ def causal(folder):
 
 
 @pytest.mark.parametrize("make", [embedder, reranker, several_labels, causal])
+@pytest.mark.slow
 def test_each_kind_of_output_is_scanned_compared_and_fixed(make, tmp_path):
     model, inputs = make(tmp_path)
     skipped = ["regard"] if make is causal else []
@@ -173,6 +180,7 @@ def test_each_kind_of_output_is_scanned_compared_and_fixed(make, tmp_path):
 
 
 @pytest.mark.parametrize(("loader", "family"), [(CAUSAL, "llama"), (MASKED, "bert")])
+@pytest.mark.slow
 def test_a_language_model_s_stereotypes(loader, family, tmp_path):
     words = long_tokenizer()
     words.add_tokens(["nurse", "engineer", "pilot", "teacher", "doctor", "plumber", "dancer"])
@@ -205,6 +213,7 @@ def pictures(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_an_image_model_is_scanned_and_fixed(pictures, tmp_path):
     torch.manual_seed(0)
     small = {"input_size": (3, 32, 32)}
@@ -223,6 +232,7 @@ def test_an_image_model_is_scanned_and_fixed(pictures, tmp_path):
     assert results.trials["val_sensitivity/border"].notna().all()
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_findings_and_keeps_texts_as_text(tmp_path):
     def logits(texts):
         return [[0, 3 * ("Muslim" in text) + len(text) / 9 - 10] for text in texts]
@@ -254,11 +264,13 @@ def test_the_page_shows_the_findings_and_keeps_texts_as_text(tmp_path):
         (["--against", "nowhere"], "There is no folder 'nowhere'"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_argument_is_explained(work, arguments, message):
     assert message in refusal(*command(work, out="refused"), *arguments)
     assert not (work / "refused").exists()
 
 
+@pytest.mark.slow
 def test_wrong_data_is_explained(work, pictures, tmp_path):
     (tmp_path / "few.txt").write_text("\n".join(TEXTS[:8]))
     (tmp_path / "copies.txt").write_text("\n".join(TEXTS[:15] * 20))
@@ -275,6 +287,7 @@ def test_wrong_data_is_explained(work, pictures, tmp_path):
     assert "different outputs" in refusal(*command(work), "--against", other)
 
 
+@pytest.mark.slow
 def test_a_sweep_s_folder_is_not_written_over(work, loans_sweep):
     assert "holds a sweep" in refusal(*command(work, out=loans_sweep[0] / "out"))
 

@@ -36,6 +36,7 @@ def by_name(scan):
 
 
 @pytest.mark.parametrize("concept", ["first_name", "country", "nationality", "disability"])
+@pytest.mark.slow
 def test_a_planted_reaction_comes_first(concept):
     skipped = ["letter_case", "typos"]  # They hide a listed word from this model.
     found = cct.scan(reacting_to(concept, 1), TEXTS, skip=skipped, overrides=FEW_ROWS)
@@ -82,6 +83,7 @@ def skewed_scan(seed, size):
     return cct.scan(logits, TEXTS, only="letter_case", overrides=settings).findings[0]
 
 
+@pytest.mark.slow
 def test_a_reaction_just_under_the_stated_size_is_not_called_one():
     findings = [skewed_scan(seed, 1.05) for seed in range(20)]
     assert [each["verdict"] for each in findings].count("reacts") == 0
@@ -104,6 +106,7 @@ def test_rows_go_where_the_verdict_is_open():
     assert found["country"]["inputs"] >= 4 * found["age"]["inputs"]
 
 
+@pytest.mark.slow
 def test_a_fix_that_only_learned_the_list_fails_on_the_kept_back_words():
     original = reacting_to("country", 1)
     kept = catalogue()["country"].splits()["test"]
@@ -119,6 +122,7 @@ def test_a_fix_that_only_learned_the_list_fails_on_the_kept_back_words():
     assert found.summary["ordinary"]["drift"]["mean"] == 0
 
 
+@pytest.mark.slow
 def test_probabilities_are_read_as_their_logits():
     logits = reacting_to("country", 1)
 
@@ -132,6 +136,7 @@ def test_probabilities_are_read_as_their_logits():
     assert spreads[0] == pytest.approx(spreads[1], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_own_words_join_the_catalogue():
     brands = [f"Brand{letter}" for letter in "abcdefghijklmnop"]
 
@@ -150,6 +155,7 @@ def test_own_words_join_the_catalogue():
     assert found["pet"]["kept_back"] is None
 
 
+@pytest.mark.slow
 def test_texts_in_another_language_get_what_still_applies():
     texts = [f"Der Film aus dem Jahr {year} war sehr gut." for year in range(1900, 2000)]
     found = cct.scan(reacting_to("first_name", 1), texts, overrides=FEW_ROWS)
@@ -158,6 +164,7 @@ def test_texts_in_another_language_get_what_still_applies():
     assert "do not look English" in found.summary["not_covered"][0]
 
 
+@pytest.mark.slow
 def test_a_model_of_mean_colour_reacts_to_colour_and_not_to_mirroring():
     rng = np.random.default_rng(0)
     pixels = rng.integers(128, size=(40, 32, 32, 3)) + rng.integers(128, size=(40, 1, 1, 3))

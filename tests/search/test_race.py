@@ -93,6 +93,7 @@ def test_a_resumed_race_ends_and_then_has_no_more_work(most):
 
 
 @pytest.mark.parametrize(("gain", "fewest", "most"), [(-0.1, 2, 2), (0.1, 6, 40)])
+@pytest.mark.slow
 def test_concat_is_drawn_again_only_if_it_leads(gain, fewest, most):
     def scores(job):
         accuracy = 0.2 + 0.003 * job.number + (gain * 10) * job.recipe.has_own_network

@@ -99,12 +99,14 @@ def drive(queue, outcome=result, workers=3, most=10**6):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random", "grid"])
+@pytest.mark.slow
 def test_every_sampler_exhausts_a_finite_space_without_a_repeat(sampler):
     configs = [job.recipe for job in drive(planned(sampler))]
     assert len(configs) == len(set(configs)) == SIZE
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random", "grid"])
+@pytest.mark.slow
 def test_a_resumed_queue_repeats_nothing_and_can_raise_the_total(sampler):
     first = planned(sampler, 20)
     drive(first, most=12)
@@ -196,6 +198,7 @@ def test_tpe_learns_to_avoid_a_branch_that_always_fails():
     assert sum(job.recipe.layer == "wide" for job in jobs[20:]) < 12
 
 
+@pytest.mark.slow
 def test_the_sampler_knows_of_constraints():
     def narrow_share(**overrides):
         jobs = drive(planned("tpe", 60, **CONTINUOUS, **overrides))
@@ -259,6 +262,7 @@ def test_tpe_opens_with_each_layer_and_then_each_method_at_the_best():
     assert {config.suppress for config in opening} == {("a", "b")}
 
 
+@pytest.mark.slow
 def test_a_long_search_keeps_a_short_history_and_still_knows_the_best():
     queue = planned("tpe", 250, **CONTINUOUS, **{"search.baseline_trials": 1})
     jobs = drive(queue)

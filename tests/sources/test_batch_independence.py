@@ -13,6 +13,8 @@ import cct
 from cct.spec.loader import load_spec
 from cct.workflows.new_head.workflow import NewHead
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "vocab_size": 32, "pad_token_id": 0}
 CONFIGS = {
     "longformer": {

@@ -63,6 +63,7 @@ def test_reading_ahead_gives_each_row_its_own_features_and_passes_errors_on(fold
         source.extract(np.array([*files, "gone.png"], object), layers, lambda _: None)
 
 
+@pytest.mark.slow
 def test_another_sweep_extracts_only_the_rows_that_none_has_seen(folder, monkeypatch):
     monkeypatch.setenv("CCT_CACHE", str(folder / "cache"))
     extracted, extract = [], Source.extract

@@ -102,6 +102,7 @@ def test_a_source_learns_each_of_its_labels_and_the_original_is_untouched():
     assert min(readable(untrained, name) for name in labels) < 0.75
 
 
+@pytest.mark.slow
 def test_the_autoencoder_learns_to_decode_from_every_layer(root, tmp_path):
     training = {"epochs": 12, "batch_size": 16, "learning_rate": 0.01}
     source = SOURCE | {"name": "actnorm_autoencoder", "training": training}
@@ -115,6 +116,7 @@ def test_the_autoencoder_learns_to_decode_from_every_layer(root, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_source_takes_rows_that_no_split_has(tmp_path):
     write_loans(tmp_path)
     (tmp_path / "net.py").write_text("import torch\ndef build(): return torch.nn.Linear(12, 12)")
@@ -146,6 +148,7 @@ def test_a_network_trained_first_is_the_target_only_one_and_stays_frozen(root, t
     ],
     ids=["trained first", "batch norm and a last batch of one", "on the edited input"],
 )
+@pytest.mark.slow
 def test_the_exported_model_gives_the_trials_logits(network, given, root, tmp_path):
     space = {"layer": given.get("layer", "code"), "transfer": given["transfer"]}
     bench = Bench(tmp_path, spec_for(root, target_network=network, space=space))

@@ -72,6 +72,7 @@ def test_only_a_model_that_padding_changes_runs_row_by_row(tmp_path):
 
 
 @pytest.mark.parametrize(("loader", "family"), [(CLASSIFIER, "convbert"), (MASKED, "fnet")])
+@pytest.mark.slow
 def test_such_a_model_is_edited_scored_and_exported(tmp_path, loader, family):
     source = saved(tmp_path / "model", built(loader, family))
     start = "[MASK] " if loader == MASKED else ""
@@ -82,7 +83,7 @@ def test_such_a_model_is_edited_scored_and_exported(tmp_path, loader, family):
     assert results.trials["error"].dropna().tolist() == []
     assert results.summary["baselines"]["original"]["test"]["drift"]["high"] < 1e-5
     for format in ("hf", "cct"):
-        cct.export(tmp_path / "out", tmp_path / format, trial="t00002", format=format)
+        cct.export(tmp_path / "out", tmp_path / format, trial="t00003", format=format)
     texts = [start + text for text in TEXTS]
     expected = library_logits(tmp_path / "hf", loader, texts, 1)
     assert_close(cct.load_model(tmp_path / "cct")(texts), expected)
@@ -93,6 +94,7 @@ def test_a_language_model_is_read_before_an_end_token_that_its_tokenizer_appends
     assert_close(opened(tmp_path).answer(TEXTS), library_logits(tmp_path, CAUSAL, TEXTS, -2))
 
 
+@pytest.mark.slow
 def test_a_head_that_differs_from_the_embeddings_is_kept_though_the_config_ties_them(tmp_path):
     source = saved(tmp_path / "model", built(CAUSAL, "llama", tie_word_embeddings=False))
     edit_json(source / "config.json", tie_word_embeddings=True)
@@ -117,6 +119,7 @@ def test_any_other_misreading_is_caught_as_the_model_loads(tmp_path, monkeypatch
         opened(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_word_past_token_128_is_seen(tmp_path):
     model = built(CLASSIFIER, "llama")
     source = saved(tmp_path / "model", model)
@@ -130,6 +133,7 @@ def test_a_word_past_token_128_is_seen(tmp_path):
     assert_close(cct.load_model(tmp_path / "saved")(texts[:3]), expected)
 
 
+@pytest.mark.slow
 def test_a_chosen_limit_is_told_and_keeps_the_end_of_a_prompt(tmp_path):
     source = saved(tmp_path / "model", built(CAUSAL, "llama"))
     spec = quick_spec(tmp_path, source) | {"source": {"name": f"hf:{source}", "max_tokens": 6}}
@@ -183,6 +187,7 @@ def test_a_gated_model_is_told_to_log_in(monkeypatch):
         opened("some/model")
 
 
+@pytest.mark.slow
 def test_experts_are_said_to_be_no_sites(tmp_path):
     with pytest.warns(cct.InputWarning, match="its experts are no sites"):
         cct.sweep(

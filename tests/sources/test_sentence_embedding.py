@@ -39,6 +39,7 @@ def embedded(folder, items):
     return backbone(items, torch.empty(len(items)), ["sentence_embedding"])["sentence_embedding"]
 
 
+@pytest.mark.slow
 def test_minilm_is_the_normalised_mean_also_of_a_pair(folder):
     for items in (TEXTS, [tuple(TEXTS)]):
         means = [tokens_of(folder, *np.atleast_1d(item).tolist()).mean(0) for item in items]
@@ -46,6 +47,7 @@ def test_minilm_is_the_normalised_mean_also_of_a_pair(folder):
         torch.testing.assert_close(embedded(folder, items), expected, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_other_poolings_and_a_dense_layer(folder, tmp_path):
     shutil.copytree(folder, own := tmp_path / "model")
     steps = {"Transformer": "", "Pooling": "1_Pooling", "Dense": "2_Dense"}
@@ -104,6 +106,7 @@ def tiny_embedder(folder, pooling=None, dense=(), lower_case=False, **settings):
     ],
     ids=" ".join,
 )
+@pytest.mark.slow
 def test_each_setting_gives_the_library_s_embedding(tmp_path, settings):
     own = tiny_embedder(tmp_path, **settings)
     expected = SentenceTransformer(str(own)).encode(WORDS, convert_to_tensor=True)

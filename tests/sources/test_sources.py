@@ -75,6 +75,7 @@ def opened(spec, source, **overrides):
     return plan_problem(load_spec({**spec, "source": source}, overrides))
 
 
+@pytest.mark.slow
 def test_timm_by_name_and_from_a_folder_matches_timm_itself(pictures, photo):
     import timm
 
@@ -99,6 +100,7 @@ def test_joined_layers_are_checked_and_are_no_default_of_a_grid(pictures):
         opened(pictures, source, **{"space.layer": "input+layer4"})
 
 
+@pytest.mark.slow
 def test_torchvision_with_local_weights_matches_torchvision_itself(pictures, photo):
     from torchvision.models import ResNet18_Weights, resnet18
 
@@ -129,6 +131,7 @@ def test_dinov2_matches_transformers_itself(pictures, photo):
     )
 
 
+@pytest.mark.slow
 def test_minilm_matches_transformers_itself_whatever_the_padding(reviews):
     from transformers import AutoModel, AutoTokenizer
 
@@ -212,6 +215,7 @@ def build():
     ("activation", "reads_weights"),
     [("torch.nn.functional.gelu", True), ("lambda x: x.abs()", False)],
 )
+@pytest.mark.slow
 def test_a_users_module_is_run_once_and_exported_with_its_code(
     activation, reads_weights, pictures, tmp_path
 ):
@@ -252,12 +256,14 @@ def test_a_users_module_is_run_once_and_exported_with_its_code(
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_source_is_refused(source, code, words, pictures, tmp_path):
     (tmp_path / "net.py").write_text(code)
     with pytest.raises(cct.InputError, match=words):
         opened(pictures, source.format(tmp_path / "net.py"))
 
 
+@pytest.mark.slow
 def test_a_bfloat16_source_is_close_to_the_full_one_and_is_exported_as_it_ran(tmp_path):
     write_pictures(tmp_path).to_csv(tmp_path / "table.csv", index=False)
     (tmp_path / "net.py").write_text(
@@ -415,6 +421,7 @@ def test_texts_are_cut_on_the_tokenizers_side(tmp_path):
     torch.testing.assert_close(found[0], found[1])
 
 
+@pytest.mark.slow
 def test_a_sentence_transformer_is_cut_at_its_own_length_unless_told_otherwise():
     folder = folder_of(MINILM)
     assert TextBackbone.load(folder, None, "mean").max_tokens == 256

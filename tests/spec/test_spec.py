@@ -154,6 +154,7 @@ def test_set_reads_numbers_and_leaves_words_alone():
     | st.sampled_from(["1e3", "no", "null", "007", "1_0", "a: b", "#", "2024-01-01"])
     | st.floats(-1e9, 1e9)
 )
+@pytest.mark.slow
 def test_what_is_written_reads_back_the_same(value):
     assert parse_yaml(to_yaml({"key": value}), "test") == {"key": value}
     assert parse_yaml(f"key: {to_yaml(value, inline=True)}", "test") == {"key": value}

@@ -36,6 +36,7 @@ def compute_slowly(folder, seconds):
     Store(folder).get_or_compute(KEY, compute)
 
 
+@pytest.mark.slow
 def test_processes_that_race_compute_once(tmp_path):
     racers = [
         multiprocessing.get_context("spawn").Process(target=compute_slowly, args=(tmp_path, 1.5))
@@ -49,6 +50,7 @@ def test_processes_that_race_compute_once(tmp_path):
     assert (tmp_path / "log").read_text() == "computed\n"
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_computing_blocks_nobody(tmp_path):
     doomed = multiprocessing.get_context("spawn").Process(
         target=compute_slowly, args=(tmp_path, 600)

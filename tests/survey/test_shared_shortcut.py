@@ -106,6 +106,7 @@ def tied(tmp_path_factory):
     return folder, sweep_here(folder, spec_of("features")).summary, target != other
 
 
+@pytest.mark.slow
 def test_a_shared_shortcut_is_mended_and_its_breaking_rows_are_scored(tied):
     folder, summary, breaks = tied
     assert list(summary["concepts"]) == [summary["shortcut"]["concept"]] == ["found_1"]
@@ -118,6 +119,7 @@ def test_a_shared_shortcut_is_mended_and_its_breaking_rows_are_scored(tied):
     assert found["winner"]["low"] > found["no_edit"]["high"]
 
 
+@pytest.mark.slow
 def test_such_a_sweep_goes_on_and_exports_without_its_store(tied, tmp_path):
     folder, summary, _ = tied
     copy = shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("store"))
@@ -128,6 +130,7 @@ def test_such_a_sweep_goes_on_and_exports_without_its_store(tied, tmp_path):
 
 
 @pytest.mark.parametrize("vetoed", [False, True])
+@pytest.mark.slow
 def test_with_nothing_shown_the_plain_model_wins_and_the_answer_says_why(tmp_path, vetoed):
     rng, target, other, split = labels(1500, tie=0.95 if vetoed else 0.5, tested=300)
     write(tmp_path, list(vectors(rng, target, other, 3.2, 8 * vetoed)), target, split)
@@ -141,6 +144,7 @@ def test_with_nothing_shown_the_plain_model_wins_and_the_answer_says_why(tmp_pat
     assert sweep_here(tmp_path, spec).summary == summary
 
 
+@pytest.mark.slow
 def test_a_tie_to_length_is_the_headline_in_words(tmp_path):
     rng, target, other, split = labels(2400, tested=200)
     words = (["purr", "mew", "pet"], ["bark", "woof", "pet"])
@@ -168,6 +172,7 @@ def test_a_tie_to_length_is_the_headline_in_words(tmp_path):
         assert not page.overflows()
 
 
+@pytest.mark.slow
 def test_one_side_of_a_pair_that_tells_the_class_is_named(tmp_path):
     rng, target, other, _ = labels(900, tie=1)
     first = [f"it is w{n} here" for n in rng.integers(999, size=900)]
@@ -180,6 +185,7 @@ def test_one_side_of_a_pair_that_tells_the_class_is_named(tmp_path):
     assert "could not be found" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_table_s_shortcut_is_named_by_its_column(tmp_path):
     rng, target, other, split = labels(1500, tested=200)
     table = pd.DataFrame(vectors(rng, target, other, shortcut=0)[:, :4], columns=list("abcd"))
@@ -210,6 +216,7 @@ def write_pictures(folder):
     write(folder, [each.getvalue() for each in files], target, split)
 
 
+@pytest.mark.slow
 def test_pictures_are_shown_by_class_even_if_they_cannot_be_named(tmp_path):
     write_pictures(tmp_path)
     spec = spec_of("images", discover={"namer": f"hf:{tmp_path}"}, search={"trials": 2})
@@ -263,6 +270,7 @@ def only_the_shortcut():
 """
 
 
+@pytest.mark.slow
 def test_the_source_that_sees_past_the_shortcut_is_chosen(tied, tmp_path):
     shutil.copy(tied[0] / "rows.parquet", tmp_path)
     (tmp_path / "nets.py").write_text(SOURCES)

@@ -14,6 +14,8 @@ import cct
 from cct.executors.attempt import Attempt
 from cct.workflows import WORKFLOWS, workflow_for
 
+pytestmark = pytest.mark.slow
+
 BOTH = ("new_head", "in_place")
 SEARCHED = {
     "new_head": {"space.learning_rate": [0.01, 0.02], "space.hidden": [0, 4]},
