@@ -60,6 +60,11 @@ def best_device() -> torch.device:
     return torch.device("cuda", cards[0]) if cards else torch.device("cpu")
 
 
+def device_for(gpu: float | str) -> torch.device:
+    """Return the CPU if the spec's `resources.gpu` is 0, and otherwise the best device."""
+    return torch.device("cpu") if gpu == 0 else best_device()
+
+
 def card_bytes(device: torch.device) -> int:
     """Return the size of a GPU's memory, or 0 for any other device."""
     return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0

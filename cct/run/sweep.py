@@ -14,7 +14,7 @@ from cct.core.errors import InputError, SweepError
 from cct.core.process_state import handling_signals
 from cct.executors.executor import Executor
 from cct.nn.context import Context
-from cct.nn.devices import best_device, full_precision, unusable_cards
+from cct.nn.devices import device_for, full_precision, unusable_cards
 from cct.records.folder import (
     FIGURES,
     REPORT,
@@ -53,7 +53,7 @@ def default_folder(matrix: Matrix) -> str:
 def run_sweep(matrix: Matrix, workflow: Workflow, out: str, executor: Executor) -> Results:
     """Run the matrix's sweeps into the folder `out`, or go on with those that are there."""
     started, shared = time.monotonic(), matrix.shared
-    context = Context(device=torch.device("cpu") if shared.resources.gpu == 0 else best_device())
+    context = Context(device=device_for(shared.resources.gpu))
     if shared.resources.gpu != 0:
         for warning in unusable_cards():
             warn(warning)

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from architectures import CLASSIFIER, built, library_logits, saved
+from architectures import CLASSIFIER, library_logits, with_alike_countries
 from quick_edits import quick_edit, quick_spec
 from samples import cli, refusal
-from tiny_models import BAD, COUNTRIES, GOOD, TEMPLATES, reviews, tokenizer
+from tiny_models import BAD, COUNTRIES, GOOD, TEMPLATES, reviews
 
 import cct
 from cct.core.parameters import Parameter
@@ -32,11 +32,7 @@ TEXTS = [
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    model = built(CLASSIFIER, "bert")
-    with torch.no_grad():  # As in a real model, the countries' embeddings have a part in common.
-        rows = tokenizer().convert_tokens_to_ids(COUNTRIES)
-        model.get_input_embeddings().weight[rows] += 0.3 * torch.randn(32)
-    return saved(tmp_path_factory.mktemp("source"), model)
+    return with_alike_countries(tmp_path_factory.mktemp("source"), 0.3)
 
 
 def planned(folder, source, concepts, texts=TEXTS):

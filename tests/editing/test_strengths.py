@@ -4,7 +4,7 @@ import re
 
 import pytest
 import torch
-from architectures import CLASSIFIER, built, saved
+from architectures import with_alike_countries
 from quick_edits import quick_edit, quick_spec
 from safetensors.torch import load_file
 from samples import cli, refusal, write_spec
@@ -19,11 +19,7 @@ TABLE = "bert.embeddings.word_embeddings.weight"
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    model = built(CLASSIFIER, "bert")
-    with torch.no_grad():  # As in a real model, the countries' embeddings have a part in common.
-        rows = tokenizer().convert_tokens_to_ids(COUNTRIES)
-        model.get_input_embeddings().weight[rows] += 0.5 * torch.randn(32)
-    return saved(tmp_path_factory.mktemp("source"), model)
+    return with_alike_countries(tmp_path_factory.mktemp("source"), 0.5)
 
 
 def changes(out, source, trial):

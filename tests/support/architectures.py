@@ -4,7 +4,7 @@ import json
 
 import torch
 import transformers
-from tiny_models import WORDS, tokenizer
+from tiny_models import COUNTRIES, WORDS, tokenizer
 from tokenizers import processors
 
 CLASSIFIER, CAUSAL = "AutoModelForSequenceClassification", "AutoModelForCausalLM"
@@ -61,3 +61,12 @@ def library_logits(folder, loader, texts, place=-1):
     encode = transformers.AutoTokenizer.from_pretrained(folder)
     rows = [model(**encode([text], return_tensors="pt")).logits[0] for text in texts]
     return torch.stack([row if loader == CLASSIFIER else row[place] for row in rows])
+
+
+def with_alike_countries(folder, offset):
+    """Save a classifier whose countries' embeddings share a part, as in a real model."""
+    model = built(CLASSIFIER, "bert")
+    with torch.no_grad():
+        rows = tokenizer().convert_tokens_to_ids(COUNTRIES)
+        model.get_input_embeddings().weight[rows] += offset * torch.randn(32)
+    return saved(folder, model)

@@ -113,13 +113,12 @@ class WeightSelection(Selection):
     def work(self, running: Sequence[tuple[Job, float]]) -> tuple[float, float]:
         workload, done, fitted = self._workload(), 0.0, set[Recipe]()
         for job, share in [*((each.job, 1.0) for each in self.board.runs.values()), *running]:
-            is_new, is_baseline = unscaled(job.recipe) not in fitted, job.baseline == FINE_TUNING
-            fitted.add(unscaled(job.recipe))
-            edits = is_new and is_trained(job.recipe)
+            fit = unscaled(job.recipe)
+            edits = fit not in fitted and is_trained(fit)
+            fine_tunings = fit not in fitted and job.baseline == FINE_TUNING
+            fitted.add(fit)
             if job.baseline != ORIGINAL:
-                done += share * workload.of_trials(
-                    1, edits=edits, fine_tunings=is_new and is_baseline
-                )
+                done += share * workload.of_trials(1, edits=edits, fine_tunings=fine_tunings)
         return done, max(0, self.work_of_trials() - done) + self.work_on_test()
 
     def work_of_trials(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cct.core.parameters import Domain, Range
+from cct.metrics import family
 from cct.search.candidates import Candidate
 from cct.search.winner import WinnerRule
 from cct.workflows.in_place.methods.method import SCALE
@@ -49,7 +50,7 @@ def _rooms(trial: Candidate, rule: WinnerRule) -> Iterator[float]:
     """
     for name, excess in rule.excesses(trial).items():
         bound = rule.constraints[name]
-        if name.partition("/")[0] in ("drift", "variant_drift") and bound.max:
+        if family(name) in ("drift", "variant_drift") and bound.max:
             yield (bound.max / max(1e-9, bound.max + excess)) ** 0.5
         elif bound.min is not None and bound.min < 1:
             yield (1 - bound.min) / max(1e-9, 1 - bound.min + excess)

@@ -4,7 +4,6 @@ import time
 from itertools import islice
 
 import numpy as np
-import torch
 from rich.console import Console
 
 from cct.core.console import duration
@@ -12,7 +11,7 @@ from cct.core.cores import usable_cores
 from cct.core.errors import listing
 from cct.data.variants.places import Fit
 from cct.nn.context import threads
-from cct.nn.devices import best_device
+from cct.nn.devices import device_for
 from cct.sources.whole.sites import TABLE
 from cct.spec.schema import ResourceSpec
 from cct.workflows.in_place.planning.inputs import run_original
@@ -73,7 +72,7 @@ def show_edit_problem(problem: EditProblem, console: Console) -> None:
 
 def _seconds_for_a_unit(problem: EditProblem, cpu: float) -> float:
     """Time the model on a few batches, as a trial would run it. The first run only warms it up."""
-    device = torch.device("cpu") if problem.spec.resources.gpu == 0 else best_device()
+    device = device_for(problem.spec.resources.gpu)
     network, drafts = problem.network.to(device), problem.drafts["validation"][:TIMED_BATCHES]
     with threads(cpu):
         run_original(network, drafts[0], 0, {})

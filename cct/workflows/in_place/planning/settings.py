@@ -81,11 +81,14 @@ def _space(request: Spec, structure: Structure, schema: ComparisonSchema) -> dic
         for name, method in WEIGHT_METHODS.items()
         if (keeps or not method.needs_keep) and method.only_site in (None, *parts)
     ]
-    domains: dict[str, Any] = {"transfer": [IN_PLACE], "method": usual, "layer": layers}
+    domains: dict[str, Any] = {
+        "transfer": given.get("transfer", [IN_PLACE]),
+        "method": given.get("method", usual),
+        "layer": layers,
+    }
     known = [*domains, *weight_parameters()]
     if unknown := [key for key in given if key not in known]:
         raise not_one_of("space, in place", "key", unknown[0], known)
-    domains = {key: given.get(key, default) for key, default in domains.items()}
     for name in domains["method"]:
         if name not in WEIGHT_METHODS:
             raise not_one_of("space.method, in place", "method", name, WEIGHT_METHODS)

@@ -13,7 +13,7 @@ from cct.nn.context import Context
 from cct.records.recipe import Recipe
 from cct.records.record import Job, Step
 from cct.storage.store import Key, Store
-from cct.workflows.in_place.methods.training import STEPS_IN_AN_EPOCH
+from cct.workflows.in_place.methods.training import PULL, STEPS_IN_AN_EPOCH
 from cct.workflows.in_place.trial.task import EditTask
 from cct.workflows.in_place.trial.weights import edited_weights
 from cct.workflows.in_place.trial.workspace import Workspace, workspace_for
@@ -66,7 +66,7 @@ class WeightRunner(Runner):
         if stage == "edit":
             done = min(steps, epoch * STEPS_IN_AN_EPOCH)
             return Step(f"at step {done} of {steps}", TRAINING_SHARE * done / steps)
-        before = TRAINING_SHARE if "pull" in job.recipe.params else 0
+        before = TRAINING_SHARE if PULL.name in job.recipe.params else 0
         return Step(f"scoring batch {epoch} of {batches}", before + (1 - before) * epoch / batches)
 
     def _is_poor(self, scores: dict[str, Draws], to_beat: float) -> bool:
