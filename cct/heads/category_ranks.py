@@ -13,10 +13,13 @@ from torch.nn.functional import one_hot, pad
 from cct.storage.storable import Storable
 
 FEWEST_ROWS = 20
-"""A rarer category ranks as an unknown one. A leaf needs this many rows, so no tree parts it."""
+"""A category with fewer rows is treated as unknown. It could not fill a leaf of a tree anyway."""
 
 ROWS_A_RANK = 200
-"""A block is ranked only with this many rows for each rank. With fewer, the ranks fit noise."""
+"""A categorical column is replaced by ranks only if there are this many rows for each category.
+
+With fewer, the categories' mean targets are noisy, and the trees would overfit to their order.
+"""
 
 
 class CategoryRanks(Storable, kind="category_ranks"):

@@ -28,7 +28,10 @@ STEPS = 60
 
 
 def image_or_text_defaults(modality: str, drift: float) -> Defaults:
-    """Return a classifier's usual row limits and training steps, with this limit on drift."""
+    """Return the default split sizes and training steps for editing an image or text model.
+
+    `drift` is the default limit on how far the edited model's outputs may move from the original's.
+    """
     rows = IMAGE_ROWS if modality == "images" else TEXT_ROWS
     return Defaults(rows=rows, drift=drift, steps=STEPS)
 

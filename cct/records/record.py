@@ -42,7 +42,7 @@ class Step(NamedTuple):
     """How far a running job has come."""
 
     text: str
-    """Words that can follow "The trial is"."""
+    """A phrase for the status line, such as "at step 20 of 60"."""
     share: float = 0.0
     """The share of the job that is done, where that is known."""
 

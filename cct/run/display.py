@@ -20,7 +20,7 @@ SECONDS_BETWEEN_UPDATES = 0.5
 """An update ranks all trials, so doing it more often would slow the driver down."""
 
 SHOWN_STEPS = 2
-"""The display tells how far this many running trials are. More would not fit on a line."""
+"""The status line shows the progress of at most this many running trials. More would not fit."""
 
 Counts = dict[str, tuple[int, int]]
 """The numbers of finished and of expected trials in each phase."""

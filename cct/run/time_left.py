@@ -27,7 +27,10 @@ class TimeLeft:
         self._awaits_first_step = any(queue.work() for queue in queues)
 
     def _work(self) -> tuple[float, float]:
-        """Return the work that is done and that which is left, as counted or else in seconds."""
+        """Return the amount of work done and the amount left.
+
+        The unit is the workflow's own if it counts its work, and otherwise seconds of trials.
+        """
         counted = [work for queue in self._queues if (work := queue.work())]
         if counted:
             return sum(done for done, _ in counted), sum(left for _, left in counted)
@@ -37,7 +40,10 @@ class TimeLeft:
         return sum(record.seconds for record in records), sum(left)
 
     def seconds(self) -> float | None:
-        """Return the estimate, or None before any work is done and after the last trial."""
+        """Return the estimated seconds until the sweep ends.
+
+        The result is None until a trial has made progress, and again once all trials have ended.
+        """
         done, left = self._work()
         if self._awaits_first_step and done > self._earlier:
             # Counted work leaves out the time that the workers took to load the model.

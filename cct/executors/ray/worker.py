@@ -19,9 +19,9 @@ GRACE_SECONDS = 5.0
 """A stopped trial gets this long to finish its epoch, which saves restarting its worker."""
 
 LARGE_TRIAL_SECONDS = 1.0
-"""A shorter trial used too little memory to be worth the milliseconds that returning it takes."""
+"""Freed memory is returned to the system after trials longer than this. Short ones use little."""
 PROGRESS_SECONDS = 3.0
-"""A long trial tells the driver how far it is this often. Each time costs some milliseconds."""
+"""A running trial reports its progress at this interval. Each report costs some milliseconds."""
 
 
 class EndWorkerError(RuntimeError):

@@ -101,7 +101,8 @@ class WeightSelection(Selection):
     def requests(self, tuned: Collection[str | None]) -> list[Request]:
         wanted = [
             Request(name, recipe, 0, "baseline")
-            for name in sorted(self._names, key=lambda name: name == RANDOM_EDIT)  # It is quick.
+            # The random edit is quick, so it goes last and the slow baselines start sooner.
+            for name in sorted(self._names, key=lambda name: name == RANDOM_EDIT)
             if name == ORIGINAL or None in tuned
             for recipe in self._recipes(name)
         ]

@@ -23,9 +23,15 @@ from cct.workflows.in_place.strengths import better_scale, drift_share, nearest_
 from cct.workflows.in_place.trial.recipe import WeightRecipe, unscaled
 
 FEWEST_TRAININGS, TRIALS_FOR_A_TRAINING = 2, 8
-"""Two edits are trained, or one in eight trials. Each takes as long as ten or twenty others."""
+"""At least two edits are trained by gradient descent, and one for every eight trials if more.
+
+They are few because each takes as long as ten or twenty closed-form edits.
+"""
 FIRST_PULLS = (4.0, 16.0)
-"""The first trainings have these pulls. Scaling their results covers the strengths around them."""
+"""The first trained edits use these values of `pull`, the weight of the concepts' loss.
+
+Strengths in between are reached by scaling the resulting change of the weights.
+"""
 CHEAP_FIRST = 2
 """This many edits without training come before the first training."""
 SCALES_TRIED = 2
@@ -172,7 +178,8 @@ class WeightSpace(Space):
             lacking, left = self.trainings - begun, self.trials - len(started)
             is_first = len(started) < CHEAP_FIRST and left > (1 + len(started)) * lacking
             awaits_table = any(each.layer == TABLE for each in history.running)
-            # The last trials are kept for scaling the edits that are still being trained.
+            # While an edit is training, reserve the last trials of the budget. They may be needed
+            # to try that edit again with its weight change scaled up or down.
             trains = any(is_trained(each) and each == unscaled(each) for each in history.running)
             awaits_scales = trains and left <= lacking + SCALES_TRIED
             if has_cheap and is_first:

@@ -20,7 +20,10 @@ one could overshoot.
 SCALE_MARGIN = 0.97
 """An edit is scaled to this share of what its constraints seem to allow, so that it meets them."""
 MOST_GROWTH, FINISHED = 1.25, 0.35
-"""An edit grows by this factor at most, unless it leaves under 35% and would overshoot."""
+"""One trial scales an edit up by at most `MOST_GROWTH`.
+
+An edit whose sensitivity is under `FINISHED` is not scaled up, as it would reverse the reaction.
+"""
 WORTH_A_TRIAL = 0.02
 """A scaled edit is tried only if it should remove this much more of the reaction than the best."""
 
@@ -37,7 +40,11 @@ def drift_share(trial: Candidate, rule: WinnerRule) -> float:
 
 
 def pull_factors(best: Candidate, rule: WinnerRule) -> tuple[float, float]:
-    """Return two factors for the best training's pull that bring its drift nearer to the limit."""
+    """Return two multipliers for `pull`, the weight of the concepts' loss, to try in turn.
+
+    They are below 1 if the best trained edit breaks a constraint. Otherwise they are above 1, so
+    that the next edit uses more of the allowed change in the model's outputs.
+    """
     step = min(MOST_STEP, max(LEAST_STEP, drift_share(best, rule) ** -STEP_POWER))
     return (1 / 2, 1 / 4) if rule.broken(best) else (step, step**2)
 

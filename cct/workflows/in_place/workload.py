@@ -14,7 +14,7 @@ from cct.workflows.in_place.planning.rows import Draft
 from cct.workflows.in_place.trial.task import LISTS_IN_A_STEP
 
 ADDED_WORDS = 3
-"""Special tokens and padding make a text about this many words longer."""
+"""This is added to a text's word count when estimating its cost, for special tokens and padding."""
 EDIT_PASSES, FINE_TUNING_PASSES = 2.2, 3.4
 """A training step costs this many forward passes. Fine-tuning also has every weight's gradient."""
 
@@ -29,9 +29,9 @@ def size_of(draft: Draft, *, is_text: bool) -> int:
 @dataclass(frozen=True, kw_only=True)
 class Workload:
     splits: dict[str, int]
-    """The work of one pass over each split."""
+    """The cost of running the model once on all inputs of a split, by the split's name."""
     training: float
-    """The work of the forward passes of one training."""
+    """The cost of running the model forward on the batches of all steps of one training run."""
 
     @classmethod
     def of(
@@ -46,6 +46,9 @@ class Workload:
         return cls(splits={part: sum(each) for part, each in sizes.items()}, training=step * steps)
 
     def of_trials(self, trials: float, *, edits: float = 0, fine_tunings: float = 0) -> float:
-        """Return the work of scoring `trials` trials, and of training some of them."""
+        """Return the cost of `trials` runs on the validation split, plus that of training.
+
+        `edits` counts the low-rank edits to train, and `fine_tunings` the full fine-tuning runs.
+        """
         passes = edits * EDIT_PASSES + fine_tunings * FINE_TUNING_PASSES
         return trials * self.splits["validation"] + passes * self.training

@@ -33,7 +33,10 @@ class Asked:
                 raise not_one_of(flag, "concept", unknown[0], known)
 
     def wants(self, name: str) -> bool:
-        """Whether to scan this concept. A `--words` list is scanned even if `--only` omits it."""
+        """Whether the options `--only` and `--skip` leave this concept in the scan.
+
+        A concept that the user defines with `--words` need not be named in `--only` too.
+        """
         is_named = not self.only or name in self.only or name in self.words
         return is_named and name not in self.skip
 

@@ -29,7 +29,10 @@ Both are several times the error of scores on the first batches, so that a possi
 stopped.
 """
 TRAINING_SHARE = 0.85
-"""Training is about this share of a trained edit's trial. It only paces the progress display."""
+"""A trial that trains an edit spends about this share of its time training, and the rest scoring.
+
+It is used only to estimate the time left.
+"""
 
 
 def scored_batches(

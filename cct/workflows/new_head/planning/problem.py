@@ -61,7 +61,7 @@ class Problem:
     warnings: list[str]
     idle_keys: dict[str, str]
     uncertifiable: list[str]
-    """A message for each bound that the test rows are far too few to certify."""
+    """One error message for each fairness constraint that the test split is too small to prove."""
     given_scores: GivenScores
     source_scores: dict[str, float]
     """The score of each source in `space.source` on a sample. The best one is the sweep's."""
