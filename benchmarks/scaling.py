@@ -1,6 +1,6 @@
-"""How time and memory grow with the rows of a table, and with the number of images.
+"""How time and memory grow with the rows of a table, the images, and the words of an edit.
 
-python benchmarks/scaling.py [table] [images] [apply]
+python benchmarks/scaling.py [table] [images] [apply] [words]
 """
 
 import json
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from default_sweeps import write_vectors
 from measuring import SWEEP, measure
+from natural_text_jobs import ewt, first_names, sst2
 from PIL import Image
 from same_rows import swept
 
@@ -105,7 +106,28 @@ def apply(folder: Path) -> None:
             print(f"apply on {rows:,} rows of {ending}: {usage}", flush=True)
 
 
+def words(folder: Path) -> None:
+    """Edit MiniLM in place, with two closed forms and two trained edits."""
+    names, sentences = first_names(), [each for each in ewt("dev") if len(each.split()) < 20]
+    templates, texts = [f"{{}} wrote: {each}" for each in sentences], sst2("train")["text"]
+    for times in (1, 10):
+        (folder / "texts.txt").write_text("\n".join(texts[: 500 * times]))
+        concept = {"words": names[:: 10 // times], "templates": templates[: 30 * times]}
+        spec = {
+            "source": "hf:sentence-transformers/all-MiniLM-L6-v2",
+            "data": {"path": "texts.txt"},
+            "concepts": {"name": {"role": "suppress", **concept}},
+            "space": {"transfer": "in_place"},
+            "search": {"trials": 4, "baselines": []},
+        }
+        (folder / "words.yaml").write_text(json.dumps(spec))
+        out = str(folder / str(times))
+        usage = measure([*SWEEP, str(folder / "words.yaml"), "--out", out], folder / "log")
+        print(f"{len(concept['words']):,} words, {30 * times} templates: {usage}", flush=True)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["table", "images", "apply"]:
+    parts = {each.__name__: each for each in (table, images, apply, words)}
+    for part in sys.argv[1:] or parts:
         with TemporaryDirectory() as scratch:
-            {"table": table, "images": images, "apply": apply}[part](Path(scratch))
+            parts[part](Path(scratch))

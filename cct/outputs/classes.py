@@ -23,8 +23,11 @@ IMAGE_ROWS = {"train": 400, "validation": 100, "test": 300}
 
 An image costs several times as much as a text, so fewer are used to keep a CPU sweep to minutes.
 """
-STEPS = 60
-"""The default training steps for an edit, which take about a minute on one core."""
+TEXT_STEPS, IMAGE_STEPS = 60, 110
+"""The default training steps for an edit, which take about a minute on one core.
+
+An image model's reaction falls more slowly, so it gets more.
+"""
 
 
 def image_or_text_defaults(modality: str, drift: float) -> Defaults:
@@ -32,8 +35,9 @@ def image_or_text_defaults(modality: str, drift: float) -> Defaults:
 
     `drift` is the default limit on how far the edited model's outputs may move from the original's.
     """
-    rows = IMAGE_ROWS if modality == "images" else TEXT_ROWS
-    return Defaults(rows=rows, drift=drift, steps=STEPS)
+    if modality == "images":
+        return Defaults(rows=IMAGE_ROWS, drift=drift, steps=IMAGE_STEPS)
+    return Defaults(rows=TEXT_ROWS, drift=drift, steps=TEXT_STEPS)
 
 
 def log_odds(logits: Tensor) -> Tensor:

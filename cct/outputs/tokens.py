@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cct.core.errors import InputError
 from cct.core.labels import MISSING
-from cct.outputs.classes import STEPS, Classes
+from cct.outputs.classes import TEXT_STEPS, Classes
 from cct.outputs.output import Defaults, Output
 
 MASK = "[MASK]"
@@ -57,7 +57,7 @@ class TokenOutput(Classes):
         return not config.is_encoder_decoder
 
     def defaults(self, modality: str, width: int) -> Defaults:
-        return Defaults(rows=ROWS, drift=DRIFT, steps=STEPS)
+        return Defaults(rows=ROWS, drift=DRIFT, steps=TEXT_STEPS)
 
     def label_metric(self, *, has_labels: bool) -> str | None:
         return "perplexity"

@@ -4,14 +4,13 @@ import math
 import warnings
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 PANELS_IN_A_ROW = 3
 """With more subplots side by side, their text would be too small in the HTML report."""
@@ -35,6 +34,8 @@ _WIDER_FONTS = (
 
 def _fonts() -> list[str]:
     """List Matplotlib's default font, and then installed fallbacks for CJK characters."""
+    from matplotlib.font_manager import fontManager
+
     installed = {font.name for font in fontManager.ttflist}
     return ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]
 
@@ -54,6 +55,10 @@ class Chart:
     as_lines: bool = False
 
     def png(self) -> bytes:
+        # Matplotlib takes half a second to import, and most sweeps draw no chart.
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
         panels = list(self.numbers["panel"].unique())[:MOST_PANELS]
         series = list(self.numbers["series"].unique())[:MOST_SERIES]
         columns = min(len(panels), PANELS_IN_A_ROW)
@@ -86,7 +91,7 @@ class Chart:
             figure.savefig(encoded, format="png", dpi=110, metadata={"Software": None})
         return encoded.getvalue()
 
-    def _draw(self, axes: Axes, numbers: pd.DataFrame, series: list[str]) -> dict[str, object]:
+    def _draw(self, axes: "Axes", numbers: pd.DataFrame, series: list[str]) -> dict[str, object]:
         handles: dict[str, object] = {}
         places = {x: place for place, x in enumerate(numbers["x"].unique())}
         for index, name in enumerate(series):

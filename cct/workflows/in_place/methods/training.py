@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import fmean
@@ -14,6 +15,7 @@ from cct.core.errors import InputError
 from cct.core.parameters import Parameter, Range
 from cct.metrics.comparison import ORDINARY, concept_marked
 from cct.nn.context import Context
+from cct.nn.half_precision import Bfloat16Products
 from cct.outputs.output import Defaults
 from cct.records.recipe import Edit
 from cct.sources.backbone import Tensors
@@ -80,14 +82,18 @@ def train(
     """Train `parameters` by Adam. Calling `weights` builds the edited weights from them."""
     loss = Loss(space, space.task.train, edit.concepts, edit.method.values[PULL.name])
     replay, optimiser = space.new_replay(), torch.optim.Adam(parameters, rate, fused=True)
+    is_rounded = space.trains_in_bfloat16
 
     def step(keys: Sequence[Key], done: float) -> float:
         optimiser.param_groups[0]["lr"] = rate * min(1, done / WARM_UP + 0.1, 2 * (1 - done))
         optimiser.zero_grad()
         current, losses = weights(), []
+        multiplied = (space.block_weights | current).values()
         for key in keys:
             batch = space.batch(key)
-            losses.append(loss(replay.logits(key, batch, current, first_block), batch))
+            with Bfloat16Products(multiplied) if is_rounded else nullcontext():
+                logits = replay.logits(key, batch, current, first_block)
+            losses.append(loss(logits, batch))
         total = torch.stack(losses).sum()
         total.backward()
         nn.utils.clip_grad_norm_(parameters, 1.0)
@@ -171,8 +177,7 @@ def fine_tune(space: Workspace, edit: Edit, context: Context) -> Tensors:
             "the same model, and the store no longer has it. Run the sweep with more trials, "
             "which trains a new one."
         )
-    inside = tuple(f"{block}." for block in space.task.structure.blocks)
-    original = {n: p for n, p in space.network.model.named_parameters() if n.startswith(inside)}
+    original = space.block_weights
     trained = {n: nn.Parameter(p.to(torch.float32, copy=True)) for n, p in original.items()}
 
     def weights() -> Tensors:

@@ -129,5 +129,6 @@ def store_inputs(problem: EditProblem, store: Store, device: torch.device) -> Ed
         seed=spec.search.seed,
         edits_layer_inputs=spec.data.rules > 1 and spec.data.kind == "text",
         lists_take_turns=spec.data.rules > 1,
+        may_train_in_bfloat16=spec.data.rules > 1,
         checkpoint_seconds=spec.search.checkpoint_seconds,
     )

@@ -30,5 +30,7 @@ class EditTask:
     """
     lists_take_turns: bool
     """Whether `LISTS_IN_A_STEP` applies. A sweep that release 0.2 began has all in each step."""
+    may_train_in_bfloat16: bool
+    """A sweep that release 0.2 began trains in float32, so that its edits come out as they did."""
     seed: int
     checkpoint_seconds: float

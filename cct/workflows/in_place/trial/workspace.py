@@ -1,6 +1,6 @@
 """What a worker keeps from trial to trial: the model, held once, and what was derived from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 
 import torch
@@ -11,7 +11,9 @@ from cct.methods.closed_forms import difference_spectrum
 from cct.metrics.batch import Batch, typical_outputs
 from cct.metrics.comparison import ORDINARY
 from cct.nn.devices import card_bytes
+from cct.nn.half_precision import Bfloat16Products, has_quick_bfloat16
 from cct.outputs.output import Output
+from cct.sources.backbone import Tensors
 from cct.sources.whole.network import Network
 from cct.sources.whole.sites import Site
 from cct.storage.storable import unpack
@@ -24,6 +26,11 @@ CACHED_SPECTRA_BYTES = 10**9
 """The memory that one worker may spend on cached eigenvectors, which trials on a layer share."""
 BATCH_SHARE = 0.05
 """Batches stay on a GPU up to this share of its memory. On the CPU they are memory-mapped."""
+MOST_ROUNDING_DRIFT = 0.001
+"""Training uses bfloat16 only if rounding moves the outputs by less than this divergence.
+
+It is a tenth of the tightest default limit on how far an edit may move them.
+"""
 
 
 class Workspace:
@@ -51,14 +58,29 @@ class Workspace:
             self._on_device[key] = batch
         return batch
 
-    def _typical_outputs(self) -> Tensor:
-        batches = (self.batch(key) for key in self.task.train if ORDINARY in self.marks(key))
-        return typical_outputs(batches)
+    def _ordinary_batches(self) -> Iterator[Batch]:
+        return (self.batch(key) for key in self.task.train if ORDINARY in self.marks(key))
 
     @cached_property
     def output(self) -> Output:
         """The model's kind of output, which knows the scale and neighbours of its usual outputs."""
-        return self.network.output.calibrated(self._typical_outputs)
+        return self.network.output.calibrated(lambda: typical_outputs(self._ordinary_batches()))
+
+    @cached_property
+    def block_weights(self) -> Tensors:
+        inside = tuple(f"{block}." for block in self.task.structure.blocks)
+        return {n: p for n, p in self.network.model.named_parameters() if n.startswith(inside)}
+
+    @cached_property
+    def trains_in_bfloat16(self) -> bool:
+        """Whether bfloat16 is quick on this device, and precise enough for this model."""
+        if not (self.task.may_train_in_bfloat16 and has_quick_bfloat16(self.device)):
+            return False
+        batch = next(self._ordinary_batches())
+        with torch.no_grad(), Bfloat16Products(self.block_weights.values()):
+            rounded = self.network(batch.inputs, batch.positions)
+        drift = self.output.divergence(batch.reference.float(), rounded).mean()
+        return bool(drift < MOST_ROUNDING_DRIFT)
 
     def _whitened(self, site: Site) -> Whitened:
         return Whitened.of(site, self.store.get(self.task.statistics[site.name]), self.device)
