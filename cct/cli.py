@@ -12,7 +12,7 @@ import typer
 from rich.table import Table
 
 import cct
-from cct.core import garbage
+from cct.core import memory
 from cct.core.console import TextConsole, console
 from cct.core.errors import InputError, SweepError
 from cct.spec.loader import fixed_budget, load_matrix, parse_overrides
@@ -57,7 +57,8 @@ def _command(when_interrupted: str = "Interrupted.") -> Iterator[TextConsole]:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     width = None if sys.stdout.isatty() else WIDTH_WITHOUT_A_TERMINAL
-    garbage.collect_rarely()
+    memory.collect_rarely()
+    memory.use_huge_pages()
     try:
         yield TextConsole(width=width)
     except (InputError, SweepError, OSError) as error:
@@ -67,7 +68,7 @@ def _command(when_interrupted: str = "Interrupted.") -> Iterator[TextConsole]:
         console.print(when_interrupted)
         raise typer.Exit(INTERRUPTED) from None
     finally:
-        garbage.freeze()
+        memory.freeze()
 
 
 def _show_version(is_asked: bool) -> None:
@@ -179,7 +180,7 @@ def sweep(
         from cct.run.sweep import default_folder, run_sweep
         from cct.storage.remote import shown
 
-        garbage.freeze()
+        memory.freeze()
         folder = out or default_folder(loaded)
         answer = run_sweep(loaded, workflow, folder, RayExecutor(address))
         show_answer(answer, workflow.report, shown(folder), results)

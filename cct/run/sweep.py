@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from cct.core import garbage
+from cct.core import memory
 from cct.core.console import console, warn
 from cct.core.errors import InputError, SweepError
 from cct.core.process_state import handling_signals
@@ -142,7 +142,7 @@ def _prepare(sweeps: list[SweepState], executor: Executor, store: Store, context
         sweep.prepare(store, context, executor)
         sweep.plan.release_inputs()
     sweeps[0].workflow.release_inputs()
-    garbage.return_freed_memory()
+    memory.return_freed_memory()
     torch.cuda.empty_cache()  # Free the GPU memory of feature extraction for the trials.
 
 

@@ -163,7 +163,7 @@ def _embedded() -> Iterator[None]:
                     object_store_memory=OBJECT_STORE_BYTES,
                     runtime_env={
                         "env_vars": for_workers,
-                        "worker_process_setup_hook": "cct.core.garbage.collect_rarely",
+                        "worker_process_setup_hook": "cct.core.memory.collect_rarely",
                     },
                 )
             yield

@@ -9,7 +9,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from cct.core import garbage
+from cct.core import memory
 from cct.executors.attempt import AbandonedError, Attempt
 from cct.executors.executor import Assignment, Report
 from cct.executors.ray.cluster_store import StoreAccess
@@ -41,7 +41,7 @@ class TrialWorker(tune.Trainable):
         self._node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         self._thread: threading.Thread | None = None
         self._must_end = self._is_at_rung = False
-        garbage.freeze()
+        memory.freeze()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return self._abandon()
@@ -98,7 +98,7 @@ class TrialWorker(tune.Trainable):
                 return None
             report, self._must_end = self._attempt.overdue(), not self._abandon()
         if report.record.seconds > LARGE_TRIAL_SECONDS:
-            garbage.return_freed_memory()
+            memory.return_freed_memory()
         self._is_at_rung = report.kind == "rung"
         if not self._is_at_rung and not self._must_end:
             self._must_end = not self._abandon() or report.kind == "broken_card"

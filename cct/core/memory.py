@@ -1,4 +1,4 @@
-"""Tunes Python's garbage collector in processes that cct owns, and returns freed memory.
+"""Tunes the garbage collector and the memory allocator in processes that cct owns.
 
 Importing torch, Ray and pandas makes a million objects that live to the end. Walking them again
 and again, at the start and at the exit, takes about 2 of the 7.5 CPU seconds that the imports cost.
@@ -6,6 +6,7 @@ and again, at the start and at the exit, takes about 2 of the 7.5 CPU seconds th
 
 import ctypes
 import gc
+import os
 import sys
 
 WHILE_IMPORTING = 100_000
@@ -27,3 +28,11 @@ def return_freed_memory() -> None:
     """Hand freed memory back to the system. glibc keeps it, which triples a worker's size."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def use_huge_pages() -> None:
+    """Have torch keep large tensors in huge pages, here and in child processes. Call it early.
+
+    Otherwise, scoring a language model's logits spends most of its time on page faults.
+    """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
