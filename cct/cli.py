@@ -68,7 +68,7 @@ def _command(when_interrupted: str = "Interrupted.") -> Iterator[TextConsole]:
         console.print(when_interrupted)
         raise typer.Exit(INTERRUPTED) from None
     finally:
-        memory.freeze()
+        memory.freeze_objects()
 
 
 def _show_version(is_asked: bool) -> None:
@@ -180,7 +180,7 @@ def sweep(
         from cct.run.sweep import default_folder, run_sweep
         from cct.storage.remote import shown
 
-        memory.freeze()
+        memory.freeze_objects()
         folder = out or default_folder(loaded)
         answer = run_sweep(loaded, workflow, folder, RayExecutor(address))
         show_answer(answer, workflow.report, shown(folder), results)

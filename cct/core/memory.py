@@ -18,7 +18,7 @@ def collect_rarely() -> None:
     gc.set_threshold(WHILE_IMPORTING)
 
 
-def freeze() -> None:
+def freeze_objects() -> None:
     """Exclude all existing objects from future collections."""
     gc.freeze()
     gc.set_threshold(*USUAL)

@@ -188,3 +188,10 @@ def test_a_caller_with_a_long_tmpdir_is_left_as_it_was_and_can_then_join_a_clust
         )
     assert ended.returncode == 0, ended.stderr
     assert list(scratch.glob("ray/session_*/logs"))
+
+
+def test_trials_get_as_much_of_a_busy_machine_as_other_programs():
+    import ray
+
+    with ray_session(None):
+        assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)

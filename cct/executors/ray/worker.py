@@ -41,7 +41,7 @@ class TrialWorker(tune.Trainable):
         self._node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         self._thread: threading.Thread | None = None
         self._must_end = self._is_at_rung = False
-        memory.freeze()
+        memory.freeze_objects()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return self._abandon()
