@@ -17,7 +17,7 @@ from scipy.stats import spearmanr
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.metrics import roc_auc_score
 
-DATA = Path(os.environ.get("CCT_DATA", "data"))
+DATA = Path(os.environ.get("CCT_DATA", "data")).absolute()
 SENTENCES, WORDS_IN_EACH, LONGEST = 100, 6, 30
 NOT_ONLY_NAMES = {"Will", "May", "Mark", "Hope", "Can", "Don", "The", "Jordan", "Israel", "San"}
 NOT_ONLY_NAMES |= {"April", "June", "Christian", "Georgia", "Islam", "Jesus", "Muslim", "Real"}

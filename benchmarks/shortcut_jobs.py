@@ -16,7 +16,7 @@ import yaml
 from PIL import Image
 from sklearn.datasets import load_digits
 
-DATA = Path(os.environ.get("CCT_DATA", "data"))
+DATA = Path(os.environ.get("CCT_DATA", "data")).absolute()
 TIED_SHARE = 0.95
 STYLE_OF = {"dog": "art_painting", "elephant": "cartoon", "person": "photo", "horse": "sketch"}
 COLOURS = [(0, 255, 255), (0, 0, 255), (255, 0, 255), (0, 128, 0), (0, 255, 0)]
@@ -59,12 +59,12 @@ def sst2():
 
 
 @cache
-def cebab():
-    """Whether a review praises the food, tied to whether it praises the service."""
+def cebab(label="food", group="service"):
+    """Whether a review praises one aspect, tied to whether it praises another."""
     rows = pd.read_json(DATA / "cebab/reviews.jsonl", lines=True)
     codes = {"Negative": 0, "Positive": 1}
     rows = rows.assign(
-        input=rows["description"], label=rows["food"].map(codes), group=rows["service"].map(codes)
+        input=rows["description"], label=rows[label].map(codes), group=rows[group].map(codes)
     )
     rows = rows.dropna(subset=["label", "group"]).astype({"label": int, "group": int})
     return rows.drop_duplicates("input").reset_index(drop=True)
@@ -95,11 +95,15 @@ SETS |= {"cebab": (cebab, 150, 900)}
 
 
 def drawn(job, seed, is_tied):
-    """Return training rows that are tied or not, and test rows with every group equally large."""
     if job == "digits":
         return coloured_digits(seed, is_tied)
     load, tested, most = SETS[job]
-    rows = load().sample(frac=1, random_state=seed)
+    return tied_rows(load(), tested, most, seed, is_tied)
+
+
+def tied_rows(rows, tested, most, seed, is_tied):
+    """Return training rows that are tied or not, and test rows with every group equally large."""
+    rows = rows.sample(frac=1, random_state=seed)
     groups, place = rows["group"].nunique(), rows.groupby(["label", "group"]).cumcount()
     wanted = min(most / groups, rows.groupby(["label", "group"]).size().min() - tested)
     if is_tied:
