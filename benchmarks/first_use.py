@@ -55,7 +55,7 @@ def classifier():
     rows = pd.read_json(DATA / "cebab/reviews.jsonl", lines=True).sample(frac=1, random_state=0)
     rows = rows[rows["rating"].isin(list("1245"))].rename(columns={"description": "text"})
     rows["label"] = np.where(rows["rating"] > "3", "positive", "negative")
-    taught, given, new = (rows[rows["split"] == name] for name in ("train", "dev", "test"))
+    taught, given, new = (rows[rows["split"] == name] for name in ("train", "validation", "test"))
     if not Path("model").exists():
         is_positive = (taught["label"] == "positive").astype(int).tolist()
         scripts.review_classifier(taught["text"][:4000].tolist(), is_positive[:4000], "model")
