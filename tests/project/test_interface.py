@@ -1,4 +1,4 @@
-"""The code is held to docs/interface.md: nothing listed is missing, and nothing is unlisted."""
+"""The code is held to the documented interface: nothing listed is missing, and nothing is unlisted."""
 
 import inspect
 import json
@@ -22,7 +22,7 @@ from cct.methods.method import Method
 from cct.metrics import METRICS
 from cct.spec.schema import Expansion, Spec
 
-PAGE = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
+PAGES = "".join((ROOT / f"docs/{name}.md").read_text("utf-8") for name in ("interface", "python"))
 
 
 def quoted(text):
@@ -31,7 +31,7 @@ def quoted(text):
 
 def rows(heading):
     """The first two cells of each row of the section's first table."""
-    section = PAGE.partition(f"\n## {heading}\n")[2]
+    section = PAGES.partition(f"\n## {heading}\n")[2]
     table = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()[2:]
     return [tuple(cell.strip() for cell in line.split("|")[1:3]) for line in table]
 
@@ -53,7 +53,25 @@ def test_commands_and_flags():
     }
 
 
-PYTHON = [name for first, _ in rows("Python") for name in quoted(first)]
+PYTHON = [name for first, _ in rows("Reference") for name in quoted(first)]
+
+
+# The reference names these members once, and says which other classes have them too.
+ALIKE = {
+    "ConceptRegressor": ("ConceptClassifier", ["fit", "predict", "evaluate", "export"]),
+    "ConceptEraser": ("ConceptClassifier", ["fit", "export"]),
+    "EditedModel": (
+        "Model",
+        ["forward", "predict", "predict_proba", "classes", "preprocess", "to_module"],
+    ),
+}
+PYTHON += [
+    usage.replace(listed_class, name).replace(", labels", "")
+    for name, (listed_class, members) in ALIKE.items()
+    for member in members
+    for usage in PYTHON
+    if usage.partition("(")[0] == f"cct.{listed_class}.{member}"
+]
 
 
 def test_python_names():
