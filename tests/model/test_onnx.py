@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import format_1_data
 import numpy as np
 import onnx
 import onnxruntime
@@ -177,9 +178,7 @@ def test_an_export_that_differs_from_the_model_is_not_written(tmp_path, monkeypa
 @pytest.mark.parametrize("goal", ["number", "erasure"])
 @pytest.mark.slow
 def test_a_number_and_erased_features(goal, tmp_path):
-    from format_1_data import table
-
-    model, rows = cct.load_model(FIXTURES / f"goals/{goal}/model"), table()[:40]
+    model, rows = cct.load_model(FIXTURES / f"goals/{goal}/model"), format_1_data.table()[:40]
     assert_serves(model, rows, tmp_path / "onnx", model(rows).numpy().squeeze())
 
 
@@ -233,6 +232,31 @@ def test_images(tmp_path):
     assert_serves(cct.load_model(tmp_path / "model"), images, tmp_path / "onnx")
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(
+            f"{method}_{form}"
+            for method in ("cflow", "cvae")
+            for form in ("table", "vectors", "pictures")
+        ),
+        "hf_image",
+    ],
+)
+@pytest.mark.slow
+def test_null_sampling_and_a_hugging_face_image_model(name, tmp_path):
+    model = cct.load_model(FIXTURES / "models" / name)
+    rows = format_1_data.batch(model.codebook.layout.kind)
+    if getattr(rows, "dtype", None) == np.uint8:
+        rows = list(map(Image.fromarray, rows))
+    if name == "cvae_pictures":  # The fixture's tiny network predicts a constant, so replace it.
+        reader = torch.nn.Linear(3 * 8 * 8, 4).requires_grad_(False)
+        reader.weight.normal_(generator=torch.Generator().manual_seed(0))
+        own = model.predictor.target.own
+        own.layers, own.standardiser = torch.nn.Flatten(), reader
+    assert_serves(model, rows, tmp_path / "onnx")
+
+
 @pytest.mark.slow
 def test_a_classifier_that_was_edited_in_place(tmp_path):
     model = cct.load_model(FIXTURES / "in_place/sweep/model")
@@ -240,16 +264,14 @@ def test_a_classifier_that_was_edited_in_place(tmp_path):
 
 
 def test_the_module_is_exported_and_traced_for_any_batch():
-    from format_1_data import table
-
     model = cct.load_model(FIXTURES / "sweep/model")
-    few, more = (model.preprocess(table()[:count]) for count in (4, 30))
+    few, more = (model.preprocess(format_1_data.table()[:count]) for count in (4, 30))
     free = ({name: {0: torch.export.Dim.DYNAMIC} for name in few},)
     exported = torch.export.export(model.to_module(), (few,), dynamic_shapes=free).module()
     with pytest.warns(Warning):  # noqa: PT030 - torch has deprecated tracing
         traced = torch.jit.trace(model.to_module(), (few,))
     for graph in (exported, traced):
-        torch.testing.assert_close(graph(more), model(table()[:30]))
+        torch.testing.assert_close(graph(more), model(format_1_data.table()[:30]))
 
 
 def test_a_format_that_does_not_suit_names_those_that_do(tmp_path):
