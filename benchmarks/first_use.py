@@ -18,7 +18,6 @@ from pathlib import Path
 import first_use_scripts as scripts
 import numpy as np
 import pandas as pd
-import timm
 import torch
 from babel import Locale
 from lightgbm import LGBMClassifier
@@ -116,6 +115,8 @@ def embedder():
 
 def pictures():
     """Scan MobileNet, mend its reaction to greyscale, and judge it on 400 other pictures."""
+    import timm  # The other jobs run without it.
+
     rows = pd.read_parquet(DATA / "imagenet-sample/images.parquet").sample(frac=1, random_state=0)
     images = [Image.open(io.BytesIO(each["bytes"])).convert("RGB") for each in rows["image"]]
     given, new, truth = images[400:], images[:400], rows["label"].to_numpy()[:400]
@@ -129,7 +130,9 @@ def pictures():
     models = {
         "original": timm.create_model(MOBILENET, pretrained=True),
         "cct": timm.create_model("local-dir:cct", pretrained=True),
-        "script": scripts.ignore_colour(MOBILENET, given, seconds),
+        "script": scripts.ignore_colour(
+            timm.create_model(MOBILENET, pretrained=True).eval(), given, seconds
+        ),
     }
 
     @torch.no_grad()

@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 import pandas as pd
-import timm
 import torch
 import transformers
 from lightgbm import LGBMClassifier
@@ -79,13 +78,14 @@ def ignore_people(source, texts, countries, seconds, to):
 
 
 def as_tensors(model, pictures):
+    import timm  # The other jobs run without it.
+
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     return torch.stack([transform(each.convert("RGB")) for each in pictures])
 
 
-def ignore_colour(source, pictures, seconds):
+def ignore_colour(model, pictures, seconds):
     """Teach the output on each picture to the picture itself and to its grey copy."""
-    model = timm.create_model(source, pretrained=True).eval()
     coloured = as_tensors(model, pictures)
     grey = as_tensors(model, [each.convert("L") for each in pictures])
     with torch.no_grad():
