@@ -217,9 +217,9 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
         str(name): _area_under_curve(column.iloc[::step], train.labels.target[::step])
         for name, column in train.inputs.items()
     }
-    concept_columns = {
-        name for coding in dataset.codebook.concepts.values() for name in coding.columns
-    }
+    # A concept, or the output of the user's own model, is expected to predict the target well.
+    expected = {name for coding in dataset.codebook.concepts.values() for name in coding.columns}
+    expected.update(dataset.codebook.layout.scores or ())
     ranked = [*sorted(areas.values(), reverse=True), 0.5]
     for name, area in areas.items():
         rest = _ordinary_area(area, ranked)
@@ -227,7 +227,7 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
             suspects.setdefault(name, f"gives the target away (alone, it has an AUC of {area:.2f})")
         elif area < NEAR_GIVEAWAY and _is_category(train.inputs[name]):
             continue  # A category often predicts another honestly, as education does occupation.
-        elif rest is not None and name not in concept_columns:
+        elif rest is not None and name not in expected:
             suspects.setdefault(
                 name,
                 f"may give the target away (alone, it has an AUC of {area:.2f}; no column without "

@@ -70,7 +70,11 @@ def _plot(sweep: SweepReport, front: pd.DataFrame, across: str, up: str) -> Plot
         if across in model["validation"] and up in model["validation"]
     }
     bounds = {
-        metric: [(k, v) for k, v in sweep.constraints.get(metric, {}).items() if v is not None]
+        metric: [
+            (end, value)
+            for end, value in sweep.constraints.get(metric, {}).items()
+            if end in ("min", "max") and value is not None
+        ]
         for metric in (across, up)
     }
 

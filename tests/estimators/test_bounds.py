@@ -93,6 +93,7 @@ def test_the_page_serves_a_reviewer(certified):
         assert "“proxy”" in page.text("#inputs")
         assert "Ratio to the highest" in page.text("[data-rates=sex]")
         assert "Calibration error" in page.text("#given-up")
+        assert len(page.each("rect.barred")) == 1  # The confidence is not drawn as a bound.
         assert not page.overflows()
 
 
@@ -198,6 +199,16 @@ def test_unreachable_equal_odds_show_what_reading_the_concept_or_lots_would_give
     model = cct.ConceptClassifier("sex", estimator=LogisticRegression(), constraints=bounds)
     with pytest.raises(cct.SweepError, match=r"which reads it, has accuracy 0\.\d+.* by lot"):
         model.fit(rows, y)
+
+
+@pytest.mark.slow
+def test_the_scores_of_the_user_s_model_are_not_taken_for_a_leak():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2000, 12))).add_prefix("weak")
+    y = rows.sum(axis=1) + 2 * rng.normal(size=2000) > 0
+    model = cct.ConceptClassifier("sex", estimator=LogisticRegression(), constraints=PARITY)
+    summary = model.fit(rows.assign(sex=rng.integers(2, size=2000)), y).results_.summary
+    assert summary["data_warnings"] == []
 
 
 @pytest.mark.slow
