@@ -99,6 +99,16 @@ def test_many_cells_whose_lines_look_like_rows_get_one_warning(tmp_path):
     assert "29 more like it" in draft.warnings
 
 
+def test_a_text_of_two_lines_is_not_suspected_for_having_as_many_commas_as_the_others(tmp_path):
+    rows = reviews()
+    rows["text"] = "well, " + rows["text"].str.replace(",", "")
+    commas = len(rows.columns)
+    before = rows.columns.get_loc("text")
+    rows.loc[5, "text"] = "a," * (commas - before) + "b\n" + "c," * (before + 1) + "d"
+    draft = Draft(written(tmp_path / "reviews.csv", rows.to_csv(index=False)))
+    assert "a quote" not in draft.warnings
+
+
 def test_quotes_in_tab_separated_text_are_text_unless_they_quote_a_cell(tmp_path):
     rows = reviews()
     rows.loc[[20, 80], "text"] = [

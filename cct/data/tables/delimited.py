@@ -51,7 +51,8 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     path, top = file.path, list(islice(text, TOP_LINES))
     separator = layout.separator or _separator(top, file.expected, layout.columns or ())
-    marks = usual_width([line.count(separator) for line in top if line.strip()] or [0])
+    top_rows = csv.reader(filter(str.strip, top), delimiter=separator)
+    marks = usual_width([len(cells) - 1 for cells in top_rows] or [0])
 
     def hides_rows(written: list[str], cells: list[str]) -> bool:
         """Tells whether a stray quote has swallowed cells or lines that look like whole rows."""
