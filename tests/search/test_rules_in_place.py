@@ -134,15 +134,23 @@ def test_the_baselines_are_matched_to_the_best_edit():
     best = queue.selection.winner().recipe.params
     *tuned, random = (job.recipe.params for job in jobs[-3:])
     assert random == best | {"is_random": True}
-    assert [(each["pull"], each["steps"]) for each in tuned] == [(best["pull"], 7)] * 2
+    assert [(each["pull"], each["steps"]) for each in tuned] == [(best["pull"], 7), (2, 7)]
     assert not planned(queue.records).has_work()
 
 
-def test_fine_tuning_that_breaks_the_bound_is_scaled_down_like_an_edit():
-    def outcome(job):
-        return result(replace(job, baseline=None)) if job.baseline == "fine_tuning" else result(job)
+def like_an_edit(job):
+    is_trained = job.baseline == "fine_tuning"
+    return replace(result(replace(job, baseline=None) if is_trained else job), job=job)
 
-    drive(queue := planned(), lambda job: replace(outcome(job), job=job))
+
+def test_fine_tuning_also_tries_a_pull_that_is_low_enough_for_the_bound():
+    drive(queue := planned(), like_an_edit)
+    best = queue.selection.best_baseline("fine_tuning")
+    assert (best.recipe.params["pull"], queue.selection.rule.broken(best)) == (2, [])
+
+
+def test_fine_tuning_that_breaks_the_bound_is_scaled_down_like_an_edit():
+    drive(queue := planned(**{"search.baseline_trials": 1}), like_an_edit)
     best = queue.selection.best_baseline("fine_tuning")
     assert (best.recipe.params["scale"], queue.selection.rule.broken(best)) == (0.77, [])
 

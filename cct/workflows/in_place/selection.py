@@ -33,8 +33,13 @@ BASELINE_KINDS = {
 }
 LEAST_GAIN = 0.2
 """An edit must remove at least this share of the sensitivity to be worth a changed model."""
-FINE_TUNING_RATES = (3e-5, 3e-4, 1e-4, 1e-5, 1e-3)
-"""Usual learning rates for fine-tuning a transformer, ordered so that any first few span them."""
+TEXT_RATE, IMAGE_RATE = 3e-5, 1e-4
+"""The usual learning rates for fine-tuning. At 3e-4, both kinds of model drift far too much."""
+FINE_TUNING_FACTORS = ((1, 1), (1, 1 / 8), (3, 1 / 8), (1 / 3, 1), (3, 1))
+"""What each fine-tuning trial multiplies the learning rate and the concepts' loss weight by.
+
+Fine-tuning drifts more than a low-rank edit does, so the second trial uses a lower weight.
+"""
 FINE_TUNING_TRIALS = 2
 """The fine-tuning baseline's default number of trials. Each costs more than a low-rank edit."""
 USUAL_PULL = 2.5
@@ -52,25 +57,22 @@ class WeightSelection(Selection):
         board: Leaderboard,
         space: WeightSpace,
         fine_tuning_steps: int,
+        fine_tuning_rate: float,
         workload: Callable[[], Workload],
     ) -> None:
         super().__init__(board)
         self._space, self._workload = space, workload
         self._steps, effort = fine_tuning_steps, board.policy.effort
         self._names = effort.baselines or []
-        self._rates = FINE_TUNING_RATES[: effort.baseline_trials or FINE_TUNING_TRIALS]
+        factors = FINE_TUNING_FACTORS[: effort.baseline_trials or FINE_TUNING_TRIALS]
+        self._fine_tunings = [(fine_tuning_rate * rate, pull) for rate, pull in factors]
 
-    def _fine_tuning_length(self) -> dict[str, float]:
-        """Return how long to fine-tune: a number of steps, or seconds for a sweep of release 0.2.
-
-        That release trained for a set time. Its runs are reused until the user adds trials.
-        """
+    def _timed_fine_tunings(self) -> list[Recipe]:
+        """Return the runs of release 0.2, which trained for a set time, until trials are added."""
         jobs = [record.job for record in self.board.runs.values()]
         last_searched = max(job.number for job in jobs if job.baseline is None)
-        for job in jobs:
-            if job.number > last_searched and "seconds" in job.recipe.params:
-                return {"seconds": job.recipe.params["seconds"]}
-        return {"steps": self._steps}
+        later = (job.recipe for job in jobs if job.number > last_searched)
+        return [recipe for recipe in later if "seconds" in recipe.params]
 
     def _recipes(self, baseline: str) -> list[Recipe]:
         """List a baseline's configurations. Edited baselines copy the best trial's settings."""
@@ -82,9 +84,13 @@ class WeightSelection(Selection):
         if baseline == RANDOM_EDIT:
             method = Choice.of(edit.method.name, **edit.method.values, is_random=True)
             return [best.recipe.with_mask(edit.concepts, method)]
-        values = {PULL.name: edit.method.values.get(PULL.name, USUAL_PULL)}
-        values |= self._fine_tuning_length()
-        methods = [Choice.of(FINE_TUNING, rate=rate, **values) for rate in self._rates]
+        if timed := self._timed_fine_tunings():
+            return timed
+        pull = edit.method.values.get(PULL.name, USUAL_PULL)
+        methods = [
+            Choice.of(FINE_TUNING, rate=rate, pull=pull * factor, steps=self._steps)
+            for rate, factor in self._fine_tunings
+        ]
         recipes: list[Recipe] = [WeightRecipe(edit=Edit(each, edit.concepts)) for each in methods]
         return [*recipes, *self._scaled_down(recipes)]
 
@@ -109,7 +115,7 @@ class WeightSelection(Selection):
         return [each for each in wanted if each.key not in self.board.runs]
 
     def expected_requests(self) -> int:
-        return sum(len(self._rates) if name == FINE_TUNING else 1 for name in self._names)
+        return sum(len(self._fine_tunings) if name == FINE_TUNING else 1 for name in self._names)
 
     def work(self, running: Sequence[tuple[Job, float]]) -> tuple[float, float]:
         workload, done, fitted = self._workload(), 0.0, set[Recipe]()
@@ -126,7 +132,7 @@ class WeightSelection(Selection):
         return self._workload().of_trials(
             self._space.count(self._space.trials) + self.expected_requests() - 1,
             edits=self._space.trainings,
-            fine_tunings=len(self._rates) * (FINE_TUNING in self._names),
+            fine_tunings=len(self._fine_tunings) * (FINE_TUNING in self._names),
         )
 
     def work_on_test(self) -> float:

@@ -26,7 +26,7 @@ from cct.workflows.in_place.methods import weight_parameters
 from cct.workflows.in_place.planning.preview import show_edit_problem, show_time
 from cct.workflows.in_place.planning.problem import EditProblem, open_whole_source, plan_in_place
 from cct.workflows.in_place.report import InPlaceReport
-from cct.workflows.in_place.selection import BASELINE_KINDS, WeightSelection
+from cct.workflows.in_place.selection import BASELINE_KINDS, IMAGE_RATE, TEXT_RATE, WeightSelection
 from cct.workflows.in_place.space import FEWEST_TRAININGS, WeightSpace
 from cct.workflows.in_place.trial.recipe import WeightRecipe
 from cct.workflows.in_place.workload import Workload
@@ -103,7 +103,9 @@ def weight_selection(
         spaces={None: space},
         front_metrics=tuple(dict.fromkeys([*objectives, "drift"])),
     )
-    return WeightSelection(Leaderboard(policy), space, spec.methods["trained"]["steps"], workload)
+    steps = spec.methods["trained"]["steps"]
+    rate = TEXT_RATE if spec.data.kind == "text" else IMAGE_RATE
+    return WeightSelection(Leaderboard(policy), space, steps, rate, workload)
 
 
 class InPlace(Workflow):
