@@ -3,6 +3,8 @@
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -109,6 +111,20 @@ def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
         mask for mask, _ in needed
     )
     assert node_caches() <= others
+
+
+def test_a_submitted_job_runs_on_the_cluster_without_an_address(work, tmp_path):
+    spec, out = write_spec(work, changed(LOANS_SPEC, search=SMALL_SEARCH)), tmp_path / "out"
+    sweep = [sys.executable, "-m", "cct", "sweep", spec.name, "--out", out]
+    with local_cluster(has_dashboard=True) as cluster:
+        node = cluster.add_node(num_cpus=1)
+        submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--working-dir", work]
+        command = [*submit, "--address", f"http://{cluster.dashboard}", "--", *sweep]
+        job = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
+        assert job.returncode == 0, job.stdout + job.stderr
+        results = cct.load_results(out)
+        assert {name[-8:] for name in results.trials["node"]} == {node.node_id[:8]}
+    assert results.summary["feasible"]
 
 
 def test_a_grid_gives_the_same_metrics_after_losing_a_worker_a_node_and_the_driver(

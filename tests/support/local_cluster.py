@@ -24,6 +24,7 @@ class LocalCluster:
     def __init__(self, cluster):
         self._cluster = cluster
         self.address = cluster.address
+        self.dashboard = cluster.webui_url
 
     def add_node(self, hidden=(), **resources):
         """The node sees the `hidden` folders empty, which needs root."""
@@ -71,7 +72,7 @@ def hiding(folders):
 
 
 @contextmanager
-def local_cluster():
+def local_cluster(*, has_dashboard=False):
     """The head has no CPUs, so that all trials run on nodes that have only what is shipped."""
     with environment(private_environment()), private_home() as home, environment(home):
         from ray._private import ray_constants
@@ -80,7 +81,7 @@ def local_cluster():
         ray_constants.ENABLE_RAY_CLUSTER = False
         head = {
             "num_cpus": 0,
-            "include_dashboard": False,
+            "include_dashboard": has_dashboard,
             "resources": {"TPU": 0},
             "object_store_memory": 2 * 10**8,
             "_system_config": QUICK_TO_NOTICE_A_LOSS,
