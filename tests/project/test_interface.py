@@ -1,4 +1,4 @@
-"""The code is held to the documented interface: nothing listed is missing, and nothing is unlisted."""
+"""The code is held to its documented interface: nothing is missing, and nothing is unlisted."""
 
 import inspect
 import json
