@@ -45,7 +45,10 @@ class SweepState:
         self.earlier_records = self._journal.records(workflow.recipe)
         self.outputs, self._summary = Outputs(folder), read_summary(folder.path)
         self._write_description()
-        self.recorder = Recorder(folder, table_schema(self.plan.columns()), self.earlier_records)
+        self.recorder = self._new_recorder()
+
+    def _new_recorder(self) -> Recorder:
+        return Recorder(self.folder, table_schema(self.plan.columns()), self.earlier_records)
 
     def _write_description(self) -> None:
         manifest, columns = manifest_of(self.plan), self.plan.columns()
@@ -79,9 +82,12 @@ class SweepState:
     def prepare(self, store: Store, context: Context, executor: Executor) -> None:
         """Cache the trials' inputs in the store, unless that was done already."""
         if self._evaluator is None:
+            is_first = not self.plan.has_policy
             self._evaluator = self.plan.prepare(store, context, executor)
             self.plan.save(self._journal, self.outputs)
             self._write_description()
+            if is_first:  # Discovery has just settled which concepts the table needs columns for.
+                self.recorder = self._new_recorder()
 
     @property
     def evaluator(self) -> Evaluator:
