@@ -116,14 +116,14 @@ def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
 def test_a_submitted_job_runs_on_the_cluster_without_an_address(work, tmp_path):
     spec, out = write_spec(work, changed(LOANS_SPEC, search=SMALL_SEARCH)), tmp_path / "out"
     sweep = [sys.executable, "-m", "cct", "sweep", spec.name, "--out", out]
-    with local_cluster(has_dashboard=True) as cluster:
-        node = cluster.add_node(num_cpus=1)
+    # A second node on the same disk would unpack the job's folder over the driver's copy.
+    with local_cluster(has_dashboard=True, head_cpus=1) as cluster:
         submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--working-dir", work]
         command = [*submit, "--address", f"http://{cluster.dashboard}", "--", *sweep]
         job = subprocess.run(command, capture_output=True, text=True, timeout=400, check=False)
         assert job.returncode == 0, job.stdout + job.stderr
         results = cct.load_results(out)
-        assert {name[-8:] for name in results.trials["node"]} == {node.node_id[:8]}
+        assert {name[-8:] for name in results.trials["node"]} == {cluster.head.node_id[:8]}
     assert results.summary["feasible"]
 
 

@@ -24,7 +24,7 @@ class LocalCluster:
     def __init__(self, cluster):
         self._cluster = cluster
         self.address = cluster.address
-        self.dashboard = cluster.webui_url
+        self.dashboard, self.head = cluster.webui_url, cluster.head_node
 
     def add_node(self, hidden=(), **resources):
         """The node sees the `hidden` folders empty, which needs root."""
@@ -72,15 +72,15 @@ def hiding(folders):
 
 
 @contextmanager
-def local_cluster(*, has_dashboard=False):
-    """The head has no CPUs, so that all trials run on nodes that have only what is shipped."""
+def local_cluster(*, has_dashboard=False, head_cpus=0):
+    """By default the head has no CPUs, so trials run on nodes that have only what is shipped."""
     with environment(private_environment()), private_home() as home, environment(home):
         from ray._private import ray_constants
         from ray.cluster_utils import Cluster
 
         ray_constants.ENABLE_RAY_CLUSTER = False
         head = {
-            "num_cpus": 0,
+            "num_cpus": head_cpus,
             "include_dashboard": has_dashboard,
             "resources": {"TPU": 0},
             "object_store_memory": 2 * 10**8,
