@@ -32,10 +32,10 @@ def test_every_spec_key_is_listed():
         for each in vars(schema).values()
         if isinstance(each, type) and issubclass(each, BaseModel)
     ]
-    keys = {key for section in sections for key in section.model_fields}
-    topics = ["spec", "data", "sources", "discovery", "in-place", "clusters", "concept-transfer"]
-    text = "".join(page(f"{name}.md") for name in topics)
-    assert unmentioned(keys, re.sub(r"`[a-z]+\.", "`", text)) == []
+    assert (
+        unmentioned({key for section in sections for key in section.model_fields}, page("spec.md"))
+        == []
+    )
 
 
 @pytest.mark.slow
@@ -47,9 +47,7 @@ def test_every_metric_option_and_summary_key_is_listed(loans_sweep):
         )
         == []
     )
-    assert (
-        unmentioned(METRICS, page("metrics.md") + page("in-place.md").replace("/CONCEPT", "")) == []
-    )
+    assert unmentioned(METRICS, page("metrics.md")) == []
     options = [option for method in METHODS.values() for option in vars(method())]
     assert unmentioned(options, page("methods.md")) == []
 

@@ -56,24 +56,6 @@ def test_commands_and_flags():
 PYTHON = [name for first, _ in rows("Reference") for name in quoted(first)]
 
 
-# The reference names these members once, and says which other classes have them too.
-ALIKE = {
-    "ConceptRegressor": ("ConceptClassifier", ["fit", "predict", "evaluate", "export"]),
-    "ConceptEraser": ("ConceptClassifier", ["fit", "export"]),
-    "EditedModel": (
-        "Model",
-        ["forward", "predict", "predict_proba", "classes", "preprocess", "to_module"],
-    ),
-}
-PYTHON += [
-    usage.replace(listed_class, name).replace(", labels", "")
-    for name, (listed_class, members) in ALIKE.items()
-    for member in members
-    for usage in PYTHON
-    if usage.partition("(")[0] == f"cct.{listed_class}.{member}"
-]
-
-
 def test_python_names():
     assert {re.match(r"cct\.(\w+)", name)[1] for name in PYTHON} == set(cct.__all__)
 
