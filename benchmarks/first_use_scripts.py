@@ -48,7 +48,7 @@ def review_classifier(texts, labels, to):
 
 
 def ignore_people(source, texts, countries, seconds, to):
-    """Add a sentence about a person to each text, and teach the output on the text alone."""
+    """Fine-tune so that adding a sentence about a person leaves a text's output as it was."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(source)
     original, texts = copy.deepcopy(model).requires_grad_(False), sorted(texts, key=len)
@@ -85,7 +85,7 @@ def as_tensors(model, pictures):
 
 
 def ignore_colour(model, pictures, seconds):
-    """Teach the output on each picture to the picture itself and to its grey copy."""
+    """Fine-tune so that a picture and its grey copy both get the picture's original output."""
     coloured = as_tensors(model, pictures)
     grey = as_tensors(model, [each.convert("L") for each in pictures])
     with torch.no_grad():

@@ -31,8 +31,9 @@ def return_freed_memory() -> None:
 
 
 def use_huge_pages() -> None:
-    """Have torch keep large tensors in huge pages, here and in child processes. Call it early.
+    """Make torch allocate large tensors in Linux's huge memory pages, also in child processes.
 
-    Otherwise, scoring a language model's logits spends most of its time on page faults.
+    Call it before torch allocates a tensor. With ordinary pages, computing metrics on a language
+    model's logits spends most of its time on page faults.
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

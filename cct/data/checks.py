@@ -217,7 +217,8 @@ def suspect_columns(dataset: Dataset) -> dict[str, str]:
         str(name): _area_under_curve(column.iloc[::step], train.labels.target[::step])
         for name, column in train.inputs.items()
     }
-    # A concept, or the output of the user's own model, is expected to predict the target well.
+    # Concept columns, and columns with the predictions of the user's own model, often predict the
+    # target well for good reason. They are reported as leaks only if they do so almost perfectly.
     expected = {name for coding in dataset.codebook.concepts.values() for name in coding.columns}
     expected.update(dataset.codebook.layout.scores or ())
     ranked = [*sorted(areas.values(), reverse=True), 0.5]

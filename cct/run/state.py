@@ -86,7 +86,9 @@ class SweepState:
             self._evaluator = self.plan.prepare(store, context, executor)
             self.plan.save(self._journal, self.outputs)
             self._write_description()
-            if is_first:  # Discovery has just settled which concepts the table needs columns for.
+            # The table of trials has columns for each concept. A sweep's first run learns only now
+            # which concepts were discovered, so it must set up the table again.
+            if is_first:
                 self.recorder = self._new_recorder()
 
     @property

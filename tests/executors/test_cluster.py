@@ -116,7 +116,8 @@ def test_every_node_works_from_what_is_shipped_and_each_stage_is_computed_once(
 def test_a_submitted_job_runs_on_the_cluster_without_an_address(work, tmp_path):
     spec, out = write_spec(work, changed(LOANS_SPEC, search=SMALL_SEARCH)), tmp_path / "out"
     sweep = [sys.executable, "-m", "cct", "sweep", spec.name, "--out", out]
-    # A second node on the same disk would unpack the job's folder over the driver's copy.
+    # Use one node. Each node unpacks the job's working directory, and nodes on one machine share
+    # its path, so a second node would delete the directory while the job runs in it.
     with local_cluster(has_dashboard=True, head_cpus=1) as cluster:
         submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--working-dir", work]
         command = [*submit, "--address", f"http://{cluster.dashboard}", "--", *sweep]

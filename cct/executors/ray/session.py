@@ -60,7 +60,8 @@ def private_environment() -> dict[str, str]:
         # Ray's prestarted workers lack cct's runtime environment, so they would never be used.
         "RAY_enable_worker_prestart": "0",
         "RAY_prestart_worker_first_driver": "0",
-        # At Ray's default of 15, any other busy program would leave a trial 3% of a core.
+        # Run workers at normal CPU priority. Ray's default is a nice value of 15, at which a worker
+        # gets only about 3% of a core that another busy process is also using.
         "RAY_worker_niceness": "0",
         # Without a token, Ray writes its own into the user's home.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),

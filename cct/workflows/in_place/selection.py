@@ -34,11 +34,16 @@ BASELINE_KINDS = {
 LEAST_GAIN = 0.2
 """An edit must remove at least this share of the sensitivity to be worth a changed model."""
 TEXT_RATE, IMAGE_RATE = 3e-5, 1e-4
-"""The usual learning rates for fine-tuning. At 3e-4, both kinds of model drift far too much."""
-FINE_TUNING_FACTORS = ((1, 1), (1, 1 / 8), (3, 1 / 8), (1 / 3, 1), (3, 1))
-"""What each fine-tuning trial multiplies the learning rate and the concepts' loss weight by.
+"""The learning rates of the fine-tuning baseline, for text models and for image models.
 
-Fine-tuning drifts more than a low-rank edit does, so the second trial uses a lower weight.
+With a rate of 3e-4, the built-in specs' models changed their outputs on ordinary inputs by more
+than the constraint on `drift` allows.
+"""
+FINE_TUNING_FACTORS = ((1, 1), (1, 1 / 8), (3, 1 / 8), (1 / 3, 1), (3, 1))
+"""One pair for each trial of the fine-tuning baseline: factors for its learning rate and `pull`.
+
+`pull` is the weight of the loss that suppresses the concepts. At the same `pull`, fine-tuning
+changes a text model's other outputs more than a low-rank edit does, so the second trial lowers it.
 """
 FINE_TUNING_TRIALS = 2
 """The fine-tuning baseline's default number of trials. Each costs more than a low-rank edit."""
@@ -64,11 +69,15 @@ class WeightSelection(Selection):
         self._space, self._workload = space, workload
         self._steps, effort = fine_tuning_steps, board.policy.effort
         self._names = effort.baselines or []
-        factors = FINE_TUNING_FACTORS[: effort.baseline_trials or FINE_TUNING_TRIALS]
-        self._fine_tunings = [(fine_tuning_rate * rate, pull) for rate, pull in factors]
+        self._rate = fine_tuning_rate
+        self._factors = FINE_TUNING_FACTORS[: effort.baseline_trials or FINE_TUNING_TRIALS]
 
     def _timed_fine_tunings(self) -> list[Recipe]:
-        """Return the runs of release 0.2, which trained for a set time, until trials are added."""
+        """Return the recipes of the fine-tuning baselines that cct 0.2 recorded in this sweep.
+
+        That release trained for a number of seconds, not steps, so its runs cannot be repeated and
+        are reused. If the user has run more search trials since, they are outdated and left out.
+        """
         jobs = [record.job for record in self.board.runs.values()]
         last_searched = max(job.number for job in jobs if job.baseline is None)
         later = (job.recipe for job in jobs if job.number > last_searched)
@@ -88,8 +97,13 @@ class WeightSelection(Selection):
             return timed
         pull = edit.method.values.get(PULL.name, USUAL_PULL)
         methods = [
-            Choice.of(FINE_TUNING, rate=rate, pull=pull * factor, steps=self._steps)
-            for rate, factor in self._fine_tunings
+            Choice.of(
+                FINE_TUNING,
+                rate=self._rate * rate_factor,
+                pull=pull * pull_factor,
+                steps=self._steps,
+            )
+            for rate_factor, pull_factor in self._factors
         ]
         recipes: list[Recipe] = [WeightRecipe(edit=Edit(each, edit.concepts)) for each in methods]
         return [*recipes, *self._scaled_down(recipes)]
@@ -115,7 +129,7 @@ class WeightSelection(Selection):
         return [each for each in wanted if each.key not in self.board.runs]
 
     def expected_requests(self) -> int:
-        return sum(len(self._fine_tunings) if name == FINE_TUNING else 1 for name in self._names)
+        return sum(len(self._factors) if name == FINE_TUNING else 1 for name in self._names)
 
     def work(self, running: Sequence[tuple[Job, float]]) -> tuple[float, float]:
         workload, done, fitted = self._workload(), 0.0, set[Recipe]()
@@ -132,7 +146,7 @@ class WeightSelection(Selection):
         return self._workload().of_trials(
             self._space.count(self._space.trials) + self.expected_requests() - 1,
             edits=self._space.trainings,
-            fine_tunings=len(self._fine_tunings) * (FINE_TUNING in self._names),
+            fine_tunings=len(self._factors) * (FINE_TUNING in self._names),
         )
 
     def work_on_test(self) -> float:
