@@ -111,6 +111,25 @@ def test_an_edit_past_the_bound_is_scaled_to_just_inside_it_and_wins(workers):
     assert len(searched(jobs)) == 8
 
 
+def test_the_last_trial_waits_to_scale_the_best_edit_again():
+    """The second training ends late, so the first one's scaled copies use up two trials."""
+
+    def weak(job):
+        full = result(job).metrics
+        return record(job, sensitivity=(3 + full["sensitivity"]) / 4, drift=full["drift"] / 10)
+
+    queue, slow = planned(), []
+    while (job := queue.next_job(2)) is not None:
+        if job.recipe.params.get("pull") == 16:
+            slow.append(job)
+        else:
+            queue.finish(weak(job))
+    queue.finish(weak(slow.pop()))
+    drive(queue, weak)
+    winner = queue.selection.winner().recipe.params
+    assert (winner["pull"], winner["scale"]) == (16, 1.5)
+
+
 def test_an_edit_that_removes_too_much_of_a_kept_concept_is_scaled_down():
     def outcome(job):
         made = result(job)

@@ -178,10 +178,9 @@ class WeightSpace(Space):
             lacking, left = self.trainings - begun, self.trials - len(started)
             is_first = len(started) < CHEAP_FIRST and left > (1 + len(started)) * lacking
             awaits_table = any(each.layer == TABLE for each in history.running)
-            # While an edit is training, reserve the last trials of the budget. They may be needed
+            # While a trained edit runs, reserve the last trials of the budget. They may be needed
             # to try that edit again with its weight change scaled up or down.
-            trains = any(is_trained(each) and each == unscaled(each) for each in history.running)
-            awaits_scales = trains and left <= lacking + SCALES_TRIED
+            awaits_scales = any(map(is_trained, history.running)) and left <= lacking + SCALES_TRIED
             if has_cheap and is_first:
                 yield next(closed_forms)
             elif lacking > 0 and (begun < FEWEST_TRAININGS or left <= 2 * lacking):
