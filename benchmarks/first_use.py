@@ -9,6 +9,7 @@ as long as cct's sweep took. Steps that are done are skipped in a second run.
 import argparse
 import io
 import json
+import shlex
 import subprocess
 import sys
 import time
@@ -38,7 +39,7 @@ def run(command, to=None):
     record = Path("seconds.json")
     seconds = json.loads(record.read_text()) if record.exists() else {}
     if command not in seconds:
-        started, arguments = time.monotonic(), [sys.executable, "-m", "cct", *command.split()]
+        started, arguments = time.monotonic(), [sys.executable, "-m", "cct", *shlex.split(command)]
         if to:
             Path(to).write_bytes(subprocess.check_output(arguments))
         else:
@@ -85,17 +86,18 @@ def embedder():
     """Take names out of e5, and search the original's index of passages with the edited queries."""
     job, pairs = Prompted(), stsb("test").query("score >= 4")
     texts = job.ordinary()["text"].tolist()
-    texts = [f"{('query', 'passage')[row % 2]}: {text}" for row, text in enumerate(texts)]
     Path("texts.txt").write_text("\n".join(texts))
     Path("names.txt").write_text("\n".join(first_names()))
-    run(f"init texts.txt --source hf:{job.source} --words names.txt", to="names.yaml")
+    prompt = """--set 'source.prompt="query: "'"""
+    run(f"init texts.txt --source hf:{job.source} --words names.txt {prompt}", to="names.yaml")
     seconds = run("sweep names.yaml --out sweep")
     run("export sweep --trial winner --format hf --to cct")
     words = plan_in_place(load_spec("sweep/spec.yaml")).concepts.word_lists[0].splits
     original = remembering(opened(job, job.source))
     if not Path("script").exists():
         known = [*words["train"].singles, *words["validation"].singles]
-        fine_tune(job, texts, known, original, seconds * torch.get_num_threads(), "script")
+        prompted = [f"query: {text}" for text in texts]
+        fine_tune(job, prompted, known, original, seconds * torch.get_num_threads(), "script")
     passages = list(dict.fromkeys(stsb("test")["second"]))
     index, found = original([f"passage: {each}" for each in passages]), {}
     for name in (job.source, "cct", "script"):

@@ -23,7 +23,7 @@ from cct.sources.second_release import second_release_reading
 from cct.sources.sentence_embedding import (
     SENTENCE_LAYER,
     SentenceEmbedding,
-    default_prompt,
+    prompt_of,
     read_sentence_steps,
 )
 from cct.sources.tokens import check_tokenizer, probe_texts, token_limit
@@ -170,7 +170,12 @@ class TextBackbone(Backbone, kind="hf_text"):
 
     @classmethod
     def load(
-        cls, name: str, max_tokens: int | None, pooling: str, rules: int = RULES
+        cls,
+        name: str,
+        max_tokens: int | None,
+        pooling: str,
+        rules: int = RULES,
+        prompt: str | None = None,
     ) -> "TextBackbone":
         """Load a pretrained text encoder.
 
@@ -187,8 +192,9 @@ class TextBackbone(Backbone, kind="hf_text"):
         check_tokenizer(name, tokenizer, max_tokens, longest)
         embedder = model_json(name, "sentence_bert_config.json")
         most = max_tokens or min(longest, embedder.get("max_seq_length") or longest)
-        sentence, weights = read_sentence_steps(name, tokenizer) or (None, {})
-        options: dict[str, Any] = {"sentence": sentence, "prompt": default_prompt(name)}
+        prompt = prompt_of(name, prompt)
+        sentence, weights = read_sentence_steps(name, tokenizer, prompt) or (None, {})
+        options: dict[str, Any] = {"sentence": sentence, "prompt": prompt}
         if rules == 1:
             most, options, weights = second_release_reading(max_tokens, most, options, weights)
         else:
@@ -241,7 +247,9 @@ class TextBackbone(Backbone, kind="hf_text"):
                 library = require("sentence_transformers").SentenceTransformer(name, device="cpu")
             library.float().max_seq_length = self.max_tokens
             for text in (*probe_texts(tokenizer), "A Text With Capitals"):
-                expected = library.encode([text], convert_to_tensor=True, show_progress_bar=False)
+                expected = library.encode(
+                    [text], prompt=self.prompt, convert_to_tensor=True, show_progress_bar=False
+                )
                 if not _are_alike(expected, self.call(self.preprocess([text], expected))):
                     raise InputError(
                         f"source: cct cannot run {name} as sentence-transformers does: their "

@@ -82,7 +82,9 @@ def _paper_network(_name: str, spec: SourceSpec, _codebook: Codebook) -> Backbon
 def _hugging_face(name: str, spec: SourceSpec, codebook: Codebook) -> Backbone:
     if codebook.modality.name == "images":
         return ImageBackbone.load(name, spec.image_size, str(spec.pooling))
-    return TextBackbone.load(name, spec.max_tokens, str(spec.pooling), codebook.layout.rules)
+    return TextBackbone.load(
+        name, spec.max_tokens, str(spec.pooling), codebook.layout.rules, spec.prompt
+    )
 
 
 def _user_module(_name: str, spec: SourceSpec, codebook: Codebook) -> Backbone:

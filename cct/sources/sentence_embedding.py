@@ -74,8 +74,10 @@ class SentenceEmbedding(nn.Module):
         return embedding[:, : self.width]
 
 
-def default_prompt(model: str) -> str:
-    """Return the prompt that sentence-transformers puts before each text by default."""
+def prompt_of(model: str, given: str | None) -> str:
+    """Return the given prompt, or else the one that sentence-transformers uses by default."""
+    if given is not None:
+        return given
     config = model_json(model, "config_sentence_transformers.json")
     return config.get("prompts", {}).get(config.get("default_prompt_name")) or ""
 
@@ -88,7 +90,7 @@ def _prompt_tokens(prompt: str, tokenizer: Any) -> int:
 
 
 def read_sentence_steps(
-    model: str, tokenizer: Any
+    model: str, tokenizer: Any, prompt: str
 ) -> tuple[dict[str, Any], dict[str, Tensor]] | None:
     """Read a model's pooling and dense layers, or return None if one of them is unsupported."""
     steps = [(m["type"].rpartition(".")[2], m["path"]) for m in model_json(model, "modules.json")]
@@ -118,7 +120,7 @@ def read_sentence_steps(
         for name, tensor in read_weights(file).items():
             module, _, parameter = name.partition(".")
             weights[f"{renamed[module]}.{parameter}"] = tensor
-    excluded = "" if pooling.get("include_prompt", True) else default_prompt(model)
+    excluded = "" if pooling.get("include_prompt", True) else prompt
     optional = {
         "residual": residual,
         "skipped": _prompt_tokens(excluded, tokenizer),

@@ -259,6 +259,8 @@ class SourceSpec(Section):
     width: Annotated[int, Field(ge=2, le=limits.FEATURE_WIDTH)] | None = None
     training: TrainingSpec | None = None
     max_tokens: Annotated[int, Field(ge=4)] | None = None
+    prompt: str | None = None
+    """The text that an embedder expects before each input. None means the model's default."""
     batch_size: PositiveInt | None = None
     bfloat16: bool = False
     chat: bool = True

@@ -18,6 +18,9 @@ from sentence_transformers.sentence_transformer import modules
 from cct.core.errors import InputError
 from cct.sources.hugging_face import TextBackbone
 from cct.sources.sentence_embedding import SentenceEmbedding
+from cct.sources.whole.load import open_network
+from cct.sources.whole.network import Network
+from cct.spec.schema import SourceSpec
 from cct.storage.storable import pack, unpack
 
 TEXTS = ["A short one.", "A sentence that is a good deal longer than the first one."]
@@ -34,8 +37,9 @@ def tokens_of(folder, *text):
     return transformers.AutoModel.from_pretrained(folder)(**given).last_hidden_state[0].detach()
 
 
-def embedded(folder, items):
-    backbone = unpack(pack(TextBackbone.load(str(folder), None, "mean")), TextBackbone)
+def embedded(folder, items, prompt=None):
+    loaded = TextBackbone.load(str(folder), None, "mean", prompt=prompt)
+    backbone = unpack(pack(loaded), TextBackbone)
     return backbone(items, torch.empty(len(items)), ["sentence_embedding"])["sentence_embedding"]
 
 
@@ -113,6 +117,24 @@ def test_each_setting_gives_the_library_s_embedding(tmp_path, settings):
     torch.testing.assert_close(embedded(own, WORDS), expected, atol=1e-5, rtol=0)
     plain = embedded(tiny_embedder(tmp_path / "plain"), WORDS)
     assert plain.shape != expected.shape or (plain - expected).abs().max() > 1e-2
+
+
+@pytest.mark.parametrize("prompt", ["he said ", ""])
+@pytest.mark.slow
+def test_a_given_prompt_replaces_the_default_for_features_and_in_place(tmp_path, prompt):
+    pooling = {"pooling_mode": "mean", "include_prompt": False}
+    own = tiny_embedder(tmp_path, pooling, **PROMPTS)
+    expected = SentenceTransformer(str(own)).encode(WORDS, prompt=prompt, convert_to_tensor=True)
+    whole = open_network(SourceSpec(name=f"hf:{own}", prompt=prompt), "text")
+    for found in (embedded(own, WORDS, prompt), unpack(pack(whole), Network).answer(WORDS)):
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+    assert (embedded(own, WORDS) - expected).abs().max() > 1e-2
+
+
+def test_a_classifier_takes_no_prompt(tmp_path):
+    own = saved(tmp_path, built("AutoModelForSequenceClassification", "bert"))
+    with pytest.raises(InputError, match="prompt is for embedders"):
+        open_network(SourceSpec(name=f"hf:{own}", prompt="he said "), "text")
 
 
 def test_a_step_that_is_misread_is_caught_as_the_model_loads(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from cct.outputs.output import WITHOUT_A_HEAD
 from cct.sources.backbone import TOKEN_MASK, Tensors
 from cct.sources.hub import model_file, model_json
 from cct.sources.hugging_face import make_lower_case, without_progress_bars
-from cct.sources.sentence_embedding import SentenceEmbedding, default_prompt, read_sentence_steps
+from cct.sources.sentence_embedding import SentenceEmbedding, prompt_of, read_sentence_steps
 from cct.sources.tokens import token_limit
 from cct.sources.whole.hugging_face import HuggingFaceNetwork, Pretrained, stored_file
 from cct.sources.whole.library_check import check_is_read_alike
@@ -34,7 +34,7 @@ def _sentence_files(name: str) -> dict[str, str]:
 
 
 class SentenceNetwork(HuggingFaceNetwork, kind="sentence_network"):
-    """A sentence-transformers model, with its default prompt, pooling and dense layers."""
+    """A sentence-transformers model, with its prompt, pooling and dense layers."""
 
     def __init__(
         self,
@@ -56,9 +56,10 @@ class SentenceNetwork(HuggingFaceNetwork, kind="sentence_network"):
             make_lower_case(self.preprocessor)
 
     @classmethod
-    def load(cls, name: str, max_tokens: int | None) -> Self:
+    def load(cls, name: str, max_tokens: int | None, prompt: str | None) -> Self:
+        prompt = prompt_of(name, prompt)
         source = Pretrained.load(name, WITHOUT_A_HEAD, reads_images=False, unused="pooler")
-        steps = read_sentence_steps(name, source.preprocessor)
+        steps = read_sentence_steps(name, source.preprocessor, prompt)
         if steps is None or source.model.config.is_encoder_decoder:
             raise InputError(
                 f"source: {name} has a step of sentence-transformers that cct does not know. It "
@@ -71,7 +72,7 @@ class SentenceNetwork(HuggingFaceNetwork, kind="sentence_network"):
         network = cls(
             **arguments,
             sentence=steps[0],
-            prompt=default_prompt(name),
+            prompt=prompt,
             lower_case=bool(own.get("do_lower_case")),
         )
         weights = {f"sentence.{key}": each.float() for key, each in steps[1].items()}
@@ -95,13 +96,17 @@ class SentenceNetwork(HuggingFaceNetwork, kind="sentence_network"):
         return self.sentence(result[0].float(), inputs[TOKEN_MASK])
 
     def loading_lines(self) -> str:
+        prompt = f", prompt={self.prompt!r}" if self.prompt else ""
         return (
             "from sentence_transformers import SentenceTransformer\n\n"
-            "model = SentenceTransformer(PATH)"
+            "model = SentenceTransformer(PATH)\n"
+            f'vectors = model.encode(["A text to embed."]{prompt})'
         )
 
     def by_its_library(self, model: Any, preprocessor: Any, item: Any) -> Tensor:
-        return model.encode([item], convert_to_tensor=True, show_progress_bar=False)[0].cpu()
+        return model.encode(
+            [item], prompt=self.prompt, convert_to_tensor=True, show_progress_bar=False
+        )[0].cpu()
 
 
 class ImageEncoderNetwork(HuggingFaceNetwork, kind="image_encoder_network"):

@@ -18,7 +18,7 @@ from cct.spec.schema import SourceSpec, Spec
 
 _FORMS = ("hf:NAME", "timm:NAME", "torchvision:NAME", "python:FILE:FUNCTION")
 _SETTINGS = {
-    "hf": {"max_tokens"},
+    "hf": {"max_tokens", "prompt"},
     "timm": {"weights"},
     "torchvision": {"weights", "image_size"},
     "python": {"weights", "image_size"},
@@ -28,7 +28,12 @@ _SETTINGS = {
 def _from_hugging_face(name: str, spec: SourceSpec) -> Network:
     config = require("transformers").AutoConfig.from_pretrained(name, trust_remote_code=False)
     if is_sentence_model(name):
-        return SentenceNetwork.load(name, spec.max_tokens)
+        return SentenceNetwork.load(name, spec.max_tokens, spec.prompt)
+    if spec.prompt:
+        raise InputError(
+            f"source.prompt is for embedders from sentence-transformers, and {name} is not one. "
+            "Remove it."
+        )
     loader = loader_for(name, config)
     source = Pretrained.load(name, loader, reads_images=loader in (FOR_IMAGES, WITHOUT_A_HEAD))
     kind = ImageEncoderNetwork if loader == WITHOUT_A_HEAD else HuggingFaceNetwork

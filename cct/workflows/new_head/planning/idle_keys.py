@@ -50,6 +50,7 @@ def _network_rules(spec: Spec, input_shape: list[int]) -> Rules:
     has_concat = "concat" in spec.space["transfer"]
     return {
         "source.max_tokens": (is_text_model, "the source is no Hugging Face text model"),
+        "source.prompt": (is_text_model, "the source is no Hugging Face text model"),
         "source.image_size": (kind == "images", "the data has no images to resize"),
         "target_network.image_size": (kind == "images", "the data has no images to resize"),
         "source.pooling": (runs or spec.source.pooling == "mean", "the source is identity"),
