@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from cct.core.errors import listing
-from cct.metrics import METRICS
+from cct.metrics import METRICS, family
 from cct.records.baseline_kind import BaselineKind
 from cct.records.folder import FIGURES
 from cct.report.pictures import encoded_png
@@ -108,13 +108,18 @@ class InPlaceReport(SweepReport):
         return [f"{self.spec['source']['name']}, edited in place"]
 
     def compared_metrics(self) -> list[str]:
-        """List the metrics, omitting `metric/concept` where it repeats the overall `metric`."""
+        """List the metrics, omitting `metric/concept` where it repeats the overall `metric`.
+
+        Of several concepts only the sensitivities are listed, so that the page stays short.
+        """
         unwanted = [n for n, each in self.spec["concepts"].items() if each["role"] != "keep"]
         names = self.every_metric()
         if len(unwanted) == 1:
             combined = (n for n in names if n in METRICS and METRICS[n].scope != "overall")
             repeated = {f"{name}/{unwanted[0]}" for name in combined}
             names = [name for name in names if name not in repeated]
+        else:
+            names = [name for name in names if "/" not in name or family(name) == "sensitivity"]
         return self.on_test([*self.objectives, *self.constraints, *names])
 
     @property
