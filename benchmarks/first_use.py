@@ -73,8 +73,8 @@ def classifier():
         check = f"--against hf:model --set data.target=label --set scan.rows=8000 {only}"
         run(f"scan {name} new.csv --out check-{name} {check}")
         scan = json.loads(Path(f"check-{name}/scan.json").read_text())
-        print(name, scan["ordinary"])
-        found[name] = {each["concept"]: each["sensitivity"] for each in scan["findings"]}
+        figures = {each["concept"]: each["sensitivity"] for each in scan["findings"]}
+        found[name] = {key: each["mean"] for key, each in (figures | scan["ordinary"]).items()}
     return found
 
 
@@ -88,9 +88,8 @@ def embedder():
     texts = job.ordinary()["text"].tolist()
     Path("texts.txt").write_text("\n".join(texts))
     Path("names.txt").write_text("\n".join(first_names()))
-    prompt = """--set 'source.prompt="query: "'"""
-    run(f"init texts.txt --source hf:{job.source} --words names.txt {prompt}", to="names.yaml")
-    seconds = run("sweep names.yaml --out sweep")
+    run(f"init texts.txt --source hf:{job.source} --words names.txt", to="names.yaml")
+    seconds = run("""sweep names.yaml --out sweep --set 'source.prompt="query: "'""")
     run("export sweep --trial winner --format hf --to cct")
     words = plan_in_place(load_spec("sweep/spec.yaml")).concepts.word_lists[0].splits
     original = remembering(opened(job, job.source))
