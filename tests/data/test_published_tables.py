@@ -109,6 +109,16 @@ def test_a_text_of_two_lines_is_not_suspected_for_having_as_many_commas_as_the_o
     assert "a quote" not in draft.warnings
 
 
+def test_a_text_of_two_lines_is_not_suspected_in_a_file_that_quotes_its_commas(tmp_path):
+    rows = reviews()
+    rows.loc[9, "text"] = "good, but slow"
+    before = rows.columns.get_loc("text")
+    rows.loc[5, "text"] = "a," * (len(rows.columns) - 1 - before) + "b\n" + "c," * before + "d"
+    assert "a quote" not in Draft(written(tmp_path / "a.csv", rows.to_csv(index=False))).warnings
+    rows["text"] = rows["text"].where(rows.index == 5, rows["text"].str.replace(",", ""))
+    assert "a quote" in Draft(written(tmp_path / "b.csv", rows.to_csv(index=False))).warnings
+
+
 def test_quotes_in_tab_separated_text_are_text_unless_they_quote_a_cell(tmp_path):
     rows = reviews()
     rows.loc[[20, 80], "text"] = [

@@ -72,19 +72,21 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
         reader = csv.reader(
             remembered(), delimiter=separator, skipinitialspace=True, strict=True, quoting=quoting
         )
-        number, joined = 1, []
+        number, joined, quotes_separators = 1, [], False
         try:
             for cells in reader:
                 if '"' in written[0] and hides_rows(written, cells):
                     if separator == "\t":
                         raise csv.Error("it hides a row")
                     joined.append((number, len(written)))
+                quotes_separators |= len(written) == 1 and separator in "".join(cells)
                 yield number, cells
                 number = reader.line_num + 1
                 written.clear()
         except csv.Error as error:
             raise csv.Error(f"line {number}: a quote is out of place ({error})") from None
-        if joined:
+        # A program that puts separators in quotes does the same with line breaks.
+        if joined and not quotes_separators:
             (first, count), others = joined[0], len(joined) - 1
             more = f" The file has {others:,} more like it." if others else ""
             file.warnings.append(
