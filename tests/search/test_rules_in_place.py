@@ -186,6 +186,17 @@ def test_the_time_left_follows_the_steps_of_a_running_training():
     assert left == [None, pytest.approx(98 / 2 + baselines + tests)]
 
 
+def test_the_work_left_counts_a_training_that_was_not_planned():
+    queue = planned(**{"search.trials": 3, "space.method": "trained", "space.scale": [1.0]})
+    for _ in range(3):
+        queue.finish(result(queue.next_job()))
+    third = queue.next_job()
+    assert third.recipe.params["pull"] not in (4, 16)
+    queue.steps[third.trial_id] = Step("training", 0.5)
+    baselines, tests = 3 * 10 + 2 * 3.4 * 40, 4 * 20
+    assert queue.work()[1] == pytest.approx(98 / 2 + baselines + tests)
+
+
 @pytest.mark.parametrize(
     ("sensitivity", "error", "is_edited"),
     [(0.79, 0.01, True), (0.81, 0.01, False), (0.7, 0.16, False)],

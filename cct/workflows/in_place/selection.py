@@ -140,7 +140,10 @@ class WeightSelection(Selection):
             fitted.add(fit)
             if job.baseline != ORIGINAL:
                 done += share * workload.of_trials(1, edits=edits, fine_tunings=fine_tunings)
-        return done, max(0, self.work_of_trials() - done) + self.work_on_test()
+        # A search with no closed form and nothing worth scaling trains more edits than it planned.
+        unplanned = max(0, sum(map(is_trained, fitted)) - self._space.trainings)
+        total = self.work_of_trials() + workload.of_trials(0, edits=unplanned)
+        return done, max(0, total - done) + self.work_on_test()
 
     def work_of_trials(self) -> float:
         return self._workload().of_trials(
