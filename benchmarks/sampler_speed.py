@@ -45,6 +45,7 @@ def precomputed(problem: Problem) -> dict:
     with TemporaryDirectory() as scratch, threads(1):
         store = Store(Path(scratch))
         staged = store_inputs(problem, source_key(problem), store, Context())
+        found = survey(problem, staged, store, Context().device)
         for config in (problem.space.draw(draws.get) for draws in problem.space.walk()):
             trial, moments = Trial(staged.task, config, 0, store, Context()), [time.process_time()]
             if config.edit:
@@ -59,7 +60,7 @@ def precomputed(problem: Problem) -> dict:
                 moments[2] - moments[1],
                 time.process_time() - moments[2],
             ]
-        return {"trials": table, "survey": survey(problem, staged, store).to_json()}
+        return {"trials": table, "survey": found.to_json()}
 
 
 def play(problem: Problem, table: dict, name: str, seed: int) -> list[tuple[float, float]]:
