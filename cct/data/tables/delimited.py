@@ -75,11 +75,13 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
         number, joined, quotes_separators = 1, [], False
         try:
             for cells in reader:
-                if '"' in written[0] and hides_rows(written, cells):
+                has_quote = '"' in written[0]
+                if has_quote and hides_rows(written, cells):
                     if separator == "\t":
                         raise csv.Error("it hides a row")
                     joined.append((number, len(written)))
-                quotes_separators |= len(written) == 1 and separator in "".join(cells)
+                if has_quote and len(written) == 1 and not quotes_separators:
+                    quotes_separators = any(separator in cell for cell in cells)
                 yield number, cells
                 number = reader.line_num + 1
                 written.clear()

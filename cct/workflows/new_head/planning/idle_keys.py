@@ -46,11 +46,12 @@ def _network_rules(spec: Spec, input_shape: list[int]) -> Rules:
     source, network = str(spec.source.name), spec.target_network.name
     kind, runs = kind_of(spec.data.kind).modality.name, source != "identity"
     is_text_model = kind == "text" and source.startswith("hf:")
+    needs_text_model = (is_text_model, "the source is no Hugging Face text model")
     has_channels = network not in ("mlp", "resnet18") and len(input_shape) == 3
     has_concat = "concat" in spec.space["transfer"]
     return {
-        "source.max_tokens": (is_text_model, "the source is no Hugging Face text model"),
-        "source.prompt": (is_text_model, "the source is no Hugging Face text model"),
+        "source.max_tokens": needs_text_model,
+        "source.prompt": needs_text_model,
         "source.image_size": (kind == "images", "the data has no images to resize"),
         "target_network.image_size": (kind == "images", "the data has no images to resize"),
         "source.pooling": (runs or spec.source.pooling == "mean", "the source is identity"),
