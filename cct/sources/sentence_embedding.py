@@ -75,7 +75,7 @@ class SentenceEmbedding(nn.Module):
 
 
 def prompt_of(model: str, given: str | None) -> str:
-    """Return the given prompt, or else the one that sentence-transformers uses by default."""
+    """Return the prefix for each input text: `given`, or if that is None, the model's default."""
     if given is not None:
         return given
     config = model_json(model, "config_sentence_transformers.json")

@@ -260,7 +260,10 @@ class SourceSpec(Section):
     training: TrainingSpec | None = None
     max_tokens: Annotated[int, Field(ge=4)] | None = None
     prompt: str | None = None
-    """The text that an embedder expects before each input. None means the model's default."""
+    """A prefix for every input text, such as "query: ", which some embedding models expect.
+
+    None means the default prefix in the model's sentence-transformers configuration, if any.
+    """
     batch_size: PositiveInt | None = None
     bfloat16: bool = False
     chat: bool = True

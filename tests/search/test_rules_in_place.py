@@ -112,7 +112,7 @@ def test_an_edit_past_the_bound_is_scaled_to_just_inside_it_and_wins(workers):
 
 
 def test_the_last_trial_waits_to_scale_the_best_edit_again():
-    """The second training ends late, so the first one's scaled copies use up two trials."""
+    """The stronger edit finishes training last, after two trials went to rescaling the weaker."""
 
     def weak(job):
         full = result(job).metrics

@@ -87,7 +87,8 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
                 written.clear()
         except csv.Error as error:
             raise csv.Error(f"line {number}: a quote is out of place ({error})") from None
-        # A program that puts separators in quotes does the same with line breaks.
+        # If some cell holds a quoted separator, the file was written with proper CSV quoting. A
+        # cell that spans several lines is then taken as intended, and gets no warning.
         if joined and not quotes_separators:
             (first, count), others = joined[0], len(joined) - 1
             more = f" The file has {others:,} more like it." if others else ""

@@ -34,7 +34,10 @@ def _sentence_files(name: str) -> dict[str, str]:
 
 
 class SentenceNetwork(HuggingFaceNetwork, kind="sentence_network"):
-    """A sentence-transformers model, with its prompt, pooling and dense layers."""
+    """A sentence-transformers model, including the pooling and dense layers after its encoder.
+
+    `prompt` is a prefix, such as "query: ", that is put before every input text.
+    """
 
     def __init__(
         self,

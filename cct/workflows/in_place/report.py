@@ -110,7 +110,8 @@ class InPlaceReport(SweepReport):
     def compared_metrics(self) -> list[str]:
         """List the metrics, omitting `metric/concept` where it repeats the overall `metric`.
 
-        Of several concepts only the sensitivities are listed, so that the page stays short.
+        With several concepts to suppress, `sensitivity` is the only metric listed for each one,
+        unless the spec names others as objectives or constraints. That keeps the report short.
         """
         unwanted = [n for n, each in self.spec["concepts"].items() if each["role"] != "keep"]
         names = self.every_metric()

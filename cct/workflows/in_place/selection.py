@@ -140,7 +140,8 @@ class WeightSelection(Selection):
             fitted.add(fit)
             if job.baseline != ORIGINAL:
                 done += share * workload.of_trials(1, edits=edits, fine_tunings=fine_tunings)
-        # A search with no closed form and nothing worth scaling trains more edits than it planned.
+        # The estimate assumes that only `trainings` of the trials use gradient descent. More do if
+        # the search has no cheaper trial left to propose, so add the cost of those that have begun.
         unplanned = max(0, sum(map(is_trained, fitted)) - self._space.trainings)
         total = self.work_of_trials() + workload.of_trials(0, edits=unplanned)
         return done, max(0, total - done) + self.work_on_test()
