@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from cct.core.parameters import GATE_PARAMETERS, values_of
 from cct.heads import HEADS
@@ -10,7 +11,7 @@ from cct.records.recipe import Choice, Edit, Recipe
 from cct.records.record import Job, Record
 from cct.search.candidates import Candidate
 from cct.search.space import Choices, Choose, History
-from cct.workflows.new_head.search.warm_start import each_layer, each_method, opening
+from cct.workflows.new_head.search.warm_start import each_layer, each_method, opening, other_heads
 from cct.workflows.new_head.trial.baselines import BASELINES
 from cct.workflows.new_head.trial.draw import Draw, MethodDomains, RecipeSpace, method_choice
 from cct.workflows.new_head.trial.recipe import HeadRecipe, Training, head_recipe
@@ -66,7 +67,7 @@ class HeadSpace(RecipeSpace):
         return self.races or not self.baseline
 
     def guide(self, history: History) -> Iterator[Choices]:
-        return opening(self, history)
+        return chain(opening(self, history), other_heads(self, history))
 
     def opening_size(self) -> int:
         layer = next(iter(self.methods))

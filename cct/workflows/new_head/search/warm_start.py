@@ -8,10 +8,13 @@ from itertools import product
 from typing import Any
 
 from cct.core.parameters import Domain, Range
+from cct.records.record import Record
 from cct.search.space import Choices, History
 from cct.workflows.new_head.trial.draw import RecipeSpace
-from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training
+from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training, head_recipe
 
+TRIALS_FOR_ANOTHER_HEAD = 3
+"""One trial in this many keeps the best edit. The others are needed to look for a better one."""
 STRONG_DECAY = 1.0
 """The weight decay of the first trials that weight groups equally.
 
@@ -65,6 +68,25 @@ def each_method(space: RecipeSpace, layer: str) -> Iterator[Choices]:
             yield _draws(space, layer=each, method=LINEAR_ERASER, **training.params)
 
 
+def _best(space: RecipeSpace, history: History) -> Record | None:
+    records = history.finished.values()
+    return max(records, key=lambda record: record.metrics.get(space.metric, 0), default=None)
+
+
+def other_heads(space: RecipeSpace, history: History) -> Iterator[Choices]:
+    """Leave trials to the sampler, but give every third one the best edit with a sampled head.
+
+    Such a trial needs no new fit. TPE samples each parameter separately, so by itself it seldom
+    returns to the same edit.
+    """
+    while True:
+        yield from [{}] * (TRIALS_FOR_ANOTHER_HEAD - 1)
+        best = _best(space, history)
+        if best and best.job.recipe.edit:
+            of_head = head_recipe(best.job.recipe).head.values
+            yield {name: value for name, value in best.job.draws.items() if name not in of_head}
+
+
 def opening(space: RecipeSpace, history: History) -> Iterator[Choices]:
     def unseen(trials: Iterable[Choices]) -> Iterator[Choices]:
         return (each for each in trials if history.is_new(space.draw(each.get)))
@@ -73,8 +95,7 @@ def opening(space: RecipeSpace, history: History) -> Iterator[Choices]:
     # Wait until all but one of the layers' trials have finished, and then pick the best layer.
     while len(history.finished) + 1 < len(space.methods):
         yield {}
-    records = history.finished.values()
-    best = max(records, key=lambda record: record.metrics.get(space.metric, 0), default=None)
+    best = _best(space, history)
     yield from unseen(
         each_method(space, best.job.recipe.layer if best else next(iter(space.methods)))
     )
