@@ -166,8 +166,9 @@ class Deafen(WeightMethod):
     parameter = Parameter("share", float, [0.9])
 
     def change(self, space, site, edit):
-        identity = torch.eye(site.width)
-        return Change(identity, -edit.method.values["share"] * identity, torch.zeros(site.width))
+        identity = torch.eye(site.width, device=space.device)
+        shift = identity.new_zeros(site.width)
+        return Change(identity, -edit.method.values["share"] * identity, shift)
 
 
 @pytest.mark.slow

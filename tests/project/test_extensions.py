@@ -197,8 +197,9 @@ class Damp(WeightMethod):
     parameter = Parameter("share", float, [0.25, 0.5])
 
     def change(self, space, site, edit):
-        identity = torch.eye(site.width)
-        return Change(identity, -edit.method.values["share"] * identity, torch.zeros(site.width))
+        identity = torch.eye(site.width, device=space.device)
+        shift = identity.new_zeros(site.width)
+        return Change(identity, -edit.method.values["share"] * identity, shift)
 
 
 def test_a_weight_method(tmp_path, classifier, monkeypatch):

@@ -113,7 +113,7 @@ def tiny_embedder(folder, pooling=None, dense=(), lower_case=False, **settings):
 @pytest.mark.slow
 def test_each_setting_gives_the_library_s_embedding(tmp_path, settings):
     own = tiny_embedder(tmp_path, **settings)
-    expected = SentenceTransformer(str(own)).encode(WORDS, convert_to_tensor=True)
+    expected = SentenceTransformer(str(own), device="cpu").encode(WORDS, convert_to_tensor=True)
     torch.testing.assert_close(embedded(own, WORDS), expected, atol=1e-5, rtol=0)
     plain = embedded(tiny_embedder(tmp_path / "plain"), WORDS)
     assert plain.shape != expected.shape or (plain - expected).abs().max() > 1e-2
@@ -124,7 +124,9 @@ def test_each_setting_gives_the_library_s_embedding(tmp_path, settings):
 def test_a_given_prompt_replaces_the_default_for_features_and_in_place(tmp_path, prompt):
     pooling = {"pooling_mode": "mean", "include_prompt": False}
     own = tiny_embedder(tmp_path, pooling, **PROMPTS)
-    expected = SentenceTransformer(str(own)).encode(WORDS, prompt=prompt, convert_to_tensor=True)
+    expected = SentenceTransformer(str(own), device="cpu").encode(
+        WORDS, prompt=prompt, convert_to_tensor=True
+    )
     whole = open_network(SourceSpec(name=f"hf:{own}", prompt=prompt), "text")
     for found in (embedded(own, WORDS, prompt), unpack(pack(whole), Network).answer(WORDS)):
         torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)

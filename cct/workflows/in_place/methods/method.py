@@ -50,4 +50,5 @@ class WeightMethod:
         return {site: self.change(space, site, edit) for site in sites}
 
     def change(self, space: Workspace, site: Site, edit: Edit) -> Change:
+        """Fit one layer's edit. Its tensors must be on `space.device`."""
         raise NotImplementedError
