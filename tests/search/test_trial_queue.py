@@ -262,6 +262,17 @@ def test_tpe_opens_with_each_layer_and_then_each_method_at_the_best():
     assert {config.suppress for config in opening} == {("a", "b")}
 
 
+def test_after_its_opening_tpe_gives_every_third_trial_the_best_edit_with_another_head():
+    queue = planned("tpe", 24, **CONTINUOUS, **{"search.race": False})
+    jobs = drive(queue, workers=1)
+    scores = [result(job).metrics["accuracy"] for job in jobs]
+    for place in range(5, len(jobs), 3):
+        best, tried = jobs[scores.index(max(scores[:place]))].recipe, jobs[place].recipe
+        assert (tried.layer, tried.edit) == (best.layer, best.edit)
+        assert tried.params["learning_rate"] != best.params["learning_rate"]
+    assert len(jobs) == 24
+
+
 @pytest.mark.slow
 def test_a_long_search_keeps_a_short_history_and_still_knows_the_best():
     queue = planned("tpe", 250, **CONTINUOUS, **{"search.baseline_trials": 1})
