@@ -13,7 +13,7 @@ from cct.metrics.accuracy import (
     WorstGroupAccuracy,
 )
 from cct.metrics.bootstrap import Draws
-from cct.metrics.drift import Agreement, Drift, ListedAgreement, Perplexity, VariantDrift
+from cct.metrics.drift import AGREEMENT, Drift, ListedAgreement, Perplexity, VariantDrift
 from cct.metrics.fairness import (
     PARITY_GAP,
     PARITY_RATIO,
@@ -67,7 +67,7 @@ METRICS: dict[str, Metric[Any]] = {
     "template_flip_rate": OnTemplates(FlipRate()),
     "drift": Drift(),
     "variant_drift": VariantDrift(),
-    "agreement": Agreement(),
+    "agreement": AGREEMENT,
     "listed_agreement": ListedAgreement(),
     "perplexity": Perplexity(),
 }

@@ -72,10 +72,12 @@ class Agreement(RowMetric):
         return rows.output.agreement(rows.original, rows.edited)
 
     def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
-        rows = observed.rows(self, ORDINARY)
-        if rows.values.dtype == bool:
-            return rows.as_share()
+        if observed.rows(AGREEMENT, ORDINARY).values.dtype == bool:
+            return observed.rows(self, ORDINARY).as_share()
         return super().estimate(observed, concepts, draws)
+
+
+AGREEMENT = Agreement()
 
 
 class ListedAgreement(Agreement):
@@ -90,11 +92,6 @@ class ListedAgreement(Agreement):
 
     def of_rows(self, rows: ComparedRows) -> Tensor:
         return super().of_rows(rows).double().where(rows.may_change, torch.nan)
-
-    def estimate(self, observed: Comparison, concepts: list[str], draws: Draws) -> Estimate:
-        rows = observed.rows(self, ORDINARY)
-        is_a_share = np.isin(rows.values[~np.isnan(rows.values)], (0, 1)).all()
-        return rows.as_share() if is_a_share else super().estimate(observed, concepts, draws)
 
 
 class Perplexity(RowMetric):

@@ -1,6 +1,7 @@
 """Statistics, closed forms and scores, against direct computation."""
 
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,8 +13,9 @@ from cct.data.definitions.columns import ColumnDefinition
 from cct.data.definitions.words import WordDefinition
 from cct.metrics import all_scores
 from cct.metrics.accumulator import ScoreAccumulator
+from cct.metrics.assessment import Assessment
 from cct.metrics.batch import Batch, Marked
-from cct.metrics.comparison import ORDINARY, ComparedConcept, ComparisonSchema
+from cct.metrics.comparison import ORDINARY, ComparedConcept, ComparisonSchema, other_words
 from cct.outputs import OUTPUTS
 from cct.records.recipe import Choice, Edit
 from cct.sources.whole.sites import Site
@@ -145,6 +147,28 @@ def scored(concept, before, after, marks):
     scores = ScoreAccumulator(ComparisonSchema({concept.name: concept}, None), OUTPUTS["classes"])
     scores.add(Batch({}, None, before, {ORDINARY: marked(len(before)), concept.name: marks}), after)
     return all_scores(scores.comparison(200))
+
+
+@pytest.mark.parametrize(("kind", "width"), [("classes", 2), ("score", 1), ("embedding", 8)])
+def test_agreement_on_texts_with_a_listed_word_is_compared_with_the_originals(kind, width):
+    before, noise = torch.randn(2, 200, width, generator=torch.Generator().manual_seed(0))
+    output, rows = OUTPUTS[kind].calibrated(lambda: before), torch.arange(200)
+    concept, variants = (
+        replace(WORDS, further_marks=(other_words("words"),)),
+        marked(200, rows // 4),
+    )
+    marks = {ORDINARY: marked(200, values=rows[:, None] % 2), "words": variants}
+    batch = Batch({}, None, before, marks | {other_words("words"): variants})
+
+    def assessed(outputs):
+        scores = ScoreAccumulator(ComparisonSchema({"words": concept}, None), output)
+        scores.add(batch, outputs)
+        return Assessment(scores.comparison(200))
+
+    found = assessed(before + noise / 2).minus(assessed(before))["listed_agreement"]
+    agreement = output.agreement(before, before + noise / 2)[1::2].double().mean().item()
+    assert found["mean"] == pytest.approx(agreement - 1)
+    assert found["low"] < found["mean"] < found["high"] < 0
 
 
 def test_scores_of_variants():
