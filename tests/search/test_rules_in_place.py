@@ -111,6 +111,19 @@ def test_an_edit_past_the_bound_is_scaled_to_just_inside_it_and_wins(workers):
     assert len(searched(jobs)) == 8
 
 
+@pytest.mark.parametrize("power", [0.8, 1.4])
+def test_a_second_scale_meets_the_bound_where_drift_falls_more_slowly_than_the_square(power):
+    def outcome(job):
+        if job.baseline or job.recipe.params["method"] != "trained":
+            return result(job)
+        scale = job.recipe.params.get("scale", 1)
+        return record(job, sensitivity=1 - 0.8 * scale, drift=0.025 * scale**power)
+
+    queue = planned()
+    drive(queue, outcome)
+    assert 0.009 < queue.selection.winner().value("drift") <= 0.01
+
+
 def test_the_last_trial_waits_to_scale_the_best_edit_again():
     """The stronger edit finishes training last, after two trials went to rescaling the weaker."""
 

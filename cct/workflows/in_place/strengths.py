@@ -1,5 +1,6 @@
 """Choosing how strong the next edit should be, from the scores of the edits so far."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,11 @@ MOST_GROWTH, FINISHED = 1.25, 0.35
 """One trial scales an edit up by at most `MOST_GROWTH`.
 
 An edit whose sensitivity is under `FINISHED` is not scaled up, as it would reverse the reaction.
+"""
+USUAL_POWER, LEAST_POWER = 2.0, 0.5
+"""Drift usually grows with the square of an edit's size, and is taken to grow at least as its root.
+
+The square holds for small changes. Once an input's class has changed, its drift grows more slowly.
 """
 WORTH_A_TRIAL = 0.02
 """A scaled edit is tried only if it should remove this much more of the reaction than the best."""
@@ -49,16 +55,37 @@ def pull_factors(best: Candidate, rule: WinnerRule) -> tuple[float, float]:
     return (1 / 2, 1 / 4) if rule.broken(best) else (step, step**2)
 
 
-def _rooms(trial: Candidate, rule: WinnerRule) -> Iterator[float]:
+def _scale(trial: Candidate) -> float:
+    return float(trial.recipe.params.get(SCALE.name, 1.0))
+
+
+def _power(name: str, trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> float:
+    """Return the power of an edit's scale with which the divergence `name` grows.
+
+    If the edit was scaled down and still breaks the bound, the power is measured from that step.
+    """
+    larger = min(
+        (each for each in copies if _scale(each) > _scale(trial)), key=_scale, default=None
+    )
+    if larger is None or rule.excesses(trial)[name] <= 0:
+        return USUAL_POWER
+    bound = rule.constraints[name].max or 0
+    before, after = (max(1e-9, bound + rule.excesses(each)[name]) for each in (larger, trial))
+    measured = math.log(before / after, _scale(larger) / _scale(trial))
+    return min(USUAL_POWER, max(LEAST_POWER, measured))
+
+
+def _rooms(trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> Iterator[float]:
     """Yield the factor by which each constraint lets an edit grow.
 
-    A divergence grows with the square of an edit's size. A share that must be kept, which is 1
+    A divergence grows with a power of an edit's size. A share that must be kept, which is 1
     without an edit, falls in proportion to it.
     """
     for name, excess in rule.excesses(trial).items():
         bound = rule.constraints[name]
         if family(name) in ("drift", "variant_drift") and bound.max:
-            yield (bound.max / max(1e-9, bound.max + excess)) ** 0.5
+            room = bound.max / max(1e-9, bound.max + excess)
+            yield room ** (1 / _power(name, trial, copies, rule))
         elif bound.min is not None and bound.min < 1:
             yield (1 - bound.min) / max(1e-9, 1 - bound.min + excess)
 
@@ -67,15 +94,12 @@ def better_scale(
     trial: Candidate, others: Sequence[Candidate], rule: WinnerRule, domain: Domain
 ) -> float | None:
     """Return the largest scale of an edit that should meet the constraints, if it may then win."""
-    now, left = trial.recipe.params.get(SCALE.name, 1.0), trial.value("sensitivity")
-    growth = min(MOST_GROWTH if left > FINISHED else 1, SCALE_MARGIN * min(_rooms(trial, rule)))
+    now, left = _scale(trial), trial.value("sensitivity")
+    copies = [each for each in others if unscaled(each.recipe) == unscaled(trial.recipe)]
+    room = SCALE_MARGIN * min(_rooms(trial, copies, rule))
+    growth = min(MOST_GROWTH if left > FINISHED else 1, room)
     scale = nearest_in(domain, round(now * growth, 2))
     best = min([1.0, *(each.value("sensitivity") for each in others if rule.is_feasible(each))])
-    has_overshot = any(
-        unscaled(each.recipe) == unscaled(trial.recipe)
-        and each.recipe.params.get(SCALE.name, 1.0) < now
-        and each.value("sensitivity") <= left
-        for each in others
-    )
+    has_overshot = any(_scale(each) < now and each.value("sensitivity") <= left for each in copies)
     may_win = 1 - (1 - left) * scale / now < best - WORTH_A_TRIAL
     return scale if may_win and not has_overshot and scale * SCALE_MARGIN <= now * growth else None
