@@ -98,7 +98,7 @@ def fine_tune(job, items, words, original, seconds, to):
     torch.manual_seed(0)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job.source)
     if job.kind == "embedding":
-        model = SentenceTransformer(job.source).eval()
+        model = SentenceTransformer(job.source, device="cpu").eval()
     else:
         model = transformers.AutoModelForSequenceClassification.from_pretrained(job.source)
     optimiser = torch.optim.AdamW(model.parameters(), LEARNING_RATE, fused=True)

@@ -125,9 +125,9 @@ def test_a_loaded_model_is_scanned_with_the_weights_that_it_has_now(work, tmp_pa
 
 @pytest.mark.slow
 def test_a_finding_that_no_edit_mends_is_only_a_comment(work, tmp_path):
-    found = cct.scan(
-        work / "model", TEXTS, tmp_path, only="typos", words={"land": COUNTRIES}, overrides=QUICK
-    )
+    # With fewer rows, the verdict on typos depends on rounding in the tiny model's training.
+    settings = {"only": "typos", "words": {"land": COUNTRIES}, "overrides": {"scan.rows": 1500}}
+    found = cct.scan(work / "model", TEXTS, tmp_path, **settings)
     assert by_name(found.findings)["typos"]["verdict"] == "reacts"
     text = (tmp_path / "fix.yaml").read_text()
     assert list(yaml.safe_load(text)["concepts"]) == ["land"]
