@@ -59,6 +59,13 @@ def _scale(trial: Candidate) -> float:
     return float(trial.recipe.params.get(SCALE.name, 1.0))
 
 
+def _share_of_limit(name: str, trial: Candidate, rule: WinnerRule) -> float:
+    """Return the metric `name`, with its safety margin, divided by its constraint's maximum."""
+    limit = rule.constraints[name].max
+    assert limit
+    return max(1e-9, limit + rule.excesses(trial)[name]) / limit
+
+
 def _power(name: str, trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> float:
     """Return the power of an edit's scale with which the divergence `name` grows.
 
@@ -67,11 +74,11 @@ def _power(name: str, trial: Candidate, copies: Sequence[Candidate], rule: Winne
     larger = min(
         (each for each in copies if _scale(each) > _scale(trial)), key=_scale, default=None
     )
-    if larger is None or rule.excesses(trial)[name] <= 0:
+    share = _share_of_limit(name, trial, rule)
+    if larger is None or share <= 1:
         return USUAL_POWER
-    bound = rule.constraints[name].max or 0
-    before, after = (max(1e-9, bound + rule.excesses(each)[name]) for each in (larger, trial))
-    measured = math.log(before / after, _scale(larger) / _scale(trial))
+    ratio = _share_of_limit(name, larger, rule) / share
+    measured = math.log(ratio, _scale(larger) / _scale(trial))
     return min(USUAL_POWER, max(LEAST_POWER, measured))
 
 
@@ -84,8 +91,7 @@ def _rooms(trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> I
     for name, excess in rule.excesses(trial).items():
         bound = rule.constraints[name]
         if family(name) in ("drift", "variant_drift") and bound.max:
-            room = bound.max / max(1e-9, bound.max + excess)
-            yield room ** (1 / _power(name, trial, copies, rule))
+            yield _share_of_limit(name, trial, rule) ** (-1 / _power(name, trial, copies, rule))
         elif bound.min is not None and bound.min < 1:
             yield (1 - bound.min) / max(1e-9, 1 - bound.min + excess)
 
