@@ -3,7 +3,7 @@
     python benchmarks/natural_text.py JOB FOLDER [--set KEY=VALUE]... [--trial ID]
         [--only sweep|judge]
 
-A sweep trains two edits and scales one, where a default one would also try closed forms.
+Each sweep runs three trials of the method `trained`, and none of the methods without training.
 The jobs are names, identities, toxicity, embedder and reranker. The judge runs each model in its
 own library, on natural sentences that no fit saw. The rivals get the sweep's words, but for its
 test words. One fine-tunes on swapped copies for as long as the sweep took, and one masks the words.

@@ -75,7 +75,11 @@ class SentenceEmbedding(nn.Module):
 
 
 def prompt_of(model: str, given: str | None) -> str:
-    """Return the prefix for each input text: `given`, or if that is None, the model's default."""
+    """Return the text, such as "query: ", that an embedding model needs before each input.
+
+    The user's choice, `given`, comes first. If it is None, the default prompt is read from the
+    model's sentence-transformers configuration.
+    """
     if given is not None:
         return given
     config = model_json(model, "config_sentence_transformers.json")

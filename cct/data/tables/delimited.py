@@ -87,8 +87,9 @@ def read_delimited(file: DataFile, layout: Layout) -> pd.DataFrame:
                 written.clear()
         except csv.Error as error:
             raise csv.Error(f"line {number}: a quote is out of place ({error})") from None
-        # If some cell holds a quoted separator, the file was written with proper CSV quoting. A
-        # cell that spans several lines is then taken as intended, and gets no warning.
+        # A stray quotation mark can merge several rows into one cell, so warn about cells that span
+        # lines. Skip the warning if the file also quotes a cell that contains the column separator,
+        # as in "Paris, France": its writer quotes on purpose, so the line breaks are likely real.
         if joined and not quotes_separators:
             (first, count), others = joined[0], len(joined) - 1
             more = f" The file has {others:,} more like it." if others else ""

@@ -140,8 +140,9 @@ class WeightSelection(Selection):
             fitted.add(fit)
             if job.baseline != ORIGINAL:
                 done += share * workload.of_trials(1, edits=edits, fine_tunings=fine_tunings)
-        # The estimate assumes that only `trainings` of the trials use gradient descent. More do if
-        # the search has no cheaper trial left to propose, so add the cost of those that have begun.
+        # The estimate of the remaining time counts a planned number of slow trials, those that fit
+        # an edit by gradient descent. When the search runs out of fast trials to propose, it starts
+        # extra slow ones, so their cost is added here as soon as they start.
         unplanned = max(0, sum(map(is_trained, fitted)) - self._space.trainings)
         total = self.work_of_trials() + workload.of_trials(0, edits=unplanned)
         return done, max(0, total - done) + self.work_on_test()

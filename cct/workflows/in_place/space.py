@@ -178,9 +178,9 @@ class WeightSpace(Space):
             lacking, left = self.trainings - begun, self.trials - len(started)
             is_first = len(started) < CHEAP_FIRST and left > (1 + len(started)) * lacking
             awaits_table = any(each.layer == TABLE for each in history.running)
-            # While an edit made by gradient descent is being trained or scored, do not start the
-            # search's last trials. Its result may show that they are better spent on the same edit,
-            # with its change of the weights multiplied by a larger or smaller factor.
+            # Keep the last few trials of the budget unused until every running gradient-descent
+            # trial has its validation scores. Those scores decide whether to spend the trials on
+            # a stronger or weaker version of the same edit, which needs no further training.
             awaits_scales = any(map(is_trained, history.running)) and left <= lacking + SCALES_TRIED
             if has_cheap and is_first:
                 yield next(closed_forms)

@@ -26,9 +26,11 @@ MOST_GROWTH, FINISHED = 1.25, 0.35
 An edit whose sensitivity is under `FINISHED` is not scaled up, as it would reverse the reaction.
 """
 USUAL_POWER, LEAST_POWER = 2.0, 0.5
-"""Drift usually grows with the square of an edit's size, and is taken to grow at least as its root.
+"""The default and the smallest exponent p in the estimate `drift = constant * scale ** p`.
 
-The square holds for small changes. Once an input's class has changed, its drift grows more slowly.
+Drift is the divergence between the edited and the original model's outputs, and `scale` multiplies
+the edit's change of the weights. For small changes p is 2. It is lower once the edit changes the
+predicted class of some inputs.
 """
 WORTH_A_TRIAL = 0.02
 """A scaled edit is tried only if it should remove this much more of the reaction than the best."""
@@ -67,9 +69,10 @@ def _share_of_limit(name: str, trial: Candidate, rule: WinnerRule) -> float:
 
 
 def _power(name: str, trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> float:
-    """Return the power of an edit's scale with which the divergence `name` grows.
+    """Return the exponent p for which the metric `name` is about `constant * scale ** p`.
 
-    If the edit was scaled down and still breaks the bound, the power is measured from that step.
+    `copies` are the trials that multiply the same change of the weights by different scales. If
+    `trial` exceeds the metric's limit and a copy has a larger scale, p is computed from those two.
     """
     larger = min(
         (each for each in copies if _scale(each) > _scale(trial)), key=_scale, default=None
@@ -83,10 +86,10 @@ def _power(name: str, trial: Candidate, copies: Sequence[Candidate], rule: Winne
 
 
 def _rooms(trial: Candidate, copies: Sequence[Candidate], rule: WinnerRule) -> Iterator[float]:
-    """Yield the factor by which each constraint lets an edit grow.
+    """Yield, for each constraint, the largest factor by which the edit's scale can be multiplied.
 
-    A divergence grows with a power of an edit's size. A share that must be kept, which is 1
-    without an edit, falls in proportion to it.
+    A divergence from the original model is taken to grow with a power of the scale. A metric with
+    a minimum, such as `meaning_kept`, is 1 without an edit and is taken to fall linearly.
     """
     for name, excess in rule.excesses(trial).items():
         bound = rule.constraints[name]

@@ -50,5 +50,9 @@ class WeightMethod:
         return {site: self.change(space, site, edit) for site in sites}
 
     def change(self, space: Workspace, site: Site, edit: Edit) -> Change:
-        """Fit one layer's edit. Its tensors must be on `space.device`."""
+        """Compute the low-rank update of one layer's weights that suppresses the concepts.
+
+        `site` is the layer, and `edit` names the concepts and the method's hyperparameters. Create
+        the result's tensors on `space.device`, the CPU or GPU that holds the model.
+        """
         raise NotImplementedError

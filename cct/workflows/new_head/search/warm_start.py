@@ -14,7 +14,10 @@ from cct.workflows.new_head.trial.draw import RecipeSpace
 from cct.workflows.new_head.trial.recipe import LINEAR_ERASER, Training, head_recipe
 
 TRIALS_FOR_ANOTHER_HEAD = 3
-"""One trial in this many keeps the best edit. The others are needed to look for a better one."""
+"""Every third trial reuses the best feature edit so far, and tunes only the classifier on top.
+
+The other two trials sample all hyperparameters, so that the search can still find a better edit.
+"""
 STRONG_DECAY = 1.0
 """The weight decay of the first trials that weight groups equally.
 
@@ -74,10 +77,11 @@ def _best(space: RecipeSpace, history: History) -> Record | None:
 
 
 def other_heads(space: RecipeSpace, history: History) -> Iterator[Choices]:
-    """Leave trials to the sampler, but give every third one the best edit with a sampled head.
+    """Yield the hyperparameters to fix in each trial. Optuna samples all that are left out.
 
-    Such a trial needs no new fit. TPE samples each parameter separately, so by itself it seldom
-    returns to the same edit.
+    Most trials fix none. Every third one fixes those of the best feature edit so far, so that only
+    the head, the classifier on the edited features, changes and the cached edit is reused. TPE
+    samples each hyperparameter separately, so by itself it seldom repeats an edit exactly.
     """
     while True:
         yield from [{}] * (TRIALS_FOR_ANOTHER_HEAD - 1)
